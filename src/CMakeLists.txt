@@ -1,0 +1,19 @@
+# The library. Sources are found by pattern, so a new family, pass or op needs no line here.
+
+pkg_check_modules(LIBRARY_DEPENDENCIES REQUIRED IMPORTED_TARGET GLOBAL json-c libpcre2-8 libutf8proc)
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
+
+add_library(libquern STATIC ${sources})
+set_target_properties(libquern PROPERTIES OUTPUT_NAME quern)
+target_compile_definitions(libquern PRIVATE QN_VERSION="${PROJECT_VERSION}")
+target_include_directories(libquern PUBLIC ${PROJECT_SOURCE_DIR}/include PRIVATE .)
+target_link_libraries(libquern PRIVATE PkgConfig::LIBRARY_DEPENDENCIES Threads::Threads m)
+
+# For tests and diagnostic commands, which see the library's own headers.
+add_library(quern_internals INTERFACE)
+target_include_directories(quern_internals INTERFACE .)
+target_link_libraries(quern_internals INTERFACE libquern PkgConfig::LIBRARY_DEPENDENCIES Threads::Threads m)
+
+install(TARGETS libquern)
+install(FILES ${PROJECT_SOURCE_DIR}/include/quern.h TYPE INCLUDE)

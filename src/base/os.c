@@ -1,0 +1,45 @@
+// The OS seam: memory and time. What the machine offers is in os_limits.c.
+#include "base/os.h"
+
+#include <stdatomic.h>
+#include <sys/mman.h>
+#include <time.h>
+#include <unistd.h>
+
+#ifndef MAP_NORESERVE
+#define MAP_NORESERVE 0
+#endif
+
+void *qn_os_map(size_t size, bool huge_pages) {
+    void *pages = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (pages == MAP_FAILED) { // NOLINT(performance-no-int-to-ptr): POSIX defines it so
+        return NULL;
+    }
+#ifdef MADV_HUGEPAGE
+    // Only advice. Sparse memory declines, or one touched byte would cost a whole huge page.
+    (void)madvise(pages, size, huge_pages ? MADV_HUGEPAGE : MADV_NOHUGEPAGE);
+#else
+    (void)huge_pages;
+#endif
+    return pages;
+}
+
+void qn_os_unmap(void *pages, size_t size) {
+    (void)munmap(pages, size);
+}
+
+static uint64_t read_clock(clockid_t clock) {
+    struct timespec now = {0};
+    (void)clock_gettime(clock, &now);
+    return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
+}
+
+uint64_t qn_os_time(void) {
+    return read_clock(CLOCK_MONOTONIC);
+}
+
+uint64_t qn_os_seed(void) {
+    static atomic_uint_fast64_t calls;
+    const uint64_t golden_ratio = 0x9e3779b97f4a7c15;
+    return (read_clock(CLOCK_REALTIME) ^ (uint64_t)getpid() << 40) + atomic_fetch_add(&calls, 1) * golden_ratio;
+}

@@ -1,0 +1,38 @@
+// Finding and opening devices. What an open device can do is in device/device.h.
+#ifndef QN_DEVICE_REGISTRY_H
+#define QN_DEVICE_REGISTRY_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#include "base/error.h"
+
+typedef struct qn_device qn_device;
+
+typedef struct qn_device_options {
+    uint32_t threads; // 0: one for each core that the process may use
+    const char *isa;  // the best CPU kernels to use, such as "avx2"; NULL: the best that the processor has
+} qn_device_options;
+
+typedef struct qn_device_limits {
+    char name[32];         // as `-dev` takes it
+    char description[128]; // the hardware
+    char kernels[32];      // which set runs, such as "avx2"
+    uint32_t threads;
+    uint64_t memory; // bytes free now
+    bool is_host;    // its memory is the process's own
+} qn_device_limits;
+
+// The names of the devices of this build, best first; NULL past the last.
+const char *qn_device_name(size_t index);
+
+// The ISAs that this build has kernels for and this processor can run, best first; NULL past the last.
+const char *qn_device_isa_name(size_t index);
+
+// `name` may be in any letter case. An unknown name or ISA is QUERN_ERROR_ARGUMENT, and lists the known ones.
+qn_device *qn_device_open(const char *name, const qn_device_options *options, quern_error *error);
+void qn_device_close(qn_device *device);
+
+void qn_device_read_limits(const qn_device *device, qn_device_limits *limits);
+
+#endif

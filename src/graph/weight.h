@@ -1,0 +1,33 @@
+// A weight of the graph: what it is, where its values come from, and the type that it runs in.
+#ifndef QN_GRAPH_WEIGHT_H
+#define QN_GRAPH_WEIGHT_H
+
+#include "format/tensor.h"
+
+enum {
+    QN_NAME_SIZE = 64
+};
+
+typedef struct qn_weight_info {
+    char name[QN_NAME_SIZE]; // for dumps and errors
+    uint32_t rows;           // a matrix's outputs; 1 for a vector
+    uint32_t columns;        // a matrix's inputs; a vector's length
+    bool is_matrix;          // devices may pack a matrix; a vector is always plain F32
+    qn_type type;            // in memory. Where the source's differs, rows are converted as they are read
+
+    // Either rows [first_row, first_row + rows) of a tensor, which is how Q, K and V share one...
+    const qn_tensor *tensor;
+    uint32_t first_row;
+
+    // ...or rows of `type`, in the file layout, that the graph owns.
+    const void *constant;
+} qn_weight_info;
+
+// The scratch that qn_weight_read needs.
+size_t qn_weight_scratch_bytes(const qn_weight_info *weight);
+
+// Reads rows as `weight->type`, in the file layout. Any number of threads may read at once, each with its own scratch.
+bool qn_weight_read(const qn_weight_info *weight, uint32_t first_row, uint32_t row_count, void *rows, void *scratch,
+                    quern_error *error);
+
+#endif

@@ -1,0 +1,82 @@
+// A graph made ready to run: its plans, its weights and its state, on their devices. One thread uses it at a time.
+//
+//     create -> needs -> load -> run, run, run...
+//
+// Nothing is built or allocated after load.
+#ifndef QN_PLAN_RUNNER_H
+#define QN_PLAN_RUNNER_H
+
+#include <stdatomic.h>
+
+#include "base/bytes.h"
+#include "device/registry.h"
+#include "graph/builder.h"
+#include "graph/step.h"
+
+enum {
+    QN_MAX_DEVICES = 16
+};
+
+typedef struct qn_runner qn_runner;
+
+typedef struct qn_runner_options {
+    qn_device *const *devices; // borrowed for the runner's life; of two that cost the same, the earlier is used
+    uint32_t device_count;
+    qn_step_limits limits; // of the largest step
+    bool no_fusion;
+    bool no_reuse; // builds the plan again for every step, to measure what reuse saves
+} qn_runner_options;
+
+// The memory that one device needs, in bytes.
+typedef struct qn_runner_needs {
+    uint64_t weights;
+    uint64_t working; // activations and the kernels' scratch, in the largest step
+    uint64_t page;    // for each KV page
+} qn_runner_needs;
+
+typedef struct qn_runner_device_counts {
+    uint32_t segments; // in a decode step
+    uint64_t submits;
+    uint64_t round_trips;    // times that the host waited for the device
+    uint64_t streamed_bytes; // of weights sent after loading
+} qn_runner_device_counts;
+
+typedef struct qn_runner_counts {
+    uint64_t steps;
+    uint64_t plans_built;
+    qn_runner_device_counts devices[QN_MAX_DEVICES];
+} qn_runner_counts;
+
+// Called on the loading thread. Returning false stops the load with QUERN_ERROR_CANCELLED.
+typedef bool qn_load_progress(void *context, uint64_t bytes_done, uint64_t bytes_total);
+
+// Builds the plans. It is quick: it reads no weight and takes no device memory. Borrows the finished `graph`.
+qn_runner *qn_runner_create(const qn_graph *graph, const qn_runner_options *options, quern_error *error);
+void qn_runner_destroy(qn_runner *runner);
+
+// `device` is an index into the options' list.
+qn_runner_needs qn_runner_needs_of(const qn_runner *runner, uint32_t device);
+
+// Loads the weights, and sets aside KV pages 0 to page_count - 1. In host memory a page costs nothing until it is
+// first written. `progress` may be NULL.
+bool qn_runner_load(qn_runner *runner, uint32_t page_count, qn_load_progress *progress, void *context,
+                    quern_error *error);
+
+// Replays a plan over `step`, which keeps within the options' limits. `*logits` is [logit rows, vocabulary]; the caller
+// may change it, and it lasts until the next run.
+//
+// `cancel` may be NULL. Any thread may set it: the run then ends soon with QUERN_ERROR_CANCELLED. After any failure the
+// state at the step's own positions is undefined, and all earlier positions are intact.
+bool qn_runner_run(qn_runner *runner, const qn_step *step, const atomic_bool *cancel, float **logits,
+                   quern_error *error);
+
+// Copies one KV page over another, in every layer.
+bool qn_runner_copy_page(qn_runner *runner, uint32_t from, uint32_t to, quern_error *error);
+
+void qn_runner_read_counts(const qn_runner *runner, qn_runner_counts *counts);
+
+// Appends, for a person to read: each plan's segments, crossings, fusions and fallbacks, and with `commands` its
+// command lists too. Works before load.
+bool qn_runner_describe(const qn_runner *runner, bool commands, qn_bytes *text, quern_error *error);
+
+#endif

@@ -1,0 +1,19 @@
+# Each unit/test_NAME.c is one cmocka program. They share the helpers in support/.
+
+pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
+
+file(GLOB support_sources CONFIGURE_DEPENDS support/*.c)
+add_library(test_support STATIC ${support_sources})
+target_include_directories(test_support PUBLIC .)
+target_link_libraries(test_support PUBLIC quern_internals PkgConfig::CMOCKA)
+target_compile_definitions(test_support PUBLIC QN_TEST_FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/fixtures"
+                           PRIVATE QN_TEST_DATA="${QUERN_TEST_DATA}")
+
+file(GLOB unit_sources CONFIGURE_DEPENDS unit/test_*.c)
+foreach(source ${unit_sources})
+  get_filename_component(name ${source} NAME_WE)
+  add_executable(${name} ${source})
+  target_link_libraries(${name} PRIVATE test_support)
+  add_test(NAME ${name} COMMAND ${name})
+  set_tests_properties(${name} PROPERTIES TIMEOUT 600)
+endforeach()
