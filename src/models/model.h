@@ -1,0 +1,48 @@
+// From a model file to its graph. This is the only header of the folder that other layers include.
+#ifndef QN_MODELS_MODEL_H
+#define QN_MODELS_MODEL_H
+
+#include "graph/builder.h"
+
+struct qn_model_file;
+
+// Where layers differ, these are the sizes of the first.
+typedef struct qn_model_summary {
+    const char *family; // GGUF's name for it; a static string
+    uint32_t layers;
+    uint32_t width;
+    uint32_t feed_forward;
+    uint32_t heads;
+    uint32_t kv_heads;
+    uint32_t head_size;
+    uint32_t vocabulary; // the width of the logits, which may pass the tokenizer's count
+    uint32_t trained_context;
+
+    // The most to use when the user names no context. It is below the trained one where a longer context would change
+    // the results of short prompts too, as LongRoPE's does.
+    uint32_t default_context;
+} qn_model_summary;
+
+// Reads and checks the settings alone, so the weights need not be there. An unknown family, or a setting that Quern
+// does not implement, is QUERN_ERROR_UNSUPPORTED. Like qn_model_build, it leaves naming the file to the caller.
+bool qn_model_summarize(const struct qn_model_file *file, qn_model_summary *summary, quern_error *error);
+
+typedef struct qn_model_options {
+    uint32_t context; // the most positions that a sequence will have; 0: the default context
+    bool quantize;
+    qn_type quant_type; // with `quantize`: a quantized type that has an encoder
+} qn_model_options;
+
+// What `quantize` did with each matrix.
+typedef struct qn_quant_counts {
+    uint32_t quantized;
+    uint32_t already_small; // kept, since its own type is no larger
+    uint32_t unaligned;     // kept, since its rows are no whole number of blocks
+} qn_quant_counts;
+
+// Returns the finished graph, which borrows `file`. It checks every tensor's name and shape, and reads no matrix, so it
+// is quick. `counts` may be NULL.
+qn_graph *qn_model_build(const struct qn_model_file *file, const qn_model_options *options, qn_quant_counts *counts,
+                         quern_error *error);
+
+#endif
