@@ -1,0 +1,51 @@
+// The OS seam for reading files. Every error names the path.
+//
+// Files are read, never mapped, so one that shrinks or whose disk goes away gives an error rather than a signal.
+#ifndef QN_BASE_FILE_H
+#define QN_BASE_FILE_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#include "base/bytes.h"
+#include "base/error.h"
+
+typedef struct qn_file qn_file;
+
+// Opens a regular file, or a link to one. A folder, a pipe or a device is refused at once.
+qn_file *qn_file_open(const char *path, quern_error *error);
+void qn_file_close(qn_file *file);
+
+const char *qn_file_path(const qn_file *file);
+uint64_t qn_file_size(const qn_file *file); // when it was opened
+
+// Reads exactly `size` bytes. Any number of threads may read at once.
+bool qn_file_read(const qn_file *file, uint64_t offset, size_t size, void *destination, quern_error *error);
+
+// Fills an empty `bytes` with a whole regular file of at most `limit` bytes. A failure leaves it empty.
+bool qn_file_read_whole(const char *path, uint64_t limit, qn_bytes *bytes, quern_error *error);
+
+typedef enum qn_path_kind {
+    QN_PATH_MISSING, // or out of reach
+    QN_PATH_FILE,
+    QN_PATH_FOLDER,
+    QN_PATH_OTHER, // a pipe, a device, a socket or a link that leads nowhere
+} qn_path_kind;
+
+// Follows links.
+qn_path_kind qn_path_kind_of(const char *path);
+
+// "FOLDER/NAME", for qn_free.
+char *qn_path_join(const char *folder, const char *name, quern_error *error);
+
+// The part of `path` after its last slash.
+const char *qn_path_name(const char *path);
+
+// The part of `path` before its last slash, or ".", for qn_free. Links are not resolved.
+char *qn_path_folder(const char *path, quern_error *error);
+
+// Calls `visit` with each name in a folder but "." and "..", in no set order, and stops if it fails.
+bool qn_folder_visit(const char *path, bool (*visit)(void *context, const char *name, quern_error *error),
+                     void *context, quern_error *error);
+
+#endif
