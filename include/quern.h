@@ -1,10 +1,37 @@
 // Quern: an inference runtime for generative models. This is its only public header.
+//
+//     model  -> what a file holds: its vocabulary, chat template and settings. Opens without reading a weight.
+//     engine -> a model loaded on devices. It runs any number of requests, in steps that the caller drives.
+//     request -> one prompt and its reply.
+//
+// Errors.    A call that can fail returns a status and fills the caller's `error`, which may be NULL.
+// Strings.   All are UTF-8. Those passed in are copied, or not needed once the call returns. Those passed out belong
+//            to the handle that they came from, unless the function says to give them to quern_free.
+// Growth.    Structs gain fields at their end. So an `init` function, or one that fills a struct, takes `sizeof` the
+//            caller's struct, and a program built with this header works with every later library.
+// Threads.   Any thread may make any call at any time, with three rules: one thread at a time steps an engine, one
+//            thread at a time polls a request, and nothing uses a handle once its close, destroy or release begins.
+// Callbacks. They run inside the call that needs them, and may call only quern_request_cancel and a model's functions.
+//
+// The library never prints, exits or reads the environment, and the host program's locale changes nothing.
 #ifndef QUERN_H
 #define QUERN_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#if defined(__GNUC__)
+#define QUERN_API __attribute__((visibility("default")))
+#else
+#define QUERN_API
+#endif
 
 #ifdef __cplusplus
 extern "C" {
 #endif
+
+// ---- Basics ---------------------------------------------------------------------------------------------------------
 
 typedef enum quern_status {
     QUERN_OK = 0,
@@ -25,6 +52,309 @@ typedef struct quern_error {
     quern_status status;
     char message[1024]; // UTF-8: the thing, the cause and, where there is one, the way out
 } quern_error;
+
+// Such as "0.1.0".
+QUERN_API const char *quern_version(void);
+
+// Frees text or tokens that a function handed over. Accepts NULL.
+QUERN_API void quern_free(void *memory);
+
+// ---- Devices --------------------------------------------------------------------------------------------------------
+
+typedef struct quern_device_info {
+    char name[32];         // as quern_engine_options.devices takes it
+    char description[128]; // the hardware
+    char kernels[32];      // which set runs, such as "avx2"
+    uint64_t memory;       // bytes free
+    uint32_t threads;
+    bool is_host; // its memory is the process's own
+} quern_device_info;
+
+// The devices that can compute here, best first, as they are with default options.
+QUERN_API size_t quern_device_count(void);
+QUERN_API quern_status quern_device_get_info(size_t index, quern_device_info *info, size_t size, quern_error *error);
+
+// The values of quern_engine_options.isa that this processor can run, best first; NULL past the last.
+QUERN_API const char *quern_isa_name(size_t index);
+
+// ---- Sampling -------------------------------------------------------------------------------------------------------
+
+// Applied in llama.cpp's order: the request's logit bias, penalties, top-k, top-p, min-p, temperature, the draw.
+typedef struct quern_sampling {
+    size_t size;
+    int64_t seed;            // the same seed and prompt give the same reply. Negative, the default: a fresh seed
+    float temperature;       // 0.8. Zero or less always takes the likeliest token
+    int32_t top_k;           // 40. Zero or less: off
+    float top_p;             // 0.95. One: off
+    float min_p;             // 0.05. Zero: off
+    float repeat_penalty;    // 1, which is off. Divides a recent token's logit, or multiplies it if it is negative
+    float presence_penalty;  // 0. Taken off a recent token's logit
+    float frequency_penalty; // 0. Taken off a recent token's logit, for each time that it occurs
+    int32_t repeat_last_n;   // 64: how many tokens, the prompt's too, are recent. Zero: none. -1: all
+} quern_sampling;
+
+// Sets the defaults above.
+QUERN_API void quern_sampling_init(quern_sampling *sampling, size_t size);
+
+// ---- Models ---------------------------------------------------------------------------------------------------------
+
+typedef struct quern_model quern_model;
+
+// `path` is a GGUF file (or the first part of a split one), a Hugging Face folder or a lone tokenizer.json. A file
+// that Quern cannot run still opens if its vocabulary does: quern_engine_create then says what is wrong.
+QUERN_API quern_status quern_model_open(const char *path, quern_model **model, quern_error *error);
+
+// After the model's engines are destroyed. Accepts NULL.
+QUERN_API void quern_model_close(quern_model *model);
+
+typedef struct quern_model_info {
+    const char *family;        // as GGUF names it, such as "llama"; "" if the file does not say
+    const char *chat_template; // its source; NULL if the model has none
+    uint64_t parameters;
+    uint64_t weight_bytes;    // in the files
+    uint32_t context;         // that the model was trained for; 0 if unknown
+    uint32_t vocabulary_size; // token ids are below it, and a row of logits is this long
+    int32_t bos_token;        // -1 if there is none
+    int32_t eos_token;        // -1 if there is none. Other tokens may end a reply too
+    bool adds_bos;            // a prompt starts with bos_token
+} quern_model_info;
+
+QUERN_API void quern_model_get_info(const quern_model *model, quern_model_info *info, size_t size);
+
+// As quern_sampling_init, then the settings that the model's makers chose, where they chose any.
+QUERN_API void quern_model_get_sampling(const quern_model *model, quern_sampling *sampling, size_t size);
+
+// Flags of quern_tokenize and quern_detokenize.
+enum {
+    QUERN_TOKENIZE_NO_BOS = 1,           // adds no token that the text does not hold
+    QUERN_TOKENIZE_NO_PARSE_SPECIAL = 2, // marker text such as <|im_end|> stays text
+    QUERN_DETOKENIZE_SPECIAL = 4,        // control tokens give their marker text, not nothing
+};
+
+// Give `*tokens` to quern_free.
+QUERN_API quern_status quern_tokenize(const quern_model *model, const char *text, size_t text_size, uint32_t flags,
+                                      int32_t **tokens, size_t *token_count, quern_error *error);
+
+// Give `*text` to quern_free. It ends with a NUL, and has U+FFFD for bytes that make no character. `text_size` may be
+// NULL.
+QUERN_API quern_status quern_detokenize(const quern_model *model, const int32_t *tokens, size_t token_count,
+                                        uint32_t flags, char **text, size_t *text_size, quern_error *error);
+
+// Renders a chat template as transformers does. `variables_json` is an object such as {"messages": [...],
+// "add_generation_prompt": true}. `source` is Jinja, or NULL for the model's own. `model` gives bos_token and its
+// like, and may be NULL if there is a source. Give `*text` to quern_free. `text_size` may be NULL.
+QUERN_API quern_status quern_render_template(const quern_model *model, const char *source, const char *variables_json,
+                                             char **text, size_t *text_size, quern_error *error);
+
+// Whether Quern can run a model whose weights have not been fetched: QUERN_ERROR_UNSUPPORTED names the family or the
+// tensor types that it cannot. `folder` needs only config.json.
+QUERN_API quern_status quern_check_folder(const char *folder, quern_error *error);
+
+// The same, from the first bytes of a GGUF file. If they end inside its header, the call fails and sets `*needs_more`.
+QUERN_API quern_status quern_check_gguf(const void *bytes, size_t size, bool *needs_more, quern_error *error);
+
+// ---- Engines --------------------------------------------------------------------------------------------------------
+
+typedef struct quern_engine quern_engine;
+
+typedef enum quern_log_level {
+    QUERN_LOG_WARNING = 1, // the user should see it
+    QUERN_LOG_INFO = 2,
+} quern_log_level;
+
+// `message` has no line end.
+typedef void quern_log_callback(void *user_data, quern_log_level level, const char *message);
+
+// Returning false stops the load with QUERN_ERROR_CANCELLED.
+typedef bool quern_progress_callback(void *user_data, uint64_t bytes_done, uint64_t bytes_total);
+
+// Zero or NULL means the default, in every field. Lists are separated by commas.
+typedef struct quern_engine_options {
+    size_t size;
+    const char *quant;         // quantize while loading: "Q8_0" or "Q4_0". Default: keep the file's precision
+    const char *isa;           // the best CPU kernels to use, such as "avx2"
+    const char *devices;       // a list of names, in any letter case. Default: the best device
+    const char *cache_type_k;  // "f16"
+    const char *cache_type_v;  // "f16"
+    const char *disable;       // a list from reuse, fusion, state-init, speculation, prefix-cache
+    const char *chat_template; // Jinja source, in place of the model's own
+
+    quern_log_callback *on_log;
+    quern_progress_callback *on_progress; // while the weights load
+    void *user_data;                      // for both
+
+    uint32_t threads;  // default: one for each core that the process may use
+    uint32_t context;  // the most tokens of one request, prompt and reply. Default: the model's own, or what fits
+    uint32_t batch;    // the most tokens in a step are the smaller of batch (default 2048)...
+    uint32_t ubatch;   // ...and ubatch (default 512)
+    uint32_t parallel; // requests that run at once; the rest wait their turn. Default 1
+    bool strict;       // fail rather than fall back to a device that was not asked for
+} quern_engine_options;
+
+QUERN_API void quern_engine_options_init(quern_engine_options *options, size_t size);
+
+// Works out the memory needed, refuses what cannot fit, then loads the weights. `options` may be NULL. The model must
+// outlive the engine.
+QUERN_API quern_status quern_engine_create(const quern_model *model, const quern_engine_options *options,
+                                           quern_engine **engine, quern_error *error);
+
+// Releases its remaining requests too. Accepts NULL.
+QUERN_API void quern_engine_destroy(quern_engine *engine);
+
+// What the defaults came to, and the work so far.
+typedef struct quern_engine_stats {
+    uint32_t context; // that each request really has
+    uint32_t ubatch;  // the most tokens in a step
+    uint32_t parallel;
+    uint32_t device_count;
+    uint32_t running_requests;
+    uint32_t waiting_requests;
+    uint64_t state_bytes; // of KV pages that hold running requests and cached prefixes
+
+    // Totals over the requests that have finished.
+    uint64_t prompt_tokens;
+    uint64_t cached_tokens;
+    uint64_t generated_tokens;
+    double first_token_ms; // the mean time from a submit to its first token
+    double next_token_ms;  // the mean time from one token of a reply to the next
+
+    double load_ms;
+    uint64_t steps;
+    uint64_t plans_built;
+    uint64_t initializer_runs;
+    uint64_t preemptions; // times that a request gave up its state for lack of memory, to compute it again later
+} quern_engine_stats;
+
+QUERN_API void quern_engine_get_stats(quern_engine *engine, quern_engine_stats *stats, size_t size);
+
+typedef struct quern_device_stats {
+    const char *name;
+    const char *description;
+    const char *kernels;
+    uint32_t threads;
+    uint32_t segments; // in a decode step
+    uint64_t weight_bytes;
+    uint64_t submits;
+    uint64_t round_trips;    // times that the host waited for the device
+    uint64_t streamed_bytes; // of weights sent after loading
+} quern_device_stats;
+
+// For each of the engine's devices. False past the last.
+QUERN_API bool quern_engine_get_device_stats(quern_engine *engine, size_t index, quern_device_stats *stats,
+                                             size_t size);
+
+// ---- Requests -------------------------------------------------------------------------------------------------------
+
+typedef struct quern_request quern_request;
+
+typedef struct quern_logit_bias {
+    int32_t token;
+    float bias; // added to its logit; -INFINITY bans it
+} quern_logit_bias;
+
+// The model's logits for what follows the token at `position`, before any sampling. Positions come once each, in order.
+typedef void quern_logits_callback(void *user_data, uint32_t position, const float *logits, uint32_t count);
+
+typedef struct quern_request_options {
+    size_t size;
+
+    // The prompt is exactly one of these four. The last two go through the chat template, and marker text in them
+    // stays text.
+    const char *raw_prompt;    // as it is: BOS is added if the model uses one, and markers become control tokens
+    const int32_t *tokens;     // as they are, with token_count
+    const char *user_message;  // after system_message, if there is one
+    const char *messages_json; // an array such as [{"role": "user", "content": "Hello"}]
+    size_t token_count;
+    const char *system_message;
+    const char *tools_json;           // an array, for the template's `tools`
+    const char *template_kwargs_json; // an object of further variables for the template
+
+    const quern_sampling *sampling; // NULL: the model's own
+    const quern_logit_bias *logit_biases;
+    size_t logit_bias_count;
+    const char *const *stop_strings; // the reply ends before the first of them to appear
+    size_t stop_string_count;
+    int32_t max_tokens; // -1, the default: until the reply ends or the context is full. 0: only read the prompt
+    bool ignore_eos;    // never choose a token that ends the reply
+    bool show_special;  // control tokens appear in the text
+    bool cache_prompt;  // true: start from a cached prefix, and leave one
+
+    quern_logits_callback *on_logits; // called in a step, for the prompt's last tokens and those of the reply
+    void *user_data;
+    uint32_t prompt_logits; // how many of the prompt's last tokens. Default 1; UINT32_MAX is all
+
+    // For benchmarks: the prompt's first tokens, which run in steps of their own and are left out of prompt_ms.
+    uint32_t untimed_tokens;
+    const int32_t *forced_tokens; // the reply starts with these, one in each step, in place of sampling
+    size_t forced_token_count;
+} quern_request_options;
+
+QUERN_API void quern_request_options_init(quern_request_options *options, size_t size);
+
+// The tokens that a request with these options would start from, whether or not they fit the context. Give `*tokens`
+// to quern_free.
+QUERN_API quern_status quern_engine_tokenize(const quern_engine *engine, const quern_request_options *options,
+                                             int32_t **tokens, size_t *token_count, quern_error *error);
+
+// Queues a request; steps compute it. A prompt that leaves no room for a reply is QUERN_ERROR_CONTEXT.
+QUERN_API quern_status quern_engine_submit(quern_engine *engine, const quern_request_options *options,
+                                           quern_request **request, quern_error *error);
+
+// Advances the running requests together, each by a token or by a part of its prompt. Returns false if there was
+// nothing to do. A failure belongs to the requests that it hit: see quern_request_get_result.
+QUERN_API bool quern_engine_step(quern_engine *engine);
+
+// What a reply gained since the last poll. The pointers last until the request is released.
+typedef struct quern_piece {
+    const char *text; // whole characters, with no NUL after them. Text that may begin a stop string is held back
+    size_t text_size;
+    const int32_t *tokens;
+    size_t token_count;
+} quern_piece;
+
+// Returns false if there is nothing new. Once a request has finished, poll until it does.
+QUERN_API bool quern_request_poll(quern_request *request, quern_piece *piece, size_t size);
+
+typedef enum quern_finish {
+    QUERN_FINISH_NONE = 0,        // it is waiting or running
+    QUERN_FINISH_END = 1,         // the model ended its reply
+    QUERN_FINISH_STOP_STRING = 2, // see stop_index
+    QUERN_FINISH_LENGTH = 3,      // max_tokens was reached, or the context is full
+    QUERN_FINISH_CANCELLED = 4,
+    QUERN_FINISH_ERROR = 5,
+} quern_finish;
+
+typedef struct quern_result {
+    quern_finish finish;
+    int32_t stop_index; // which stop string ended the reply, or -1
+    const char *text;   // all of the reply so far; a NUL follows it once the request has finished
+    size_t text_size;
+    int64_t seed; // that was used
+
+    uint32_t prompt_tokens;
+    uint32_t cached_tokens;    // of the prompt, which needed no computing
+    uint32_t processed_tokens; // of the prompt so far, the cached ones too
+    uint32_t generated_tokens; // with the token that ended the reply
+
+    double first_token_ms; // from the submit to the first token
+    double prompt_ms;      // from the prompt's first step to the end of its last, which gives the first token
+    double generation_ms;  // from the first token to the last, so for generated_tokens - 1 steps
+} quern_result;
+
+// Fills `result` at any time. Returns the request's own failure if its finish is QUERN_FINISH_ERROR.
+QUERN_API quern_status quern_request_get_result(quern_request *request, quern_result *result, size_t size,
+                                                quern_error *error);
+
+// Safe in a signal handler too, and in the middle of a step, which then ends early if it was mostly this request's.
+// The request finishes in that step or the next. What it computed stays cached, and other requests are unharmed.
+QUERN_API void quern_request_cancel(quern_request *request);
+
+// Cancels the request if it has not finished, and frees it. Accepts NULL.
+QUERN_API void quern_request_release(quern_request *request);
+
+// Submits a request and steps until it finishes. Give `*text` to quern_free.
+QUERN_API quern_status quern_generate(quern_engine *engine, const quern_request_options *options, char **text,
+                                      quern_error *error);
 
 #ifdef __cplusplus
 }

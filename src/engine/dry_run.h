@@ -1,0 +1,12 @@
+// What an engine would do, worked out without loading a weight. For `quern plan`.
+#ifndef QN_ENGINE_DRY_RUN_H
+#define QN_ENGINE_DRY_RUN_H
+
+#include "base/bytes.h"
+
+// Appends, for a person to read: the context, each device's memory, and the plans, with their command lists if
+// `commands` is set. Fails as quern_engine_create would.
+bool qn_engine_dry_run(const quern_model *model, const quern_engine_options *options, bool commands, qn_bytes *text,
+                       quern_error *error);
+
+#endif
