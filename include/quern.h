@@ -147,11 +147,10 @@ QUERN_API quern_status quern_render_template(const quern_model *model, const cha
                                              char **text, size_t *text_size, quern_error *error);
 
 // Whether Quern can run a model whose weights have not been fetched: QUERN_ERROR_UNSUPPORTED names the family or the
-// tensor types that it cannot. `folder` needs only config.json.
-QUERN_API quern_status quern_check_folder(const char *folder, quern_error *error);
-
-// The same, from the first bytes of a GGUF file. If they end inside its header, the call fails and sets `*needs_more`.
-QUERN_API quern_status quern_check_gguf(const void *bytes, size_t size, bool *needs_more, quern_error *error);
+// tensor types that it cannot. `path` is a folder with config.json, or a file with the first bytes of a GGUF. If those
+// end inside the header, the call fails and `*bytes_needed` is a size to reach, at least, before another try; otherwise
+// it is 0. `bytes_needed` may be NULL.
+QUERN_API quern_status quern_model_check(const char *path, uint64_t *bytes_needed, quern_error *error);
 
 // ---- Engines --------------------------------------------------------------------------------------------------------
 
