@@ -18,7 +18,8 @@ typedef enum qn_type {
     QN_TYPE_Q5_K = 13,
     QN_TYPE_Q6_K = 14,
     QN_TYPE_BF16 = 30,
-    QN_TYPE_LIMIT = 64, // above every id
+    QN_TYPE_GGUF_LIMIT = 48, // ids from here on are for the types that only safetensors has
+    QN_TYPE_LIMIT = 64,      // above every id
 } qn_type;
 
 typedef struct qn_type_info {

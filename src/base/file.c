@@ -1,0 +1,204 @@
+// The OS seam for reading files.
+#include "base/file.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/alloc.h"
+#include "base/checked.h"
+
+enum {
+    LARGEST_READ = 1 << 30 // macOS refuses a read of 2 GiB or more
+};
+
+struct qn_file {
+    int descriptor;
+    uint64_t size;
+    char path[];
+};
+
+static void report_errno(const char *path, const char *action, quern_error *error) {
+    int number = errno;
+    char reason[128];
+    if (strerror_r(number, reason, sizeof reason) != 0) {
+        qn_print(reason, sizeof reason, "error %d", number);
+    }
+    qn_error_set(error, QUERN_ERROR_IO, "%s: cannot %s it: %s", path, action, reason);
+}
+
+static bool is_link(const char *path) {
+    struct stat status;
+    return lstat(path, &status) == 0 && S_ISLNK(status.st_mode);
+}
+
+static bool check_regular(const char *path, const struct stat *status, quern_error *error) {
+    if (S_ISDIR(status->st_mode)) {
+        return qn_fail(error, QUERN_ERROR_IO, "%s: this is a folder, not a file", path);
+    }
+    if (!S_ISREG(status->st_mode)) {
+        return qn_fail(error, QUERN_ERROR_IO, "%s: this is a pipe, a socket or a device, not a regular file", path);
+    }
+    return true;
+}
+
+// Looks first, since merely opening a device can have effects. O_NONBLOCK covers a pipe put there since the look.
+static bool open_regular(qn_file *file, quern_error *error) {
+    struct stat status;
+    if (stat(file->path, &status) != 0) {
+        bool missing = errno == ENOENT;
+        report_errno(file->path, "open", error);
+        if (missing && is_link(file->path)) {
+            qn_error_set(error, QUERN_ERROR_IO, "%s: this is a link to a file that does not exist", file->path);
+        }
+        return false;
+    }
+    if (!check_regular(file->path, &status, error)) {
+        return false;
+    }
+
+    file->descriptor = open(file->path, O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK);
+    if (file->descriptor < 0 || fstat(file->descriptor, &status) != 0) {
+        report_errno(file->path, "open", error);
+        return false;
+    }
+    file->size = (uint64_t)status.st_size;
+    return check_regular(file->path, &status, error);
+}
+
+qn_file *qn_file_open(const char *path, quern_error *error) {
+    size_t path_size = strlen(path) + 1;
+    qn_file *file = qn_alloc(1, sizeof *file + path_size, error);
+    if (!file) {
+        return NULL;
+    }
+    file->descriptor = -1;
+    memcpy(file->path, path, path_size);
+
+    if (!open_regular(file, error)) {
+        qn_file_close(file);
+        return NULL;
+    }
+    return file;
+}
+
+void qn_file_close(qn_file *file) {
+    if (file && file->descriptor >= 0) {
+        (void)close(file->descriptor);
+    }
+    qn_free(file);
+}
+
+const char *qn_file_path(const qn_file *file) {
+    return file->path;
+}
+
+uint64_t qn_file_size(const qn_file *file) {
+    return file->size;
+}
+
+bool qn_file_read(const qn_file *file, uint64_t offset, size_t size, void *destination, quern_error *error) {
+    uint64_t end = qn_saturating_add(offset, size);
+    if (end > file->size) {
+        return qn_fail(error, QUERN_ERROR_IO, "%s: cannot read up to byte %s: the file has %s", file->path,
+                       qn_grouped(end).text, qn_grouped(file->size).text);
+    }
+
+    for (size_t done = 0; done < size;) {
+        ssize_t count = pread(file->descriptor, (char *)destination + done, qn_min(size - done, LARGEST_READ),
+                              (off_t)(offset + done));
+        if (count == 0) {
+            return qn_fail(error, QUERN_ERROR_IO,
+                           "%s: the file shrank while it was being read: it had %s bytes, and byte %s is gone",
+                           file->path, qn_grouped(file->size).text, qn_grouped(offset + done).text);
+        }
+        if (count < 0 && errno != EINTR) {
+            report_errno(file->path, "read", error);
+            return false;
+        }
+        done += count > 0 ? (size_t)count : 0;
+    }
+    return true;
+}
+
+static bool read_within(const qn_file *file, uint64_t limit, qn_bytes *bytes, quern_error *error) {
+    if (file->size > qn_min(limit, PTRDIFF_MAX)) {
+        return qn_fail(error, QUERN_ERROR_LIMIT, "%s: the file has %s bytes, and the limit is %s", file->path,
+                       qn_grouped(file->size).text, qn_byte_size(limit).text);
+    }
+    if (!qn_bytes_reserve(bytes, file->size, error) || !qn_file_read(file, 0, file->size, bytes->data, error)) {
+        qn_bytes_release(bytes);
+        return false;
+    }
+    bytes->size = file->size;
+    bytes->data[bytes->size] = '\0';
+    return true;
+}
+
+bool qn_file_read_whole(const char *path, uint64_t limit, qn_bytes *bytes, quern_error *error) {
+    qn_file *file = qn_file_open(path, error);
+    bool succeeded = file && read_within(file, limit, bytes, error);
+    qn_file_close(file);
+    return succeeded;
+}
+
+qn_path_kind qn_path_kind_of(const char *path) {
+    struct stat status;
+    if (stat(path, &status) != 0) {
+        return is_link(path) ? QN_PATH_OTHER : QN_PATH_MISSING;
+    }
+    if (S_ISDIR(status.st_mode)) {
+        return QN_PATH_FOLDER;
+    }
+    return S_ISREG(status.st_mode) ? QN_PATH_FILE : QN_PATH_OTHER;
+}
+
+char *qn_path_join(const char *folder, const char *name, quern_error *error) {
+    size_t length = strlen(folder);
+    size_t size = length + strlen(name) + 2;
+    char *path = qn_alloc(size, 1, error);
+    if (path) {
+        qn_print(path, size, "%s%s%s", folder, length == 0 || folder[length - 1] == '/' ? "" : "/", name);
+    }
+    return path;
+}
+
+const char *qn_path_name(const char *path) {
+    const char *slash = strrchr(path, '/');
+    return slash ? slash + 1 : path;
+}
+
+char *qn_path_folder(const char *path, quern_error *error) {
+    const char *slash = strrchr(path, '/');
+    return slash ? qn_copy_text(path, qn_max((size_t)(slash - path), 1), error) : qn_copy_text(".", 1, error);
+}
+
+bool qn_folder_visit(const char *path, bool (*visit)(void *context, const char *name, quern_error *error),
+                     void *context, quern_error *error) {
+    DIR *folder = opendir(path);
+    if (!folder) {
+        report_errno(path, "list", error);
+        return false;
+    }
+
+    bool succeeded = true;
+    while (succeeded) {
+        errno = 0;
+        const struct dirent *entry = readdir(folder);
+        if (!entry) {
+            succeeded = errno == 0;
+            if (!succeeded) {
+                report_errno(path, "list", error);
+            }
+            break;
+        }
+        if (strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0) {
+            succeeded = visit(context, entry->d_name, error);
+        }
+    }
+    (void)closedir(folder);
+    return succeeded;
+}
