@@ -24,7 +24,7 @@ typedef struct qn_model_summary {
 } qn_model_summary;
 
 // Reads and checks the settings alone, so the weights need not be there. An unknown family, or a setting that Quern
-// does not implement, is QUERN_ERROR_UNSUPPORTED. Like qn_model_build, it leaves naming the file to the caller.
+// does not implement, is QUERN_ERROR_UNSUPPORTED. Errors here and below start with the file's path.
 bool qn_model_summarize(const struct qn_model_file *file, qn_model_summary *summary, quern_error *error);
 
 typedef struct qn_model_options {
@@ -40,8 +40,8 @@ typedef struct qn_quant_counts {
     uint32_t unaligned;     // kept, since its rows are no whole number of blocks
 } qn_quant_counts;
 
-// Returns the finished graph, which borrows `file`. It checks every tensor's name and shape, and reads no matrix, so it
-// is quick. `counts` may be NULL.
+// Returns the finished graph, which borrows `file`. It checks every tensor's name and shape. It reads no matrix, except
+// to see whether a tied checkpoint's two copies of one agree. `counts` may be NULL.
 qn_graph *qn_model_build(const struct qn_model_file *file, const qn_model_options *options, qn_quant_counts *counts,
                          quern_error *error);
 

@@ -1,0 +1,94 @@
+// The pieces that families share. They are plain ops: fusing them is a pass's work.
+#include "models/blocks.h"
+
+#include <math.h>
+
+static qn_value norm(qn_network *net, qn_value x, const char *stem, uint32_t size) {
+    return qn_rms_norm(net->graph, x, qn_vector_weight(net, stem, size), net->config->norm_epsilon);
+}
+
+static qn_value rope_angles(qn_network *net) {
+    const qn_rope_config *rope = &net->config->rope;
+    float frequencies[QN_MAX_ROPE_PAIRS];
+    quern_error error;
+    if (!qn_rope_frequencies(rope, net->options.context, frequencies, &error)) {
+        qn_graph_fail(net->graph, &error);
+        return QN_NO_VALUE;
+    }
+    qn_value vector = qn_constant_vector(net->graph, "rope_frequencies", frequencies, rope->channels / 2);
+    return qn_rope_angles(net->graph, vector, rope->gain);
+}
+
+qn_value qn_token_embeddings(qn_network *net) {
+    qn_begin_part(net, "input");
+    net->angles = rope_angles(net);
+    return qn_embed(net->graph, qn_vocabulary_weights(net));
+}
+
+qn_value qn_output_logits(qn_network *net, qn_value x) {
+    qn_begin_part(net, "output");
+    qn_value h = norm(net, qn_logit_rows(net->graph, x), "output_norm", net->config->width);
+    return qn_matmul(net->graph, h, net->output);
+}
+
+qn_value qn_begin_attention(qn_network *net, qn_value x) {
+    qn_begin_part(net, "attn");
+    return norm(net, x, "attn_norm", net->config->width);
+}
+
+qn_value qn_begin_feed_forward(qn_network *net, qn_value x) {
+    qn_begin_part(net, "ffn");
+    return norm(net, x, "ffn_norm", net->config->width);
+}
+
+qn_value qn_linear(qn_network *net, qn_value x, const char *stem, uint32_t outputs, qn_bias bias) {
+    qn_value product = qn_matmul(net->graph, x, qn_matrix_weight(net, stem, outputs, qn_width(net->graph, x)));
+    qn_value offsets = qn_bias_weight(net, stem, outputs, bias);
+    return offsets == QN_NO_VALUE ? product : qn_add_bias(net->graph, product, offsets);
+}
+
+qn_value qn_queries(qn_network *net, qn_value x, qn_bias bias) {
+    return qn_linear(net, x, "attn_q", net->layer->heads * net->layer->key_size, bias);
+}
+
+qn_value qn_keys(qn_network *net, qn_value x, qn_bias bias) {
+    return qn_linear(net, x, "attn_k", net->layer->kv_heads * net->layer->key_size, bias);
+}
+
+qn_value qn_values(qn_network *net, qn_value x, qn_bias bias) {
+    return qn_linear(net, x, "attn_v", net->layer->kv_heads * net->layer->value_size, bias);
+}
+
+qn_value qn_head_norm(qn_network *net, qn_value x, const char *stem) {
+    return norm(net, x, stem, net->layer->key_size);
+}
+
+qn_value qn_rotate(qn_network *net, qn_value x) {
+    return qn_rope(net->graph, x, net->angles, net->layer->key_size, net->config->rope.pairing);
+}
+
+qn_value qn_attend(qn_network *net, qn_value queries, qn_value keys, qn_value values, qn_bias output_bias) {
+    const qn_layer *layer = net->layer;
+    qn_value kv = qn_declare_kv(net->graph, &(qn_kv_shape){layer->kv_heads, layer->key_size, layer->value_size});
+    qn_kv_write(net->graph, kv, keys, values);
+
+    float scale = net->config->attention_scale;
+    if (isnan(scale)) {
+        scale = 1 / sqrtf((float)layer->key_size);
+    }
+    qn_value heads = qn_attention(net->graph, queries, kv, scale, layer->window); // [tokens, heads * value size]
+    return qn_linear(net, heads, "attn_output", net->config->width, output_bias);
+}
+
+qn_value qn_self_attention(qn_network *net, qn_value x, qn_bias bias) {
+    qn_value q = qn_rotate(net, qn_queries(net, x, bias));
+    qn_value k = qn_rotate(net, qn_keys(net, x, bias));
+    qn_value v = qn_values(net, x, bias);
+    return qn_attend(net, q, k, v, bias);
+}
+
+qn_value qn_swiglu(qn_network *net, qn_value x, qn_bias bias) {
+    qn_value gate = qn_linear(net, x, "ffn_gate", net->layer->feed_forward, bias);
+    qn_value up = qn_linear(net, x, "ffn_up", net->layer->feed_forward, bias);
+    return qn_linear(net, qn_glu(net->graph, gate, up, QN_ACTIVATION_SILU), "ffn_down", net->config->width, bias);
+}

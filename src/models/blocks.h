@@ -1,0 +1,39 @@
+// The pieces that families are made of. Each takes its weights, by GGUF's names, from the network's current layer.
+#ifndef QN_MODELS_BLOCKS_H
+#define QN_MODELS_BLOCKS_H
+
+#include "models/network.h"
+
+// Starts the model: the embedding of each token, [tokens, width].
+qn_value qn_token_embeddings(qn_network *net);
+
+// Ends it: the last norm and the output matrix, [logit rows, vocabulary].
+qn_value qn_output_logits(qn_network *net, qn_value x);
+
+// Each starts a block, and returns the residual stream as that block's RMS norm leaves it.
+qn_value qn_begin_attention(qn_network *net, qn_value x);
+qn_value qn_begin_feed_forward(qn_network *net, qn_value x);
+
+// x times a matrix, plus its bias: [rows, outputs].
+qn_value qn_linear(qn_network *net, qn_value x, const char *stem, uint32_t outputs, qn_bias bias);
+
+qn_value qn_queries(qn_network *net, qn_value x, qn_bias bias); // [tokens, heads * key size]
+qn_value qn_keys(qn_network *net, qn_value x, qn_bias bias);    // [tokens, kv heads * key size]
+qn_value qn_values(qn_network *net, qn_value x, qn_bias bias);  // [tokens, kv heads * value size]
+
+// An RMS norm of each head of queries or keys.
+qn_value qn_head_norm(qn_network *net, qn_value x, const char *stem);
+
+// RoPE on queries or keys.
+qn_value qn_rotate(qn_network *net, qn_value x);
+
+// Caches the keys and values, attends within the layer's window, and projects the heads back to [tokens, width].
+qn_value qn_attend(qn_network *net, qn_value queries, qn_value keys, qn_value values, qn_bias output_bias);
+
+// All of the above but the norms: grouped-query attention with RoPE, and with the same rule for all four biases.
+qn_value qn_self_attention(qn_network *net, qn_value x, qn_bias bias);
+
+// down(silu(gate(x)) * up(x)).
+qn_value qn_swiglu(qn_network *net, qn_value x, qn_bias bias);
+
+#endif

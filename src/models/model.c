@@ -1,0 +1,102 @@
+// Reads a model's settings, and has its family build the graph.
+#include "models/model.h"
+
+#include <string.h>
+
+#include "base/alloc.h"
+#include "base/checked.h"
+#include "models/family.h"
+
+// LongRoPE's long factors would change every position, so that a short chat got other answers than transformers'.
+static uint32_t default_context(const qn_config *config) {
+    bool has_two_sets = config->rope.scaling == QN_SCALING_LONG_ROPE;
+    return has_two_sets ? qn_min(config->rope.original_context, config->trained_context) : config->trained_context;
+}
+
+// Errors from format/ start with the path already.
+static void name_file(const qn_model_file *file, quern_error *error) {
+    const char *path = qn_model_file_path(file);
+    if (error && strncmp(error->message, path, strlen(path)) != 0) {
+        qn_error_prefix(error, "%s", path);
+    }
+}
+
+bool qn_model_summarize(const qn_model_file *file, qn_model_summary *summary, quern_error *error) {
+    qn_config *config = qn_config_read(file, error);
+    if (!config) {
+        name_file(file, error);
+        return false;
+    }
+    *summary = (qn_model_summary){
+        .family = config->family->name,
+        .layers = config->layer_count,
+        .width = config->width,
+        .feed_forward = config->layers[0].feed_forward,
+        .heads = config->layers[0].heads,
+        .kv_heads = config->layers[0].kv_heads,
+        .head_size = config->layers[0].key_size,
+        .vocabulary = config->vocabulary,
+        .trained_context = config->trained_context,
+        .default_context = default_context(config),
+    };
+    qn_free(config);
+    return true;
+}
+
+static bool read_divisors(qn_tensor_set *tensors, const char *stem, float *divisors, quern_error *error) {
+    uint32_t pairs = tensors->config->rope.channels / 2;
+    const qn_tensor *tensor =
+        qn_tensor_set_take(tensors, (qn_tensor_name){QN_NO_LAYER, stem, "weight"}, 1, pairs, error);
+    if (tensor && tensor->type != QN_TYPE_F32) {
+        return qn_fail(error, QUERN_ERROR_FORMAT, "tensor %s is %s, but must be F32", tensor->name,
+                       qn_type_info_of(tensor->type)->name);
+    }
+    return tensor && qn_tensor_read(tensor, 0, pairs * sizeof *divisors, divisors, error);
+}
+
+// GGUF keeps these settings as tensors.
+static bool read_rope_tensors(qn_tensor_set *tensors, qn_rope_config *rope, quern_error *error) {
+    if (qn_model_file_format(tensors->file) != QN_FORMAT_GGUF) {
+        return true;
+    }
+    if (rope->scaling == QN_SCALING_LONG_ROPE) {
+        return read_divisors(tensors, "rope_factors_short", rope->divisors, error) &&
+               read_divisors(tensors, "rope_factors_long", rope->long_divisors, error);
+    }
+    return !qn_tensor_set_has(tensors, (qn_tensor_name){QN_NO_LAYER, "rope_freqs", "weight"}) ||
+           read_divisors(tensors, "rope_freqs", rope->divisors, error);
+}
+
+static bool build(qn_network *net, const qn_model_file *file, qn_config *config, quern_error *error) {
+    net->config = config;
+    if (net->options.context == 0) {
+        net->options.context = default_context(config);
+    }
+    if (!qn_tensor_set_init(&net->tensors, file, config, error) ||
+        !read_rope_tensors(&net->tensors, &config->rope, error)) {
+        return false;
+    }
+
+    net->graph = qn_graph_create(error);
+    return net->graph && qn_graph_finish(net->graph, config->family->build(net), error) &&
+           qn_tensor_set_check_all_used(&net->tensors, error);
+}
+
+qn_graph *qn_model_build(const qn_model_file *file, const qn_model_options *options, qn_quant_counts *counts,
+                         quern_error *error) {
+    qn_network net = {.options = *options};
+    qn_config *config = qn_config_read(file, error);
+    bool built = config && build(&net, file, config, error);
+    qn_tensor_set_release(&net.tensors);
+    qn_free(config);
+
+    if (!built) {
+        qn_graph_destroy(net.graph);
+        name_file(file, error);
+        return NULL;
+    }
+    if (counts) {
+        *counts = net.counts;
+    }
+    return net.graph;
+}

@@ -1,0 +1,62 @@
+// The families that Quern runs.
+#include <string.h>
+
+#include "base/checked.h"
+#include "models/family.h"
+
+// clang-format off
+#define FAMILIES(FAMILY) \
+    FAMILY(llama)        \
+    FAMILY(qwen2)        \
+    FAMILY(qwen3)        \
+    FAMILY(phi3)         \
+    FAMILY(granite)
+// clang-format on
+
+#define DECLARATION(name) extern const qn_family qn_family_##name;
+#define ADDRESS(name) &qn_family_##name,
+
+FAMILIES(DECLARATION)
+static const qn_family *const families[] = {FAMILIES(ADDRESS)};
+
+typedef struct name_list {
+    char text[512];
+} name_list;
+
+static void add_name(name_list *list, const char *name) {
+    size_t length = strlen(list->text);
+    qn_print(list->text + length, sizeof list->text - length, "%s%s", length ? ", " : "", name);
+}
+
+static const qn_family *refuse(const char *name, const name_list *known, quern_error *error) {
+    qn_error_set(error, QUERN_ERROR_UNSUPPORTED, "the model family \"%.64s\" is not supported. Quern runs %s", name,
+                 known->text);
+    return NULL;
+}
+
+const qn_family *qn_family_named(const char *name, quern_error *error) {
+    name_list known = {0};
+    for (size_t index = 0; index < QN_COUNT(families); index++) {
+        if (strcmp(families[index]->name, name) == 0) {
+            return families[index];
+        }
+        add_name(&known, families[index]->name);
+    }
+    return refuse(name, &known, error);
+}
+
+const qn_family *qn_family_of_model_type(const char *model_type, const qn_config_class **config_class,
+                                         quern_error *error) {
+    name_list known = {0};
+    for (size_t index = 0; index < QN_COUNT(families); index++) {
+        const qn_config_class *classes = families[index]->classes;
+        for (size_t which = 0; which < QN_MAX_CONFIG_CLASSES && classes[which].model_type; which++) {
+            if (strcmp(classes[which].model_type, model_type) == 0) {
+                *config_class = &classes[which];
+                return families[index];
+            }
+            add_name(&known, classes[which].model_type);
+        }
+    }
+    return refuse(model_type, &known, error);
+}

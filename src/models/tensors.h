@@ -1,0 +1,46 @@
+// Finds a model's tensors by their GGUF names in either format, checks their shapes, and notes which were used.
+#ifndef QN_MODELS_TENSORS_H
+#define QN_MODELS_TENSORS_H
+
+#include "models/config.h"
+
+// A tensor of a layer, without the layer's prefix and without ".weight" or ".bias".
+typedef struct qn_tensor_alias {
+    const char *name; // GGUF's
+    const char *hugging_face;
+} qn_tensor_alias;
+
+#define QN_NO_LAYER UINT32_MAX
+
+typedef struct qn_tensor_name {
+    uint32_t layer;   // or QN_NO_LAYER
+    const char *stem; // such as "attn_q"
+    const char *kind; // "weight" or "bias"
+} qn_tensor_name;
+
+typedef struct qn_tensor_set {
+    const qn_model_file *file;
+    const qn_config *config;
+    const struct qn_checkpoint_layout *layout; // NULL for GGUF
+    const qn_tensor *list;
+    size_t count;
+    bool *used; // [count]
+} qn_tensor_set;
+
+// Fails if any tensor that may be needed has a type that Quern cannot run. Release the set even then.
+bool qn_tensor_set_init(qn_tensor_set *set, const qn_model_file *file, const qn_config *config, quern_error *error);
+void qn_tensor_set_release(qn_tensor_set *set);
+
+// Writes the name as GGUF spells it.
+void qn_tensor_name_print(qn_tensor_name name, char *text, size_t size);
+
+bool qn_tensor_set_has(const qn_tensor_set *set, qn_tensor_name name);
+
+// The tensor, which must be there with this shape. A vector has one row.
+const qn_tensor *qn_tensor_set_take(qn_tensor_set *set, qn_tensor_name name, uint32_t rows, uint32_t columns,
+                                    quern_error *error);
+
+// Fails, naming them, if there are tensors that were not taken and are not known to be harmless.
+bool qn_tensor_set_check_all_used(const qn_tensor_set *set, quern_error *error);
+
+#endif
