@@ -17,3 +17,6 @@ foreach(source ${unit_sources})
   add_test(NAME ${name} COMMAND ${name})
   set_tests_properties(${name} PROPERTIES TIMEOUT 600)
 endforeach()
+
+add_executable(write_tiny_model tools/write_tiny_model.c)
+target_link_libraries(write_tiny_model PRIVATE test_support)

@@ -1,12 +1,14 @@
 // Tiny models with seeded random F32 weights, a byte-level tokenizer and a ChatML template, written as a test needs
 // them. From a shell: build/tests/write_tiny_model VARIANT PATH, where a PATH that ends in .gguf asks for a GGUF file.
 //
-// The variants are the rows of fixtures/models/variants.json. These two suit tests of the layers above:
+// Each variant has a recipe in fixtures/models. These two suit tests of the layers above:
 //   "llama"    awkward sizes, which no quantized type fits
 //   "aligned"  a llama whose widths are multiples of 32, so that it can be quantized
 // Both have two layers and a trained context of TINY_CONTEXT. No BOS token is added, and TINY_IM_END ends a reply.
 #ifndef QN_TESTS_TINY_MODEL_H
 #define QN_TESTS_TINY_MODEL_H
+
+#include <json.h>
 
 #include "support/testing.h"
 
@@ -30,5 +32,10 @@ void tiny_model_write(const char *variant, tiny_format format, const char *path)
 
 // The same, at a new path in the scratch folder.
 void tiny_model_path(char path[TEST_PATH_SIZE], const char *variant, tiny_format format);
+
+// A variant's recipe, for json_object_put; or "common", which holds what they share. To make an unusual model, change
+// its "config", "metadata" or "tensors" and write that.
+json_object *tiny_model_recipe(const char *variant);
+void tiny_model_write_recipe(json_object *recipe, tiny_format format, const char *path);
 
 #endif
