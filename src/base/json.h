@@ -8,15 +8,19 @@
 
 #include "base/error.h"
 
+// json-c spends about 100 bytes on a value and 800 on an object, so the counts keep a tree under a gigabyte. The
+// largest tokenizer.json files hold about 2,000,000 values.
 enum {
-    QN_JSON_MAX_DEPTH = 128
+    QN_JSON_MAX_DEPTH = 128,
+    QN_JSON_MAX_VALUES = 5000000,
+    QN_JSON_MAX_OBJECTS = 250000,
 };
 
 // Parses one value, strictly, but for what real files hold: a byte order mark, UTF-16, and Python's NaN, Infinity and
 // -Infinity. Errors give the line and column. The value `null` is a NULL `*value`.
 //
 // What json-c would change without a word is an error: an integer outside [-2^63, 2^64), and a key that holds U+0000.
-// Of equal keys the last counts, as in Python.
+// Of equal keys the last counts, as in Python. An escape for half a surrogate pair is read as U+FFFD.
 bool qn_json_parse(const char *text, size_t size, json_object **value, quern_error *error);
 
 enum {
