@@ -41,6 +41,12 @@ typedef struct qn_metadata {
     const qn_metadata_entry **by_key; // sorted
 } qn_metadata;
 
+// The size of one item; for a string or an array, the least that it can be.
+size_t qn_metadata_item_bytes(qn_metadata_kind kind);
+
+// For the parser: fills by_key, which the caller frees, and refuses a key that appears twice.
+bool qn_metadata_index(qn_metadata *metadata, quern_error *error);
+
 // NULL if absent.
 const qn_metadata_entry *qn_metadata_find(const qn_metadata *metadata, const char *key);
 
