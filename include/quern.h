@@ -108,8 +108,7 @@ QUERN_API quern_status quern_model_open(const char *path, quern_model **model, q
 QUERN_API void quern_model_close(quern_model *model);
 
 typedef struct quern_model_info {
-    const char *family;        // as GGUF names it, such as "llama"; "" if the file does not say
-    const char *chat_template; // its source; NULL if the model has none
+    const char *family; // as GGUF names it, such as "llama"; "" if the file does not say
     uint64_t parameters;
     uint64_t weight_bytes;    // in the files
     uint32_t context;         // that the model was trained for; 0 if unknown
@@ -117,6 +116,7 @@ typedef struct quern_model_info {
     int32_t bos_token;        // -1 if there is none
     int32_t eos_token;        // -1 if there is none. Other tokens may end a reply too
     bool adds_bos;            // a prompt starts with bos_token
+    bool has_chat_template;
 } quern_model_info;
 
 QUERN_API void quern_model_get_info(const quern_model *model, quern_model_info *info, size_t size);

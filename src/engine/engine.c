@@ -1,0 +1,170 @@
+// Making an engine, and reading its figures.
+#include "engine/engine.h"
+
+#include "base/alloc.h"
+#include "base/checked.h"
+#include "base/os.h"
+#include "engine/boundary.h"
+#include "state/kv_pages.h"
+
+enum {
+    SPARE_CACHE_BYTES = 256 << 20 // what cached prefixes may take, however short the requests have been
+};
+
+static bool copy_page(void *runner, uint32_t from, uint32_t to, quern_error *error) {
+    return qn_runner_copy_page(runner, from, to, error);
+}
+
+static bool create_state(quern_engine *engine, quern_error *error) {
+    const qn_setup *setup = &engine->setup;
+    uint32_t parallel = setup->settings.parallel;
+    qn_kv_pages_options options = {
+        .page_count = setup->page_count,
+        .page_bytes = setup->page_bytes,
+        .sequences = parallel,
+        .positions = setup->limits.positions,
+        .spare_pages = (uint32_t)(SPARE_CACHE_BYTES / qn_max(setup->page_bytes, 1)),
+        .copy = copy_page,
+        .context = setup->runner,
+    };
+    qn_state_kind *pages = qn_kv_pages_create(&options, error);
+    if (!pages) {
+        return false;
+    }
+    qn_state_add(&engine->state, pages);
+
+    engine->free_sequences = qn_alloc(parallel, sizeof *engine->free_sequences, error);
+    for (uint32_t sequence = 0; engine->free_sequences && sequence < parallel; sequence++) {
+        engine->free_sequences[sequence] = sequence;
+    }
+    return engine->free_sequences != NULL;
+}
+
+static bool load(quern_engine *engine, quern_error *error) {
+    const qn_setup *setup = &engine->setup;
+    const quern_engine_options *options = &setup->settings.options;
+    if (options->chat_template) {
+        engine->chat = qn_model_parse_template(engine->model, options->chat_template, error);
+        if (!engine->chat) {
+            return false;
+        }
+    }
+
+    engine->step = qn_step_create(&setup->limits, error);
+    engine->sampler = qn_sampler_create(qn_model_vocabulary(engine->model), error);
+    engine->batch = qn_alloc(setup->limits.sequences, sizeof(quern_request *), error);
+    return engine->step && engine->sampler && engine->batch && create_state(engine, error) &&
+           qn_runner_load(setup->runner, setup->page_count, options->on_progress, options->user_data, error);
+}
+
+quern_engine *qn_engine_create(const quern_model *model, const quern_engine_options *options, uint64_t memory_cap,
+                               quern_error *error) {
+    uint64_t start = qn_os_time();
+    quern_engine *engine = qn_alloc(1, sizeof *engine, error);
+    if (!engine) {
+        return NULL;
+    }
+    if (pthread_mutex_init(&engine->lock, NULL) != 0) {
+        qn_error_set(error, QUERN_ERROR_MEMORY, "out of memory: could not make a lock");
+        qn_free(engine);
+        return NULL;
+    }
+
+    engine->model = model;
+    if (!qn_setup_init(&engine->setup, model, options, memory_cap, error) || !load(engine, error)) {
+        quern_engine_destroy(engine);
+        return NULL;
+    }
+    qn_runner_read_counts(engine->setup.runner, &engine->counts);
+    engine->load_time = qn_os_time() - start;
+    return engine;
+}
+
+quern_status quern_engine_create(const quern_model *model, const quern_engine_options *options, quern_engine **engine,
+                                 quern_error *error) {
+    quern_error cause;
+    *engine = qn_engine_create(model, options, UINT64_MAX, &cause);
+    return qn_report(*engine != NULL, &cause, error);
+}
+
+static void destroy_requests(const qn_request_list *list) {
+    for (quern_request *request = list->oldest, *next = NULL; request; request = next) {
+        next = request->newer;
+        qn_request_destroy(request);
+    }
+}
+
+void quern_engine_destroy(quern_engine *engine) {
+    if (!engine) {
+        return;
+    }
+
+    destroy_requests(&engine->running);
+    destroy_requests(&engine->waiting);
+    destroy_requests(&engine->finished);
+    qn_state_clear(&engine->state);
+    qn_free(engine->free_sequences);
+    qn_free(engine->batch);
+    qn_sampler_destroy(engine->sampler);
+    qn_step_destroy(engine->step);
+    qn_chat_template_destroy(engine->chat);
+    qn_setup_release(&engine->setup);
+    pthread_mutex_destroy(&engine->lock);
+    qn_free(engine);
+}
+
+static double mean_milliseconds(uint64_t nanoseconds, uint64_t count) {
+    return count > 0 ? qn_milliseconds(nanoseconds) / (double)count : 0;
+}
+
+void quern_engine_get_stats(quern_engine *engine, quern_engine_stats *stats, size_t size) {
+    const qn_engine_totals *totals = &engine->totals;
+
+    pthread_mutex_lock(&engine->lock);
+    quern_engine_stats ours = {
+        .context = engine->setup.limits.positions,
+        .ubatch = engine->setup.limits.rows[QN_AXIS_TOKENS],
+        .parallel = engine->setup.settings.parallel,
+        .device_count = engine->setup.settings.device_count,
+        .running_requests = engine->running.count,
+        .waiting_requests = engine->waiting.count,
+        .state_bytes = qn_state_bytes_used(&engine->state),
+        .prompt_tokens = totals->prompt_tokens,
+        .cached_tokens = totals->cached_tokens,
+        .generated_tokens = totals->generated_tokens,
+        .first_token_ms = mean_milliseconds(totals->first_token_time, totals->replies),
+        .next_token_ms = mean_milliseconds(totals->next_token_time, totals->generated_tokens - totals->replies),
+        .load_ms = qn_milliseconds(engine->load_time),
+        .steps = engine->counts.steps,
+        .plans_built = engine->counts.plans_built,
+        .preemptions = engine->preemptions,
+    };
+    pthread_mutex_unlock(&engine->lock);
+
+    qn_export_struct(stats, size, &ours, sizeof ours);
+}
+
+bool quern_engine_get_device_stats(quern_engine *engine, size_t index, quern_device_stats *stats, size_t size) {
+    if (index >= engine->setup.settings.device_count) {
+        return false;
+    }
+
+    pthread_mutex_lock(&engine->lock);
+    qn_runner_device_counts counts = engine->counts.devices[index];
+    pthread_mutex_unlock(&engine->lock);
+
+    const qn_device_limits *limits = &engine->setup.device_limits[index];
+    quern_device_stats ours = {
+        .name = limits->name,
+        .description = limits->description,
+        .kernels = limits->kernels,
+        .threads = limits->threads,
+        .segments = counts.segments,
+        .weight_bytes = engine->setup.needs[index].weights,
+        .submits = counts.submits,
+        .round_trips = counts.round_trips,
+        .streamed_bytes = counts.streamed_bytes,
+    };
+    qn_export_struct(stats, size, &ours, sizeof ours);
+    return true;
+}

@@ -1,0 +1,131 @@
+// The engine and its requests, as the files of this folder share them.
+#ifndef QN_ENGINE_ENGINE_H
+#define QN_ENGINE_ENGINE_H
+
+#include <pthread.h>
+
+#include "engine/reply.h"
+#include "engine/sampler.h"
+#include "engine/setup.h"
+#include "state/state.h"
+
+#define QN_NO_SEQUENCE UINT32_MAX
+
+// Once it is submitted, the engine's lock guards all but the atomics. Times are qn_os_time's, and 0 until reached.
+struct quern_request {
+    quern_engine *engine;
+    quern_request *older;
+    quern_request *newer;
+
+    // What was asked.
+    qn_arena arena;
+    qn_sample_rules rules;
+    const int32_t *forced_tokens;
+    size_t forced_count;
+    quern_logits_callback *on_logits;
+    void *user_data;
+    bool cached;
+    uint32_t untimed_length;
+    uint32_t prompt_length;
+    uint32_t max_length; // of the prompt and the reply
+
+    // How far it has come.
+    int32_t *tokens; // [max_length]
+    uint32_t length;
+    uint32_t sequence;      // in the state, or QN_NO_SEQUENCE unless it is running
+    uint32_t computed;      // tokens whose state its sequence holds
+    uint32_t next_logits;   // the first position whose logits are still wanted
+    uint32_t cached_length; // of the prompt
+    uint32_t processed;     // of the prompt; a preemption does not lower it
+    qn_reply reply;
+    quern_finish finish;
+    quern_error error;
+    uint64_t submit_time;
+    uint64_t prompt_start_time;
+    uint64_t prompt_end_time;
+    uint64_t last_token_time;
+
+    // Its part in the step that is running.
+    uint32_t step_rows;
+    uint32_t step_logit_rows;
+    atomic_uint rows_to_give_up; // step_rows, until a cancel takes them
+    atomic_bool cancelled;
+    bool released; // so the step frees it
+
+    size_t polled_text;
+    uint32_t polled_tokens;
+};
+
+typedef struct qn_request_list {
+    quern_request *oldest;
+    quern_request *newest;
+    uint32_t count;
+} qn_request_list;
+
+// Over the requests that have finished.
+typedef struct qn_engine_totals {
+    uint64_t prompt_tokens;
+    uint64_t cached_tokens;
+    uint64_t generated_tokens;
+    uint64_t replies; // that have a first token
+    uint64_t first_token_time;
+    uint64_t next_token_time;
+} qn_engine_totals;
+
+struct quern_engine {
+    // Fixed once it is made.
+    const quern_model *model;
+    qn_setup setup;
+    qn_chat_template *chat; // NULL: the model's own
+    uint64_t load_time;
+
+    // The stepping thread's own.
+    qn_step *step;
+    qn_sampler *sampler;
+    quern_request **batch; // [the step's sequences]
+    uint32_t batch_count;
+
+    // Guards what follows. A step holds it except while the devices compute.
+    pthread_mutex_t lock;
+    qn_state state;
+    uint32_t *free_sequences; // a stack of [parallel - running.count]
+    qn_request_list running;  // each is older than all that wait
+    qn_request_list waiting;
+    qn_request_list finished;
+    qn_engine_totals totals;
+    qn_runner_counts counts; // as of the last step
+    uint64_t preemptions;
+
+    atomic_int rows_to_interrupt; // once cancels have given up this many of the step's rows, it is not worth finishing
+    atomic_bool interrupt;
+};
+
+static inline double qn_milliseconds(uint64_t nanoseconds) {
+    return (double)nanoseconds / 1e6;
+}
+
+// quern_engine_create, as if no device had more than `memory_cap` bytes free.
+quern_engine *qn_engine_create(const quern_model *model, const quern_engine_options *options, uint64_t memory_cap,
+                               quern_error *error);
+
+// Frees a request, with no regard for the lists.
+void qn_request_destroy(quern_request *request);
+
+// The rest are in queue.c, and need the lock. Each moves a request from one list to another.
+
+void qn_request_enqueue(quern_request *request);
+
+// Starts the oldest waiting request from its longest cached prefix. Returns false if it must go on waiting. A request
+// that fails to start has finished.
+bool qn_request_admit(quern_request *request);
+
+// Takes the newest running request's state from it, and makes it the first to wait.
+void qn_request_preempt(quern_request *request);
+
+// With QUERN_FINISH_ERROR, the caller has filled the request's error.
+void qn_request_finish(quern_request *request, quern_finish finish);
+
+// Frees a finished request.
+void qn_request_discard(quern_request *request);
+
+#endif

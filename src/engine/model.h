@@ -1,0 +1,36 @@
+// The public model handle. It never changes once open.
+#ifndef QN_ENGINE_MODEL_H
+#define QN_ENGINE_MODEL_H
+
+#include "format/model_file.h"
+#include "models/model.h"
+#include "text/chat_template.h"
+#include "text/tokenizer/tokenizer.h"
+
+// Only the vocabulary must be sound. Each other part keeps its failure, for the call that needs that part.
+struct quern_model {
+    qn_model_file *file;
+    qn_tokenizer *tokenizer;
+
+    qn_model_summary summary;
+    quern_error summary_error;
+
+    qn_chat_template *chat; // NULL if it has none, or a faulty one
+    quern_error chat_error;
+
+    quern_sampling sampling;
+    quern_error sampling_error;
+};
+
+uint32_t qn_model_vocabulary(const quern_model *model);
+
+// Fails unless every token is in the vocabulary.
+bool qn_model_check_tokens(const quern_model *model, const int32_t *tokens, size_t count, quern_error *error);
+
+// Its own template, or an error that says why there is none.
+const qn_chat_template *qn_model_template(const quern_model *model, quern_error *error);
+
+// Parses another template, for the special tokens of `model`, which may be NULL.
+qn_chat_template *qn_model_parse_template(const quern_model *model, const char *source, quern_error *error);
+
+#endif

@@ -1,0 +1,30 @@
+// The text of a reply, as its tokens arrive: valid UTF-8, cut at a stop string.
+#ifndef QN_ENGINE_REPLY_H
+#define QN_ENGINE_REPLY_H
+
+#include "text/stop.h"
+#include "text/stream.h"
+
+typedef struct qn_reply {
+    qn_decoder decoder;
+    qn_stops stops;
+
+    // Address space for the longest reply there could be, so that the text never moves and a step never allocates.
+    char *text;
+    uint64_t capacity;
+    size_t size;
+    size_t settled;     // the bytes before it are final; those after may turn out to be a stop string
+    int32_t stop_index; // -1 until a stop string is found
+} qn_reply;
+
+// The caller has set the decoder and the stops.
+bool qn_reply_reserve(qn_reply *reply, uint32_t max_tokens, quern_error *error);
+void qn_reply_release(qn_reply *reply);
+
+// Not after a stop string is found.
+void qn_reply_add(qn_reply *reply, int32_t token);
+
+// Settles all the text, and ends it with a NUL.
+void qn_reply_finish(qn_reply *reply);
+
+#endif

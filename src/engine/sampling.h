@@ -1,0 +1,12 @@
+// Sampling settings: their ranges, and those that come with a model.
+#ifndef QN_ENGINE_SAMPLING_H
+#define QN_ENGINE_SAMPLING_H
+
+#include "format/model_file.h"
+
+bool qn_sampling_check(const quern_sampling *sampling, quern_error *error);
+
+// The defaults, then what generation_config.json or GGUF's general.sampling.* holds. A failure leaves the defaults.
+bool qn_sampling_read(const qn_model_file *file, quern_sampling *sampling, quern_error *error);
+
+#endif

@@ -1,0 +1,238 @@
+// One step: choose its rows, run it, and give each request what it computed.
+//
+// Replies come first, a row each; prompts fill the rest, oldest first. When memory is short, cached prefixes are
+// evicted, then newer requests sit steps out, and only for the oldest request's sake are they preempted.
+#include "base/checked.h"
+#include "base/os.h"
+#include "engine/engine.h"
+
+enum {
+    PROMPT_ROWS_BESIDE_REPLIES = 128 // a longer step would make the replies in it stutter
+};
+
+static void finish_cancelled(const qn_request_list *list) {
+    for (quern_request *request = list->oldest, *next = NULL; request; request = next) {
+        next = request->newer;
+        if (atomic_load(&request->cancelled)) {
+            qn_request_finish(request, QUERN_FINISH_CANCELLED);
+        }
+    }
+}
+
+static uint32_t rows_left(const qn_step *step, qn_axis axis) {
+    return step->limits.rows[axis] - step->live[axis];
+}
+
+// Adds as many of a running request's uncomputed tokens as fit, up to `most`. Returns their count.
+static uint32_t add_rows(quern_engine *engine, quern_request *request, uint32_t most) {
+    qn_step *step = engine->step;
+    uint32_t start = request->computed;
+
+    uint64_t end = qn_min(request->length, start + qn_min(most, rows_left(step, QN_AXIS_TOKENS)));
+    end = qn_min(end, (uint64_t)request->next_logits + rows_left(step, QN_AXIS_LOGITS));
+    if (start < request->untimed_length) {
+        end = qn_min(end, request->untimed_length);
+    }
+    if (end <= start) {
+        return 0;
+    }
+
+    request->step_rows = (uint32_t)end - start;
+    request->step_logit_rows = end > request->next_logits ? (uint32_t)end - request->next_logits : 0;
+    qn_step_add(step, request->tokens + start, request->step_rows, start,
+                qn_state_locate(&engine->state, request->sequence).pages, request->step_logit_rows);
+    engine->batch[engine->batch_count++] = request;
+    return request->step_rows;
+}
+
+static bool is_replying(const quern_request *request) {
+    return request->length > request->prompt_length && request->computed + 1 == request->length;
+}
+
+static void add_replies(quern_engine *engine) {
+    // Alone, any request fits.
+    quern_request *oldest = engine->running.oldest;
+    while (oldest && !qn_state_reserve(&engine->state, oldest->sequence, oldest->length)) {
+        qn_request_preempt(engine->running.newest);
+    }
+
+    for (quern_request *request = oldest; request; request = request->newer) {
+        if (is_replying(request) && qn_state_reserve(&engine->state, request->sequence, request->length)) {
+            add_rows(engine, request, 1);
+        }
+    }
+}
+
+static void add_prompts(quern_engine *engine) {
+    uint32_t room = rows_left(engine->step, QN_AXIS_TOKENS);
+    if (engine->batch_count > 0) {
+        room = (uint32_t)qn_min(room, PROMPT_ROWS_BESIDE_REPLIES);
+    }
+
+    for (quern_request *request = engine->running.oldest; request; request = request->newer) {
+        if (!is_replying(request)) {
+            room -= add_rows(engine, request, room);
+        }
+    }
+
+    // A request starts only when it can have rows, so that it finds what those before it have cached by then.
+    while (room > 0 && engine->waiting.oldest) {
+        quern_request *request = engine->waiting.oldest;
+        if (!qn_request_admit(request)) {
+            break;
+        }
+        if (request->finish == QUERN_FINISH_NONE) {
+            room -= add_rows(engine, request, room);
+        }
+    }
+}
+
+// Lets cancels end the step once they hold more than half of its rows. The others then lose less than they would wait.
+static void arm_interrupt(quern_engine *engine) {
+    atomic_store(&engine->interrupt, false);
+    atomic_store(&engine->rows_to_interrupt, (int)engine->step->live[QN_AXIS_TOKENS] / 2 + 1);
+
+    for (uint32_t index = 0; index < engine->batch_count; index++) {
+        quern_request *request = engine->batch[index];
+        atomic_store(&request->rows_to_give_up, request->step_rows);
+        if (atomic_load(&request->cancelled)) {
+            quern_request_cancel(request);
+        }
+    }
+}
+
+// It uses only lock-free atomics, so a signal handler may call it. One that races with the end of a step may interrupt
+// the next for nothing, which is then run again.
+void quern_request_cancel(quern_request *request) {
+    quern_engine *engine = request->engine;
+    atomic_store(&request->cancelled, true);
+
+    int rows = (int)atomic_exchange(&request->rows_to_give_up, 0);
+    if (rows > 0 && atomic_fetch_sub(&engine->rows_to_interrupt, rows) <= rows) {
+        atomic_store(&engine->interrupt, true);
+    }
+}
+
+// Checks the request's rows of logits, and shows them to its callback.
+static bool deliver_logits(quern_request *request, const float *logits, uint32_t vocabulary) {
+    for (uint32_t row = 0; row < request->step_logit_rows; row++, logits += vocabulary) {
+        if (!qn_all_finite(logits, vocabulary)) {
+            return qn_fail(&request->error, QUERN_ERROR_DEVICE,
+                           "the logits at position %s are not finite. The model's weights may be damaged.",
+                           qn_grouped(request->next_logits).text);
+        }
+        if (request->on_logits && !atomic_load(&request->cancelled)) {
+            request->on_logits(request->user_data, request->next_logits, logits, vocabulary);
+        }
+        request->next_logits++;
+    }
+    return true;
+}
+
+static quern_finish add_token(quern_engine *engine, quern_request *request, float *logits) {
+    uint32_t generated = request->length - request->prompt_length;
+    bool is_forced = generated < request->forced_count;
+    int32_t token = is_forced ? request->forced_tokens[generated]
+                              : qn_sample(engine->sampler, &request->rules, request->tokens, request->length, logits);
+    if (token < 0) {
+        qn_error_set(&request->error, QUERN_ERROR_ARGUMENT, "the logit biases ban every token");
+        return QUERN_FINISH_ERROR;
+    }
+
+    request->tokens[request->length++] = token;
+    if (!is_forced && qn_tokenizer_is_end(engine->model->tokenizer, token)) {
+        return QUERN_FINISH_END;
+    }
+    qn_reply_add(&request->reply, token);
+    if (request->reply.stop_index >= 0) {
+        return QUERN_FINISH_STOP_STRING;
+    }
+    return request->length == request->max_length ? QUERN_FINISH_LENGTH : QUERN_FINISH_NONE;
+}
+
+// Takes in what a step computed for a request, whose rows of logits start at `first_row`.
+static quern_finish accept_rows(quern_engine *engine, quern_request *request, float *logits, size_t first_row) {
+    uint32_t vocabulary = qn_model_vocabulary(engine->model);
+    if (request->step_logit_rows > 0 && !deliver_logits(request, logits + first_row * vocabulary, vocabulary)) {
+        return QUERN_FINISH_ERROR;
+    }
+
+    request->computed += request->step_rows;
+    request->processed = (uint32_t)qn_max(request->processed, qn_min(request->computed, request->prompt_length));
+    qn_state_commit(&engine->state, request->sequence, request->tokens, request->computed);
+    if (atomic_load(&request->cancelled)) {
+        return QUERN_FINISH_CANCELLED;
+    }
+    if (request->computed < request->length) {
+        return QUERN_FINISH_NONE;
+    }
+
+    quern_finish finish = QUERN_FINISH_LENGTH;
+    if (request->length < request->max_length) {
+        finish = add_token(engine, request, logits + (first_row + request->step_logit_rows - 1) * vocabulary);
+    }
+    request->last_token_time = qn_os_time();
+    if (request->prompt_end_time == 0) {
+        request->prompt_end_time = request->last_token_time;
+    }
+    return finish;
+}
+
+// `failure` is NULL if the step ran to its end. An interrupted one commits nothing, so its rows are simply run again.
+static void end_step(quern_engine *engine, float *logits, const quern_error *failure, uint64_t start_time) {
+    size_t first_row = 0;
+    for (uint32_t index = 0; index < engine->batch_count; index++) {
+        quern_request *request = engine->batch[index];
+        atomic_store(&request->rows_to_give_up, 0);
+        if (request->prompt_start_time == 0 && request->computed >= request->untimed_length) {
+            request->prompt_start_time = start_time;
+        }
+
+        quern_finish finish = QUERN_FINISH_NONE;
+        if (!failure) {
+            finish = accept_rows(engine, request, logits, first_row);
+        } else if (failure->status != QUERN_ERROR_CANCELLED) {
+            request->error = *failure;
+            finish = QUERN_FINISH_ERROR;
+        } else if (atomic_load(&request->cancelled)) {
+            finish = QUERN_FINISH_CANCELLED;
+        }
+        first_row += request->step_logit_rows;
+        request->step_rows = 0;
+
+        if (finish != QUERN_FINISH_NONE) {
+            qn_request_finish(request, finish);
+        }
+        if (request->released) {
+            qn_request_discard(request);
+        }
+    }
+}
+
+bool quern_engine_step(quern_engine *engine) {
+    uint64_t start_time = qn_os_time();
+    pthread_mutex_lock(&engine->lock);
+    bool has_work = engine->running.count + engine->waiting.count > 0;
+
+    finish_cancelled(&engine->running);
+    finish_cancelled(&engine->waiting);
+    qn_step_clear(engine->step);
+    engine->batch_count = 0;
+    add_replies(engine);
+    add_prompts(engine);
+
+    if (engine->batch_count > 0) {
+        arm_interrupt(engine);
+        pthread_mutex_unlock(&engine->lock);
+
+        quern_error error;
+        float *logits = NULL;
+        bool ran = qn_runner_run(engine->setup.runner, engine->step, &engine->interrupt, &logits, &error);
+
+        pthread_mutex_lock(&engine->lock);
+        qn_runner_read_counts(engine->setup.runner, &engine->counts);
+        end_step(engine, logits, ran ? NULL : &error, start_time);
+    }
+    pthread_mutex_unlock(&engine->lock);
+    return has_work;
+}

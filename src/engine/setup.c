@@ -1,0 +1,204 @@
+// Opens the devices, builds the plans, and finds a context that fits in memory.
+#include "engine/setup.h"
+
+#include "base/checked.h"
+
+enum {
+    SMALLEST_DEFAULT_CONTEXT = 256,
+    LOGIT_ROWS = 128,    // in a step. More would speed up only a prompt that wants all its logits, and each is large
+    MARGIN_DIVISOR = 16, // this part of the free memory is left for requests, the host program and the system
+};
+
+static bool open_devices(qn_setup *setup, uint64_t memory_cap, quern_error *error) {
+    const qn_settings *settings = &setup->settings;
+    const char *isa = settings->options.isa;
+    qn_device_options options = {.threads = settings->options.threads, .isa = isa && *isa ? isa : NULL};
+
+    for (uint32_t device = 0; device < settings->device_count; device++) {
+        setup->devices[device] = qn_device_open(settings->devices[device], &options, error);
+        if (!setup->devices[device]) {
+            return false;
+        }
+        qn_device_limits *limits = &setup->device_limits[device];
+        qn_device_read_limits(setup->devices[device], limits);
+        limits->memory = qn_min(limits->memory, memory_cap);
+    }
+    return true;
+}
+
+static void release_plans(qn_setup *setup) {
+    qn_runner_destroy(setup->runner);
+    qn_graph_destroy(setup->graph);
+    setup->runner = NULL;
+    setup->graph = NULL;
+}
+
+static bool build_plans(qn_setup *setup, const quern_model *model, uint32_t context, quern_error *error) {
+    release_plans(setup);
+    qn_settings *settings = &setup->settings;
+    settings->model.context = context;
+    setup->graph = qn_model_build(model->file, &settings->model, &setup->quant_counts, error);
+    if (!setup->graph) {
+        return false;
+    }
+
+    uint32_t tokens = (uint32_t)qn_min(settings->step_tokens, (uint64_t)context * settings->parallel);
+    setup->limits = (qn_step_limits){
+        .rows[QN_AXIS_TOKENS] = tokens,
+        .rows[QN_AXIS_LOGITS] = (uint32_t)qn_min(tokens, qn_max(settings->parallel, LOGIT_ROWS)),
+        .sequences = (uint32_t)qn_min(tokens, settings->parallel),
+        .positions = context,
+    };
+    qn_runner_options options = {
+        .devices = setup->devices,
+        .device_count = settings->device_count,
+        .limits = setup->limits,
+        .no_fusion = settings->disabled[QN_FEATURE_FUSION],
+        .no_reuse = settings->disabled[QN_FEATURE_REUSE],
+    };
+    setup->runner = qn_runner_create(setup->graph, &options, error);
+    if (!setup->runner) {
+        return false;
+    }
+
+    setup->page_bytes = 0;
+    for (uint32_t device = 0; device < settings->device_count; device++) {
+        setup->needs[device] = qn_runner_needs_of(setup->runner, device);
+        setup->page_bytes += setup->needs[device].page;
+    }
+    return true;
+}
+
+// What one pool of memory must hold, and how many pages it has room for.
+typedef struct budget {
+    const qn_device_limits *device;
+    qn_runner_needs needs;
+    uint64_t usable;
+    uint64_t pages;
+} budget;
+
+static budget budget_of(const qn_setup *setup, uint32_t device) {
+    budget result = {.device = &setup->device_limits[device]};
+    for (uint32_t other = 0; other < setup->settings.device_count; other++) {
+        if (other == device || (result.device->is_host && setup->device_limits[other].is_host)) {
+            result.needs.weights = qn_saturating_add(result.needs.weights, setup->needs[other].weights);
+            result.needs.working = qn_saturating_add(result.needs.working, setup->needs[other].working);
+            result.needs.page += setup->needs[other].page;
+        }
+    }
+
+    uint64_t fixed = qn_saturating_add(result.needs.weights, result.needs.working);
+    result.usable = result.device->memory - result.device->memory / MARGIN_DIVISOR;
+    if (fixed <= result.usable) {
+        result.pages = result.needs.page ? (result.usable - fixed) / result.needs.page : UINT32_MAX;
+    }
+    return result;
+}
+
+static budget tightest_budget(const qn_setup *setup) {
+    budget tightest = budget_of(setup, 0);
+    for (uint32_t device = 1; device < setup->settings.device_count; device++) {
+        budget other = budget_of(setup, device);
+        tightest = other.pages < tightest.pages ? other : tightest;
+    }
+    return tightest;
+}
+
+static bool refuse_context(const budget *memory, uint32_t context, quern_error *error) {
+    char way_out[128] = "Use a smaller model, or one that is quantized further.";
+    if (memory->pages > 0) {
+        qn_print(way_out, sizeof way_out, "A context of up to %s tokens fits.",
+                 qn_grouped(memory->pages * QN_PAGE_POSITIONS).text);
+    } else if (memory->needs.weights < memory->usable) {
+        qn_print(way_out, sizeof way_out, "Use a smaller context, batch or model.");
+    }
+
+    const qn_runner_needs *needs = &memory->needs;
+    uint64_t cache = qn_saturating_multiply(qn_divide_up(context, QN_PAGE_POSITIONS), needs->page);
+    uint64_t total = qn_saturating_add(qn_saturating_add(needs->weights, needs->working), cache);
+    return qn_fail(error, QUERN_ERROR_MEMORY,
+                   "with a context of %s tokens the model needs %s of memory (weights %s, KV cache %s, working %s), "
+                   "but %s has %s to give.\n%s",
+                   qn_grouped(context).text, qn_byte_size(total).text, qn_byte_size(needs->weights).text,
+                   qn_byte_size(cache).text, qn_byte_size(needs->working).text, memory->device->name,
+                   qn_byte_size(memory->usable).text, way_out);
+}
+
+// Working memory and even the graph depend on the context, so each context that is tried gets plans of its own.
+static bool fit_context(qn_setup *setup, const quern_model *model, quern_error *error) {
+    uint32_t asked = setup->settings.options.context;
+    uint32_t context = asked ? asked : (uint32_t)qn_min(model->summary.default_context, QN_MAX_CONTEXT);
+
+    while (build_plans(setup, model, (uint32_t)qn_min(context, QN_MAX_CONTEXT), error)) {
+        budget memory = tightest_budget(setup);
+        uint64_t pages = qn_divide_up(context, QN_PAGE_POSITIONS);
+        if (pages <= memory.pages) {
+            // Room for every request at its longest, and as much again for cached prefixes.
+            uint64_t wanted =
+                pages * setup->settings.parallel * (setup->settings.disabled[QN_FEATURE_PREFIX_CACHE] ? 1 : 2);
+            setup->page_count = (uint32_t)qn_min(wanted, memory.pages);
+            return context <= QN_MAX_CONTEXT ||
+                   qn_fail(error, QUERN_ERROR_LIMIT, "a context of %s tokens was asked for, and the limit is %s",
+                           qn_grouped(context).text, qn_grouped(QN_MAX_CONTEXT).text);
+        }
+
+        if (asked || context <= SMALLEST_DEFAULT_CONTEXT) {
+            return refuse_context(&memory, context, error);
+        }
+        context = (uint32_t)qn_max(qn_max(memory.pages, pages / 2) * QN_PAGE_POSITIONS, SMALLEST_DEFAULT_CONTEXT);
+    }
+    return false;
+}
+
+static void log_surprises(const qn_setup *setup, const quern_model *model) {
+    const qn_settings *settings = &setup->settings;
+    uint32_t context = setup->limits.positions;
+
+    if (context > model->summary.trained_context) {
+        qn_settings_log(settings, QUERN_LOG_WARNING,
+                        "the context of %s tokens is longer than the %s that the model was trained for",
+                        qn_grouped(context).text, qn_grouped(model->summary.trained_context).text);
+    }
+    if (!settings->options.context && context < model->summary.default_context) {
+        qn_settings_log(settings, QUERN_LOG_WARNING, "the context is %s tokens: the model's %s do not fit in memory",
+                        qn_grouped(context).text, qn_grouped(model->summary.default_context).text);
+    }
+    if (setup->quant_counts.unaligned > 0) {
+        qn_settings_log(settings, QUERN_LOG_WARNING,
+                        "%u matrices keep their type, since their rows are no whole number of %s blocks",
+                        setup->quant_counts.unaligned, qn_type_info_of(settings->model.quant_type)->name);
+    }
+    if (setup->quant_counts.already_small > 0) {
+        qn_settings_log(settings, QUERN_LOG_WARNING, "%u matrices keep their type, which is no larger than %s",
+                        setup->quant_counts.already_small, qn_type_info_of(settings->model.quant_type)->name);
+    }
+    if (model->sampling_error.status != QUERN_OK) {
+        qn_settings_log(settings, QUERN_LOG_WARNING, "the model's own sampling settings are not used: %s",
+                        model->sampling_error.message);
+    }
+}
+
+bool qn_setup_init(qn_setup *setup, const quern_model *model, const quern_engine_options *options, uint64_t memory_cap,
+                   quern_error *error) {
+    if (!qn_settings_read(&setup->settings, options, error)) {
+        return false;
+    }
+    if (model->summary_error.status != QUERN_OK) {
+        *error = model->summary_error;
+        return false;
+    }
+    if (!open_devices(setup, memory_cap, error) || !fit_context(setup, model, error)) {
+        return false;
+    }
+
+    log_surprises(setup, model);
+    return true;
+}
+
+void qn_setup_release(qn_setup *setup) {
+    release_plans(setup);
+    for (uint32_t device = 0; device < setup->settings.device_count; device++) {
+        qn_device_close(setup->devices[device]);
+        setup->devices[device] = NULL;
+    }
+}

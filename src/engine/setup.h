@@ -1,0 +1,32 @@
+// Everything about an engine that is decided before a weight is read: its devices, plans, context and memory.
+#ifndef QN_ENGINE_SETUP_H
+#define QN_ENGINE_SETUP_H
+
+#include "engine/model.h"
+#include "engine/settings.h"
+
+enum {
+    QN_MAX_CONTEXT = 1 << 24
+};
+
+typedef struct qn_setup {
+    qn_settings settings;
+    qn_device *devices[QN_MAX_DEVICES];
+    qn_device_limits device_limits[QN_MAX_DEVICES];
+    qn_runner_needs needs[QN_MAX_DEVICES];
+
+    qn_graph *graph;
+    qn_quant_counts quant_counts;
+    qn_runner *runner;     // not loaded yet
+    qn_step_limits limits; // its positions are the context
+    uint32_t page_count;
+    uint64_t page_bytes; // over all devices
+} qn_setup;
+
+// Fills a zeroed `setup`, which the caller releases even after a failure. No device is taken to have more free memory
+// than `memory_cap`.
+bool qn_setup_init(qn_setup *setup, const quern_model *model, const quern_engine_options *options, uint64_t memory_cap,
+                   quern_error *error);
+void qn_setup_release(qn_setup *setup);
+
+#endif
