@@ -1,0 +1,11 @@
+// A conversation on the terminal.
+#ifndef CLI_CHAT_H
+#define CLI_CHAT_H
+
+#include "session.h"
+
+// Runs until the user leaves. `request` holds all but the prompt. The two messages may be NULL.
+bool cli_chat(cli_session *session, const quern_request_options *request, const char *system_message,
+              const char *first_message, quern_error *error);
+
+#endif

@@ -1,0 +1,254 @@
+// Writing to the terminal, to pipes and to files.
+#include "output.h"
+
+#include <errno.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include <utf8proc.h>
+
+enum {
+    MESSAGE_SIZE = 2048,
+    BAR_WIDTH = 20,
+};
+
+static bool status_is_shown;
+static int output_failure; // the errno of the first write to standard output that failed
+
+bool cli_is_terminal(FILE *stream) {
+    return isatty(fileno(stream)) == 1;
+}
+
+bool cli_can_redraw(FILE *stream) {
+    const char *kind = getenv("TERM");
+    return cli_is_terminal(stream) && !(kind && strcmp(kind, "dumb") == 0);
+}
+
+const char *cli_style_code(FILE *stream, cli_style style) {
+    static const char *const codes[] = {
+        [CLI_PLAIN] = "\033[0m", [CLI_FAINT] = "\033[2m", [CLI_PROMPT] = "\033[1;32m", [CLI_ALARM] = "\033[1;31m"};
+    const char *no_colour = getenv("NO_COLOR");
+    return cli_can_redraw(stream) && !(no_colour && *no_colour) ? codes[style] : "";
+}
+
+// The length of the character at `text`. A byte that starts none has a length of 1 and the value -1.
+static size_t read_character(const char *text, size_t size, utf8proc_int32_t *character) {
+    utf8proc_ssize_t length = utf8proc_iterate((const utf8proc_uint8_t *)text, (utf8proc_ssize_t)size, character);
+    if (length <= 0) {
+        *character = -1;
+        return 1;
+    }
+    return (size_t)length;
+}
+
+// Writes at most `limit` columns and returns their count. `line_break` stands for a newline; with NULL, newlines and
+// tabs are escaped too. With a NULL stream it only measures. Escapes are JSON's, so that JSON stays valid.
+static size_t write_harmless(FILE *stream, const char *text, size_t size, const char *line_break, size_t limit) {
+    size_t columns = 0;
+    for (size_t at = 0, length = 0; at < size; at += length) {
+        utf8proc_int32_t character = 0;
+        length = read_character(text + at, size - at, &character);
+
+        char shown[16] = {0};
+        size_t width = 0;
+        if (line_break && (character == '\n' || character == '\r' || character == '\t')) {
+            snprintf(shown, sizeof shown, "%s", character == '\n' ? line_break : character == '\t' ? "\t" : "");
+        } else if (character < 0) {
+            width = (size_t)snprintf(shown, sizeof shown, "\\x%02x", (unsigned char)text[at]);
+        } else if (utf8proc_category(character) == UTF8PROC_CATEGORY_CC) {
+            width = (size_t)snprintf(shown, sizeof shown, "\\u%04x", (unsigned)character);
+        } else {
+            memcpy(shown, text + at, length);
+            width = (size_t)utf8proc_charwidth(character);
+        }
+
+        if (width > limit - columns) {
+            break;
+        }
+        columns += width;
+        if (stream) {
+            fputs(shown, stream);
+        }
+    }
+    return columns;
+}
+
+static void note_output_failure(void) {
+    if (output_failure == 0 && ferror(stdout)) {
+        output_failure = errno ? errno : EIO;
+    }
+}
+
+void cli_write(const char *text, size_t size) {
+    cli_status_clear();
+    if (cli_is_terminal(stdout)) {
+        write_harmless(stdout, text, size, "\n", SIZE_MAX);
+    } else if (size > 0) {
+        fwrite(text, 1, size, stdout);
+    }
+    note_output_failure();
+}
+
+void cli_write_cell(const char *text, size_t width) {
+    cli_status_clear();
+    size_t columns = write_harmless(stdout, text, strlen(text), NULL, SIZE_MAX);
+    printf("%*s", columns < width ? (int)(width - columns) : 0, "");
+    note_output_failure();
+}
+
+size_t cli_cell_width(const char *text) {
+    return write_harmless(NULL, text, strlen(text), NULL, SIZE_MAX);
+}
+
+bool cli_flush(quern_error *error) {
+    fflush(stdout);
+    note_output_failure();
+    if (output_failure != 0) {
+        return cli_fail(error, QUERN_ERROR_IO, "cannot write to standard output: %s", strerror(output_failure));
+    }
+    return true;
+}
+
+bool cli_output_is_closed(void) {
+    return output_failure == EPIPE;
+}
+
+static void write_message(cli_style style, bool is_named, const char *message) {
+    cli_status_clear();
+    fputs(cli_style_code(stderr, style), stderr);
+    if (is_named) {
+        fprintf(stderr, "quern:%s ", cli_style_code(stderr, CLI_PLAIN));
+    }
+    write_harmless(stderr, message, strlen(message), is_named ? "\n       " : "\n", SIZE_MAX);
+    fprintf(stderr, "%s\n", cli_style_code(stderr, CLI_PLAIN));
+}
+
+static void print_message(cli_style style, bool is_named, const char *format, va_list arguments) {
+    char message[MESSAGE_SIZE];
+    vsnprintf(message, sizeof message, format, arguments);
+    write_message(style, is_named, message);
+}
+
+void cli_note(const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    print_message(CLI_FAINT, false, format, arguments);
+    va_end(arguments);
+}
+
+void cli_warn(const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    print_message(CLI_PLAIN, true, format, arguments);
+    va_end(arguments);
+}
+
+void cli_report(const quern_error *error) {
+    write_message(CLI_ALARM, true, error->message);
+}
+
+static size_t status_width(void) {
+    struct winsize window = {0};
+    bool is_known = ioctl(STDERR_FILENO, TIOCGWINSZ, &window) == 0 && window.ws_col > 0;
+    return (is_known ? window.ws_col : 80) - 1; // the last column would wrap on some terminals
+}
+
+void cli_status(const char *format, ...) {
+    if (!cli_can_redraw(stderr)) {
+        return;
+    }
+    char line[MESSAGE_SIZE];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(line, sizeof line, format, arguments);
+    va_end(arguments);
+
+    fprintf(stderr, "\r%s", cli_style_code(stderr, CLI_FAINT));
+    write_harmless(stderr, line, strlen(line), NULL, status_width());
+    fprintf(stderr, "%s\033[K", cli_style_code(stderr, CLI_PLAIN));
+    fflush(stderr);
+    status_is_shown = true;
+}
+
+void cli_status_bar(const char *label, uint64_t done, uint64_t total, const char *detail) {
+    double share = done < total ? (double)done / (double)total : 1;
+    char bar[BAR_WIDTH + 1] = {0};
+    memset(bar, '-', BAR_WIDTH);
+    memset(bar, '#', (size_t)(share * BAR_WIDTH));
+    cli_status("%s%s[%s] %3d%% %s", label, *label ? " " : "", bar, (int)(share * 100), detail);
+}
+
+void cli_status_clear(void) {
+    if (status_is_shown) {
+        status_is_shown = false;
+        fputs("\r\033[K", stderr);
+        fflush(stderr);
+    }
+}
+
+FILE *cli_create_file(const char *path, quern_error *error) {
+    FILE *file = strcmp(path, "-") == 0 ? stdout : fopen(path, "wb");
+    if (!file) {
+        cli_error_set(error, QUERN_ERROR_IO, "cannot write %s: %s", path, strerror(errno));
+    }
+    return file;
+}
+
+bool cli_finish_file(FILE *file, const char *path, quern_error *error) {
+    if (file == stdout) {
+        return cli_flush(error);
+    }
+    bool ok = !ferror(file);
+    ok = fclose(file) == 0 && ok;
+    return ok || cli_fail(error, QUERN_ERROR_IO, "cannot write %s: %s", path, strerror(errno));
+}
+
+bool cli_json_add(json_object *object, const char *key, json_object *value) {
+    bool ok = object && value && json_object_object_add(object, key, value) == 0;
+    if (!ok) {
+        json_object_put(value);
+    }
+    return ok;
+}
+
+bool cli_json_add_count(json_object *object, const char *key, uint64_t count) {
+    return cli_json_add(object, key, json_object_new_uint64(count));
+}
+
+bool cli_json_push(json_object *array, json_object *value) {
+    bool ok = array && value && json_object_array_add(array, value) == 0;
+    if (!ok) {
+        json_object_put(value);
+    }
+    return ok;
+}
+
+json_object *cli_json_string(const char *text) {
+    quern_error error;
+    cli_text valid = {0};
+    bool ok = cli_text_append(&valid, "", 0, &error);
+    for (size_t left = strlen(text), length = 0; ok && left > 0; text += length, left -= length) {
+        utf8proc_int32_t character = 0;
+        length = read_character(text, left, &character);
+        ok = character < 0 ? cli_text_append_string(&valid, "\xEF\xBF\xBD", &error)
+                           : cli_text_append(&valid, text, length, &error);
+    }
+    json_object *string = ok ? json_object_new_string(valid.data) : NULL;
+    cli_text_release(&valid);
+    return string;
+}
+
+json_object *cli_json_real(double value, int digits) {
+    char text[64];
+    value = isfinite(value) ? value : 0; // JSON has no word for the others
+    snprintf(text, sizeof text, "%.*f", digits, value);
+    return json_object_new_double_s(value, text);
+}
+
+const char *cli_json_text(json_object *value, bool indented) {
+    int layout = indented ? JSON_C_TO_STRING_PRETTY | JSON_C_TO_STRING_SPACED : JSON_C_TO_STRING_PLAIN;
+    return json_object_to_json_string_ext(value, layout | JSON_C_TO_STRING_NOSLASHESCAPE);
+}

@@ -1,0 +1,199 @@
+// Opening a model, loading it and reporting on it, for every command that takes one.
+#include "session.h"
+
+#include <string.h>
+#include <strings.h>
+
+#include "clock.h"
+#include "input.h"
+#include "output.h"
+
+// ---- Downloads ------------------------------------------------------------------------------------------------------
+
+typedef struct download {
+    bool is_announced;
+    double start;
+    uint64_t start_bytes;
+} download;
+
+static void draw_download(const download *state, const qn_hub_progress *progress) {
+    char detail[96];
+    int length = snprintf(detail, sizeof detail, "%s", cli_byte_size(progress->done).text);
+
+    double seconds = cli_seconds() - state->start;
+    if (seconds > 0.5 && progress->done > state->start_bytes && progress->total >= progress->done) {
+        double rate = (double)(progress->done - state->start_bytes) / seconds;
+        uint64_t left = (uint64_t)((double)(progress->total - progress->done) / rate);
+        snprintf(detail + length, sizeof detail - (size_t)length, ", %s/s, %u:%02u left",
+                 cli_byte_size((uint64_t)rate).text, (unsigned)(left / 60), (unsigned)(left % 60));
+    }
+    cli_status_bar("", progress->done, progress->total, detail);
+}
+
+static void show_download(void *context, const qn_hub_progress *progress) {
+    download *state = context;
+    if (!state->is_announced) {
+        cli_note("%s %s (%s)", progress->resumed > 0 ? "Resuming" : "Downloading", progress->file,
+                 cli_byte_size(progress->total).text);
+    }
+    if (!state->is_announced || progress->done < state->start_bytes) {
+        *state = (download){.is_announced = true, .start = cli_seconds(), .start_bytes = progress->done};
+    }
+
+    if (progress->finished) {
+        state->is_announced = false;
+        cli_status_clear();
+    } else {
+        draw_download(state, progress);
+    }
+}
+
+static void show_notice(void *context, const char *line) {
+    (void)context;
+    cli_note("%s", line);
+}
+
+qn_hub_options cli_hub_options(const cli_settings *settings) {
+    static download state; // there is one terminal, so one download is shown at a time
+    return (qn_hub_options){
+        .offline = settings->offline, .progress = show_download, .notice = show_notice, .context = &state};
+}
+
+// ---- Opening and loading --------------------------------------------------------------------------------------------
+
+static void show_log(void *user_data, quern_log_level level, const char *message) {
+    const cli_session *session = user_data;
+    if (level == QUERN_LOG_WARNING) {
+        cli_warn("%s", message);
+    } else if (session->settings->verbose) {
+        cli_note("%s", message);
+    }
+}
+
+static bool show_load(void *user_data, uint64_t done, uint64_t total) {
+    cli_session *session = user_data;
+    int percent = done < total ? (int)(100 * (double)done / (double)total) : 100;
+    if (percent != session->shown_percent) {
+        session->shown_percent = percent;
+        cli_status_bar("Loading", done, total, "");
+    }
+    return true;
+}
+
+bool cli_read_chat_template(const cli_settings *settings, cli_text *source, quern_error *error) {
+    return !settings->template_path || cli_read_string(settings->template_path, source, error);
+}
+
+static bool complete_options(cli_session *session, quern_error *error) {
+    quern_engine_options *options = &session->options;
+    *options = session->settings->engine;
+    options->chat_template = session->chat_template.data;
+    options->on_log = show_log;
+    options->on_progress = show_load;
+    options->user_data = session;
+
+    // llama.cpp's word for "no GPU".
+    if (options->devices && strcasecmp(options->devices, "none") == 0) {
+        options->devices = "cpu";
+    }
+
+    const char *quant = session->source.quant;
+    if (*quant && options->quant && strcasecmp(quant, options->quant) != 0) {
+        return cli_wrong_usage(error, "%s asks for %s, but --quant for %s: give only one", session->argument, quant,
+                               options->quant);
+    }
+    if (*quant) {
+        options->quant = quant;
+    }
+    return true;
+}
+
+bool cli_session_open(cli_session *session, const cli_settings *settings, const char *argument, cli_need need,
+                      quern_error *error) {
+    *session = (cli_session){.settings = settings, .argument = argument};
+    qn_hub_options hub = cli_hub_options(settings);
+    hub.text_only = need == CLI_NEEDS_TEXT;
+
+    if (!cli_read_chat_template(settings, &session->chat_template, error) ||
+        !qn_hub_resolve(argument, &hub, &session->source, error) || !complete_options(session, error) ||
+        quern_model_open(session->source.path, &session->model, error) != QUERN_OK) {
+        return false;
+    }
+    quern_model_get_info(session->model, &session->info, sizeof session->info);
+    return true;
+}
+
+bool cli_session_load(cli_session *session, quern_error *error) {
+    quern_engine_destroy(session->engine);
+    session->engine = NULL;
+    session->shown_percent = -1;
+
+    quern_status status = quern_engine_create(session->model, &session->options, &session->engine, error);
+    cli_status_clear();
+    return status == QUERN_OK;
+}
+
+uint32_t cli_session_context(const cli_session *session) {
+    quern_engine_stats stats;
+    quern_engine_get_stats(session->engine, &stats, sizeof stats);
+    return stats.context;
+}
+
+void cli_session_close(cli_session *session) {
+    quern_engine_destroy(session->engine);
+    quern_model_close(session->model);
+    cli_text_release(&session->chat_template);
+    *session = (cli_session){0};
+}
+
+// ---- --stats --------------------------------------------------------------------------------------------------------
+
+static bool add_device_stats(quern_engine *engine, json_object *root) {
+    json_object *list = json_object_new_array();
+    bool ok = cli_json_add(root, "devices", list);
+
+    quern_device_stats stats;
+    for (size_t i = 0; ok && quern_engine_get_device_stats(engine, i, &stats, sizeof stats); i++) {
+        json_object *device = json_object_new_object();
+        ok = cli_json_push(list, device) && cli_json_add(device, "name", cli_json_string(stats.name)) &&
+             cli_json_add(device, "kernels", cli_json_string(stats.kernels)) &&
+             cli_json_add_count(device, "threads", stats.threads) &&
+             cli_json_add_count(device, "segments", stats.segments) &&
+             cli_json_add_count(device, "submits", stats.submits) &&
+             cli_json_add_count(device, "round_trips", stats.round_trips) &&
+             cli_json_add_count(device, "streamed_bytes", stats.streamed_bytes);
+    }
+    return ok;
+}
+
+static bool add_stats(quern_engine *engine, json_object *root) {
+    quern_engine_stats stats;
+    quern_engine_get_stats(engine, &stats, sizeof stats);
+    return cli_json_add_count(root, "prompt_tokens", stats.prompt_tokens) &&
+           cli_json_add_count(root, "cached_tokens", stats.cached_tokens) &&
+           cli_json_add_count(root, "generated_tokens", stats.generated_tokens) &&
+           cli_json_add(root, "load_ms", cli_json_real(stats.load_ms, 3)) &&
+           cli_json_add(root, "first_token_ms", cli_json_real(stats.first_token_ms, 3)) &&
+           cli_json_add(root, "next_token_ms", cli_json_real(stats.next_token_ms, 3)) &&
+           cli_json_add_count(root, "steps", stats.steps) &&
+           cli_json_add_count(root, "plans_built", stats.plans_built) &&
+           cli_json_add_count(root, "initializer_runs", stats.initializer_runs) && add_device_stats(engine, root);
+}
+
+bool cli_session_write_stats(const cli_session *session, quern_error *error) {
+    const char *path = session->settings->stats_path;
+    if (!path) {
+        return true;
+    }
+
+    json_object *root = json_object_new_object();
+    const char *text = add_stats(session->engine, root) ? cli_json_text(root, true) : NULL;
+    bool ok = text || cli_out_of_memory(error);
+    FILE *file = ok ? cli_create_file(path, error) : NULL;
+    if (file) {
+        fprintf(file, "%s\n", text);
+    }
+    ok = file && cli_finish_file(file, path, error);
+    json_object_put(root);
+    return ok;
+}

@@ -1,0 +1,47 @@
+// The way from a MODEL argument to a loaded engine, with progress on a terminal.
+#ifndef CLI_SESSION_H
+#define CLI_SESSION_H
+
+#include "hub/hub.h"
+#include "settings.h"
+
+// A zeroed one is closed.
+typedef struct cli_session {
+    const cli_settings *settings;
+    const char *argument; // as the user named the model
+    qn_hub_model source;
+    cli_text chat_template; // from --chat-template-file
+    quern_model *model;
+    quern_model_info info;
+    quern_engine_options options; // the flags, completed. A command may change them before loading
+    quern_engine *engine;
+    int shown_percent;
+} cli_session;
+
+typedef enum cli_need {
+    CLI_NEEDS_TEXT, // the tokenizer and the chat template
+    CLI_NEEDS_WEIGHTS,
+} cli_need;
+
+// Finds or downloads the model, and opens it. Close the session whether or not this succeeds.
+bool cli_session_open(cli_session *session, const cli_settings *settings, const char *argument, cli_need need,
+                      quern_error *error);
+
+// Creates the engine, in place of any earlier one.
+bool cli_session_load(cli_session *session, quern_error *error);
+
+// The tokens that a request really has, once loaded.
+uint32_t cli_session_context(const cli_session *session);
+
+// Writes the file of --stats, if that was given.
+bool cli_session_write_stats(const cli_session *session, quern_error *error);
+
+void cli_session_close(cli_session *session);
+
+// Options for the hub that show its progress and notices.
+qn_hub_options cli_hub_options(const cli_settings *settings);
+
+// Reads the file of --chat-template-file, if that was given.
+bool cli_read_chat_template(const cli_settings *settings, cli_text *source, quern_error *error);
+
+#endif

@@ -1,0 +1,88 @@
+// What the command line asked for. The table in options.c says which flag fills which field.
+#ifndef CLI_SETTINGS_H
+#define CLI_SETTINGS_H
+
+#include "text.h"
+
+enum {
+    CLI_MAX_LIST = 256, // items given to one option
+    CLI_MAX_OPTIONS = 256,
+};
+
+typedef struct cli_strings {
+    const char *items[CLI_MAX_LIST];
+    size_t count;
+} cli_strings;
+
+typedef struct cli_counts {
+    uint32_t items[CLI_MAX_LIST];
+    size_t count;
+} cli_counts;
+
+// Every combination of these is a test.
+typedef struct cli_bench_settings {
+    cli_counts prompts;
+    cli_counts generations;
+    cli_counts pairs; // a prompt, then a generation, and so on
+    cli_counts depths;
+    cli_counts threads;
+    cli_counts batches;
+    cli_counts ubatches;
+    cli_counts parallels;
+    uint32_t repetitions;
+    const char *format;
+    bool no_warmup;
+    bool progress;
+} cli_bench_settings;
+
+// Strings point into the arguments, and are NULL unless given.
+typedef struct cli_settings {
+    const struct cli_command *command; // NULL for `quern --help` and `quern --version`
+    cli_strings operands;              // models, for every command but `help`
+    bool given[CLI_MAX_OPTIONS];       // by row of the table
+
+    bool help;
+    bool version;
+    bool verbose;
+    bool offline;
+
+    quern_engine_options engine;
+    const char *stats_path;
+
+    const char *prompt;
+    const char *prompt_path;
+    const char *system_prompt;
+    const char *system_prompt_path;
+    const char *template_path;
+    const char *template_kwargs;
+    bool raw;
+    bool conversation;
+    bool escape;
+    bool no_escape;
+
+    quern_sampling sampling; // only the fields that were given count: see cli_override_sampling
+    cli_strings stop_strings;
+    int32_t max_tokens;
+    bool ignore_eos;
+    bool show_special;
+
+    bool no_bos;
+    bool no_parse_special;
+    const char *tokens;
+    const char *output_path;
+    bool show_metadata;
+    bool show_tensors;
+    bool show_commands;
+    const char *op;
+    bool markdown;
+
+    cli_bench_settings bench;
+} cli_settings;
+
+// `arguments` leaves out the program's name, and must outlive `settings`.
+bool cli_parse(int count, char *const *arguments, cli_settings *settings, quern_error *error);
+
+// Puts the sampling flags that were given over the model's own settings.
+void cli_override_sampling(const cli_settings *settings, quern_sampling *sampling);
+
+#endif

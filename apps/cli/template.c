@@ -1,0 +1,45 @@
+// `quern template`: the prompt that a chat template makes of its variables.
+#include "commands.h"
+#include "input.h"
+#include "output.h"
+#include "session.h"
+
+static bool open_template(const cli_settings *settings, cli_session *session, quern_error *error) {
+    if (settings->operands.count == 0) {
+        return settings->template_path ? cli_read_chat_template(settings, &session->chat_template, error)
+                                       : cli_wrong_usage(error, "`template` needs a MODEL or --chat-template-file");
+    }
+    if (!cli_session_open(session, settings, settings->operands.items[0], CLI_NEEDS_TEXT, error)) {
+        return false;
+    }
+    return settings->template_path || session->info.has_chat_template ||
+           cli_fail(error, QUERN_ERROR_TEMPLATE, "%s has no chat template.\nGive one with --chat-template-file.",
+                    session->argument);
+}
+
+static bool read_variables(cli_text *variables, quern_error *error) {
+    if (cli_is_terminal(stdin)) {
+        cli_note("Type the variables as a JSON object, then press Ctrl-D. For example:\n"
+                 "{\"messages\": [{\"role\": \"user\", \"content\": \"Hello\"}], \"add_generation_prompt\": true}");
+    }
+    return cli_read_string("-", variables, error);
+}
+
+bool cli_template(const cli_settings *settings, quern_error *error) {
+    cli_session session = {0};
+    cli_text variables = {0};
+    char *prompt = NULL;
+    size_t size = 0;
+
+    bool ok = open_template(settings, &session, error) && read_variables(&variables, error) &&
+              quern_render_template(session.model, session.chat_template.data, variables.data, &prompt, &size, error) ==
+                  QUERN_OK;
+    if (ok) {
+        cli_write(prompt, size);
+    }
+
+    quern_free(prompt);
+    cli_text_release(&variables);
+    cli_session_close(&session);
+    return ok;
+}

@@ -1,0 +1,61 @@
+// Errors and growing text for the program, which cannot use the library's own helpers.
+#ifndef CLI_TEXT_H
+#define CLI_TEXT_H
+
+#include <stdarg.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "quern.h"
+
+#define CLI_COUNT(array) (sizeof(array) / sizeof((array)[0]))
+#define CLI_PRINTF(format_index, first_index) __attribute__((format(printf, format_index, first_index)))
+
+// QUERN_ERROR_ARGUMENT is wrong usage, and makes the program exit with 2.
+void cli_error_set(quern_error *error, quern_status status, const char *format, ...) CLI_PRINTF(3, 4);
+
+// Adds a line to the message, for a way out that only the program knows.
+void cli_error_advise(quern_error *error, const char *advice);
+
+// Macros, so that the static analyzer sees the false.
+#define cli_fail(...) (cli_error_set(__VA_ARGS__), false)
+#define cli_wrong_usage(error, ...) cli_fail(error, QUERN_ERROR_ARGUMENT, __VA_ARGS__)
+#define cli_out_of_memory(error) cli_fail(error, QUERN_ERROR_MEMORY, "out of memory")
+
+// A zeroed one is empty and ready. After an append, even of nothing, data[size] is a NUL.
+typedef struct cli_text {
+    char *data;
+    size_t size;
+    size_t capacity;
+} cli_text;
+
+bool cli_text_append(cli_text *text, const void *data, size_t size, quern_error *error);
+bool cli_text_append_string(cli_text *text, const char *string, quern_error *error);
+
+// Appends `string` with \n, \r, \t, \\, \', \" and \xHH replaced, as llama.cpp does. Other backslashes stay.
+bool cli_text_append_unescaped(cli_text *text, const char *string, quern_error *error);
+
+void cli_text_release(cli_text *text);
+
+// Returned by value, so that `cli_grouped(n).text` can be an argument of a message.
+typedef struct cli_figure {
+    char text[32];
+} cli_figure;
+
+cli_figure cli_grouped(uint64_t number);  // 8,192
+cli_figure cli_byte_size(uint64_t bytes); // 935.8 MiB
+
+// The closest of several words to a mistyped one. Start with {.word = WORD}, then offer each candidate.
+typedef struct cli_nearest {
+    const char *word;
+    char best[64]; // "" until one is offered
+    size_t distance;
+} cli_nearest;
+
+void cli_nearest_offer(cli_nearest *nearest, const char *candidate);
+
+// Copies the next item of a list such as "a, b" or "a|b" and moves `*list` past it. False at the end.
+bool cli_next_item(const char **list, char item[64]);
+
+#endif
