@@ -1,0 +1,32 @@
+// GGUF gives only a name, tokenizer.ggml.pre, for all that a tokenizer.json says about splitting text into words.
+#ifndef QN_TEXT_TOKENIZER_PRESETS_H
+#define QN_TEXT_TOKENIZER_PRESETS_H
+
+#include "text/tokenizer/pipeline.h"
+
+// What tokenizer.json's ByteLevel splits by.
+#define QN_GPT2_PATTERN "'s|'t|'re|'ve|'m|'ll|'d| ?\\p{L}+| ?\\p{N}+| ?[^\\s\\p{L}\\p{N}]+|\\s+(?!\\S)|\\s+"
+
+// Unicode's punctuation and all of ASCII's, as tokenizer.json's Punctuation takes it.
+#define QN_PUNCTUATION_PATTERN "[\\p{P}$+<=>^`|~]"
+
+typedef enum qn_preset_flag {
+    QN_PRESET_NFC = 1,
+    QN_PRESET_WHOLE_WORDS = 2, // ignore_merges
+    QN_PRESET_BOS = 4,         // unless the file says otherwise
+} qn_preset_flag;
+
+typedef struct qn_preset {
+    const char *name;
+    const qn_stage_settings *stages; // up to one of QN_STAGE_NONE
+    unsigned flags;
+} qn_preset;
+
+// NULL if the name is unknown.
+const qn_preset *qn_preset_find(const char *name);
+
+// Whether, in SentencePiece models of a GGUF architecture, an added token takes the white space after it. GGUF has no
+// place for that.
+bool qn_preset_strips_after(const char *architecture, const char *spelling, size_t size);
+
+#endif
