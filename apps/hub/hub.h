@@ -53,7 +53,7 @@ bool qn_hub_pull(const char *argument, const qn_hub_options *options, qn_hub_mod
 typedef struct qn_hub_entry {
     char name[QN_HUB_NAME_SIZE]; // as qn_hub_resolve and qn_hub_remove take it
     char path[QN_HUB_PATH_SIZE];
-    const char *format; // "gguf" or "safetensors"
+    const char *format; // "gguf", "safetensors" or "unknown"
     uint64_t size;      // bytes on disk
     int64_t modified;   // seconds since 1970
     bool complete;      // false if files are missing, as after an interrupted download

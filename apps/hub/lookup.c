@@ -1,0 +1,135 @@
+// Decides which cached snapshot holds a model, and whether it holds all of it.
+#include "hub/lookup.h"
+
+#include <string.h>
+#include <strings.h>
+
+#include "hub/folder.h"
+#include "hub/gguf_name.h"
+
+static void start(qn_hub_found *found, const char *commit) {
+    *found = (qn_hub_found){.state = QN_HUB_COMPLETE};
+    qn_hub_format(found->commit, sizeof found->commit, NULL, "%s", commit);
+}
+
+// Counts the file if it is there.
+static bool take(qn_hub_found *found, const qn_hub_files *files, const char *name) {
+    const qn_hub_file *file = qn_hub_files_find(files, name);
+    if (file) {
+        found->size += (uint64_t)file->size;
+        found->modified = file->modified > found->modified ? file->modified : found->modified;
+    }
+    return file != NULL;
+}
+
+static void lack(qn_hub_found *found, const char *name, qn_hub_state state) {
+    if (state < found->state) {
+        found->state = state;
+        found->missing[0] = '\0';
+    }
+    if (state == found->state) {
+        qn_hub_join(found->missing, sizeof found->missing, qn_hub_base_name(name));
+    }
+}
+
+static void require(qn_hub_found *found, const qn_hub_files *files, const char *name) {
+    if (!take(found, files, name)) {
+        lack(found, name, QN_HUB_PARTIAL);
+    }
+}
+
+void qn_hub_examine_gguf(const qn_hub_files *files, const char *commit, const char *first, qn_hub_found *found) {
+    start(found, commit);
+    qn_hub_gguf_part(first, 1, found->gguf);
+    for (size_t number = 1; number <= qn_hub_gguf_part_count(first); number++) {
+        char part[QN_HUB_FILE_SIZE];
+        qn_hub_gguf_part(first, number, part);
+        require(found, files, part);
+    }
+}
+
+static void require_weights(const qn_hub_cache *cache, const qn_hub_files *files, const char *folder,
+                            qn_hub_found *found) {
+    char name[2 * QN_HUB_FILE_SIZE];
+    qn_hub_format(name, sizeof name, NULL, "%s%s", folder, QN_HUB_WEIGHTS);
+    if (take(found, files, name)) {
+        return;
+    }
+
+    char path[QN_HUB_PATH_SIZE];
+    qn_hub_files shards = {0};
+    qn_hub_format(name, sizeof name, NULL, "%s%s", folder, QN_HUB_SHARD_INDEX);
+    if (take(found, files, name) && qn_hub_snapshot_path(cache, found->commit, name, path, NULL) &&
+        qn_hub_read_shard_index(path, folder, &shards, NULL)) {
+        for (size_t i = 0; i < shards.count; i++) {
+            require(found, files, shards.items[i].name);
+        }
+    } else {
+        lack(found, "the weights", QN_HUB_PARTIAL);
+    }
+    qn_hub_files_free(&shards);
+}
+
+void qn_hub_examine_folder(const qn_hub_cache *cache, const qn_hub_files *files, const char *commit, const char *folder,
+                           bool text_only, qn_hub_found *found) {
+    start(found, commit);
+    for (const qn_hub_text_file *text = qn_hub_text_files; text->name; text++) {
+        char name[2 * QN_HUB_FILE_SIZE];
+        qn_hub_format(name, sizeof name, NULL, "%s%s", folder, text->name);
+        if (text->required) {
+            require(found, files, name);
+        } else if (!take(found, files, name) && !qn_hub_cache_is_known_absent(cache, commit, name)) {
+            lack(found, name, QN_HUB_UNCONFIRMED);
+        }
+    }
+    if (!text_only) {
+        require_weights(cache, files, folder, found);
+    }
+    if (found->size == 0) {
+        found->state = QN_HUB_ABSENT;
+    }
+}
+
+bool qn_hub_can_quantize(const char *quant, const char **types) {
+    if (types) {
+        *types = "Q8_0 or Q4_0";
+    }
+    return strcasecmp(quant, "Q8_0") == 0 || strcasecmp(quant, "Q4_0") == 0;
+}
+
+// Of two in the same state a GGUF wins, and otherwise the one found first.
+static void keep_better(qn_hub_found *best, const qn_hub_found *other) {
+    if (other->state > best->state || (other->state == best->state && other->gguf[0] && !best->gguf[0])) {
+        *best = *other;
+    }
+}
+
+static void search_snapshot(const qn_hub_cache *cache, const qn_hub_name *name, const char *commit,
+                            const qn_hub_files *files, bool text_only, qn_hub_found *best) {
+    qn_hub_found found;
+    const char *gguf = NULL;
+    if (qn_hub_gguf_choose(files, name, &gguf) == 1) {
+        qn_hub_examine_gguf(files, commit, gguf, &found);
+        keep_better(best, &found);
+    }
+    if (!name->file[0] && (!name->quant[0] || qn_hub_can_quantize(name->quant, NULL))) {
+        qn_hub_examine_folder(cache, files, commit, name->folder, text_only, &found);
+        keep_better(best, &found);
+    }
+}
+
+bool qn_hub_lookup(const qn_hub_cache *cache, const qn_hub_name *name, bool text_only, qn_hub_found *found,
+                   quern_error *error) {
+    *found = (qn_hub_found){.state = QN_HUB_ABSENT};
+    qn_hub_files commits = {0};
+    bool succeeded = qn_hub_cache_commits_for(cache, name->revision, &commits, error);
+
+    for (size_t i = 0; succeeded && found->state < QN_HUB_UNCONFIRMED && i < commits.count; i++) {
+        qn_hub_files files = {0};
+        succeeded = qn_hub_cache_files(cache, commits.items[i].name, &files, error);
+        search_snapshot(cache, name, commits.items[i].name, &files, text_only, found);
+        qn_hub_files_free(&files);
+    }
+    qn_hub_files_free(&commits);
+    return succeeded;
+}
