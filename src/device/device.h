@@ -1,0 +1,89 @@
+// What every device implements. One thread calls a device at a time.
+//
+// Work is asynchronous: copy and submit queue it and return a fence, and a device does its work in the order queued.
+// The memory that they were given, the step included, must stay as it is until that fence has been waited for.
+#ifndef QN_DEVICE_DEVICE_H
+#define QN_DEVICE_DEVICE_H
+
+#include <stdatomic.h>
+
+#include "device/command.h"
+#include "device/registry.h"
+#include "graph/weight.h"
+
+typedef struct qn_buffer {
+    void *host;   // its address, if the process can reach it. Any device can copy to and from such a buffer
+    void *handle; // the device's own
+    uint64_t size;
+} qn_buffer;
+
+// A point in one device's queue. A zeroed fence has been passed already.
+typedef struct qn_fence {
+    qn_device *device;
+    uint64_t sequence;
+} qn_fence;
+
+typedef struct qn_copy {
+    const qn_buffer *to;
+    uint64_t to_offset;
+    const qn_buffer *from;
+    uint64_t from_offset;
+    uint64_t size;
+} qn_copy;
+
+// A command list that a device has made ready to run.
+typedef struct qn_prepared qn_prepared;
+
+typedef struct qn_submission {
+    const qn_step *step;
+    const atomic_bool *cancel; // may be NULL. Once it is set, the device may skip the rest of the list
+    uint64_t *times;           // may be NULL. By the fence, has each command's nanoseconds added to its entry
+} qn_submission;
+
+#define QN_CANNOT_RUN (-1.0)
+
+typedef struct qn_device_class {
+    const char *name;
+
+    qn_device *(*open)(const qn_device_options *options, quern_error *error);
+    void (*close)(qn_device *device);
+    void (*limits)(const qn_device *device, qn_device_limits *limits);
+
+    // Rough nanoseconds for a command over `rows` rows, or QN_CANNOT_RUN. Its operands have shapes but no offsets yet.
+    // A device asks for a fusion by giving a cost for the fused op.
+    double (*cost)(const qn_device *device, const qn_command *command, uint32_t rows);
+
+    // Sizes in the device's own layout.
+    uint64_t (*weight_bytes)(const qn_device *device, const qn_weight_info *weight);
+    uint64_t (*scratch_bytes)(const qn_device *device, const qn_command_list *list);
+
+    // Zeroed. `dense` says that all of it will be used. Freeing a zeroed qn_buffer does nothing.
+    bool (*alloc)(qn_device *device, uint64_t size, bool dense, qn_buffer *buffer, quern_error *error);
+    void (*free)(qn_device *device, qn_buffer *buffer);
+
+    // Reads a weight and stores it in the device's layout. Done when it returns.
+    bool (*load_weight)(qn_device *device, const qn_weight_info *weight, const qn_buffer *buffer, uint64_t offset,
+                        quern_error *error);
+
+    // Borrows the commands and the buffers until release, which accepts NULL.
+    qn_prepared *(*prepare)(qn_device *device, const qn_command_list *list, const qn_buffer *slots, quern_error *error);
+    void (*release)(qn_device *device, qn_prepared *prepared);
+
+    // These start once `*fence`, which may be any device's, has passed, and replace it with their own.
+    bool (*copy)(qn_device *device, const qn_copy *copy, qn_fence *fence, quern_error *error);
+    bool (*submit)(qn_device *device, qn_prepared *prepared, const qn_submission *submission, qn_fence *fence,
+                   quern_error *error);
+
+    // Fails with QUERN_ERROR_DEVICE if the work failed, or is not done after `timeout` nanoseconds.
+    bool (*wait)(qn_device *device, uint64_t sequence, uint64_t timeout, quern_error *error);
+} qn_device_class;
+
+// The first member of each device's own record.
+struct qn_device {
+    const qn_device_class *class;
+};
+
+// Waits for a fence, for at most the time after which a device counts as lost.
+bool qn_fence_wait(qn_fence fence, quern_error *error);
+
+#endif

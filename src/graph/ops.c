@@ -1,0 +1,24 @@
+// The op table.
+#include "graph/ops.h"
+
+static const qn_op_info ops[QN_OP_COUNT] = {
+    [QN_OP_EMBED] = {.name = "embed"},
+    [QN_OP_RMS_NORM] = {.name = "rms_norm", .row_wise = true},
+    [QN_OP_MATMUL] = {.name = "matmul", .row_wise = true},
+    [QN_OP_ADD] = {.name = "add", .row_wise = true},
+    [QN_OP_ADD_BIAS] = {.name = "add_bias", .row_wise = true},
+    [QN_OP_SCALE] = {.name = "scale", .row_wise = true},
+    [QN_OP_GLU] = {.name = "glu", .row_wise = true},
+    [QN_OP_ROPE_ANGLES] = {.name = "rope_angles"},
+    [QN_OP_ROPE] = {.name = "rope"},
+    [QN_OP_KV_WRITE] = {.name = "kv_write", .writes_state = true},
+    [QN_OP_ATTENTION] = {.name = "attention"},
+    [QN_OP_LOGIT_ROWS] = {.name = "logit_rows"},
+    [QN_OP_LINEAR] = {.name = "linear", .row_wise = true, .fused = true},
+    [QN_OP_GATED_LINEAR] = {.name = "gated_linear", .row_wise = true, .fused = true},
+    [QN_OP_QKV] = {.name = "qkv", .writes_state = true, .fused = true},
+};
+
+const qn_op_info *qn_op_info_of(qn_op op) {
+    return &ops[op];
+}

@@ -1,0 +1,54 @@
+// A plan in the making.
+#include "plan/draft.h"
+
+#include <string.h>
+
+bool qn_draft_init(qn_draft *draft, const qn_graph *graph, qn_device *const *devices, uint32_t device_count,
+                   quern_error *error) {
+    *draft = (qn_draft){
+        .graph = graph,
+        .devices = devices,
+        .device_count = device_count,
+        .value_count = (uint32_t)graph->value_count,
+        .node_count = (uint32_t)graph->node_count,
+        .logits = graph->logits,
+    };
+
+    // The rows pass adds at most one value for each that there is.
+    draft->values = qn_arena_alloc(&draft->arena, 2 * graph->value_count, sizeof *draft->values, error);
+    draft->nodes = qn_arena_alloc(&draft->arena, graph->node_count, sizeof *draft->nodes, error);
+    draft->block_devices = qn_arena_alloc(&draft->arena, graph->block_count, sizeof *draft->block_devices, error);
+    if (!draft->values || !draft->nodes || !draft->block_devices) {
+        return false;
+    }
+
+    memcpy(draft->values, graph->values, graph->value_count * sizeof *draft->values);
+    memcpy(draft->nodes, graph->nodes, graph->node_count * sizeof *draft->nodes);
+    return true;
+}
+
+void qn_draft_release(qn_draft *draft) {
+    qn_arena_release(&draft->arena);
+}
+
+static qn_operand operand_of(const qn_value_info *value, const qn_step_limits *limits) {
+    switch (value->kind) {
+    case QN_VALUE_COMPUTED:
+        return (qn_operand){0, QN_SLOT_ARENA, QN_TYPE_F32, limits->rows[value->axis], value->width};
+    case QN_VALUE_WEIGHT:
+        return (qn_operand){0, QN_SLOT_WEIGHTS, value->weight->type, value->weight->rows, value->width};
+    case QN_VALUE_KV:
+        return (qn_operand){.slot = QN_SLOT_FIRST_FREE, .type = QN_TYPE_F16};
+    default:
+        return (qn_operand){.slot = QN_SLOT_NONE};
+    }
+}
+
+qn_command qn_draft_command(const qn_draft *draft, const qn_node *node, const qn_step_limits *limits) {
+    qn_command command = {.op = node->op, .axis = node->axis, .block = node->block, .attributes = node->attributes};
+    for (uint32_t i = 0; i < QN_MAX_INPUTS; i++) {
+        command.inputs[i] = operand_of(&draft->values[node->inputs[i]], limits);
+    }
+    command.output = operand_of(&draft->values[node->output], limits);
+    return command;
+}

@@ -1,0 +1,39 @@
+// A plan in the making: a copy of the graph that the passes rewrite, in the order declared here.
+#ifndef QN_PLAN_DRAFT_H
+#define QN_PLAN_DRAFT_H
+
+#include "device/device.h"
+#include "graph/graph.h"
+
+typedef struct qn_draft {
+    const qn_graph *graph;
+    qn_device *const *devices;
+    uint32_t device_count;
+    qn_arena arena; // owns the arrays below
+
+    qn_value_info *values; // the graph's, with the same ids, then those that passes add
+    uint32_t value_count;
+    qn_node *nodes;
+    uint32_t node_count;
+    qn_value logits;
+
+    uint32_t *block_devices; // from the place pass: an index into `devices` for each block
+} qn_draft;
+
+bool qn_draft_init(qn_draft *draft, const qn_graph *graph, qn_device *const *devices, uint32_t device_count,
+                   quern_error *error);
+void qn_draft_release(qn_draft *draft);
+
+// A node as a command whose operands have their shapes and kinds of slot, but no offsets.
+qn_command qn_draft_command(const qn_draft *draft, const qn_node *node, const qn_step_limits *limits);
+
+// Drops the nodes that nothing needs, and computes on the logit rows alone whatever only they need.
+bool qn_pass_rows(qn_draft *draft, quern_error *error);
+
+// Gives each block the device that runs it soonest.
+bool qn_pass_place(qn_draft *draft, quern_error *error);
+
+// Replaces patterns of nodes with the fused ops that their device asks for.
+bool qn_pass_fuse(qn_draft *draft, quern_error *error);
+
+#endif

@@ -1,0 +1,223 @@
+// The fuse pass. Each pattern is matched backwards from its last node, and the fused node takes that node's place.
+#include "plan/draft.h"
+
+enum {
+    MAX_MEMBERS = 16
+};
+
+typedef struct fuser {
+    qn_draft *draft;
+    qn_node **producers; // for each computed value
+    uint32_t *uses;
+    bool *removed; // for each node
+} fuser;
+
+// A fused node being put together, and the nodes that it would replace.
+typedef struct match {
+    const fuser *fuser;
+    qn_node fused;
+    const qn_node *members[MAX_MEMBERS];
+    uint32_t member_count;
+} match;
+
+// Takes in the node that computes `value`, if it is an `op` of the same block whose result has just `uses` readers.
+static const qn_node *take_shared(match *m, qn_value value, qn_op op, uint32_t uses) {
+    const qn_node *node = m->fuser->producers[value];
+    if (!node || node->op != op || node->block != m->fused.block || m->fuser->uses[value] != uses) {
+        return NULL;
+    }
+    m->members[m->member_count++] = node;
+    return node;
+}
+
+static const qn_node *take(match *m, qn_value value, qn_op op) {
+    return take_shared(m, value, op, 1);
+}
+
+// matmul [, bias], as matrix number `part`. All parts must read the same x.
+static bool take_projection(match *m, qn_value value, uint32_t part) {
+    qn_value *inputs = m->fused.inputs;
+    const qn_node *bias = take(m, value, QN_OP_ADD_BIAS);
+    if (bias) {
+        inputs[QN_FUSED_BIAS + part] = bias->inputs[1];
+        value = bias->inputs[0];
+    }
+
+    const qn_node *matmul = take(m, value, QN_OP_MATMUL);
+    if (!matmul || (part > 0 && matmul->inputs[0] != inputs[QN_FUSED_X])) {
+        return false;
+    }
+    inputs[QN_FUSED_X] = matmul->inputs[0];
+    inputs[QN_FUSED_MATRIX + part] = matmul->inputs[1];
+    return true;
+}
+
+// The norm before the projections, if it is over whole rows and they are its only readers.
+static void take_norm(match *m, uint32_t parts) {
+    const qn_value_info *values = m->fuser->draft->values;
+    qn_value x = m->fused.inputs[QN_FUSED_X];
+    const qn_node *norm = m->fuser->producers[x];
+
+    if (values[norm->inputs[1]].width == values[x].width && take_shared(m, x, QN_OP_RMS_NORM, parts)) {
+        m->fused.inputs[QN_FUSED_X] = norm->inputs[0];
+        m->fused.inputs[QN_FUSED_NORM] = norm->inputs[1];
+        m->fused.attributes.epsilon = norm->attributes.epsilon;
+    }
+}
+
+// matmul [, bias] [, scale].
+static bool take_linear(match *m, qn_value value) {
+    const qn_node *scale = take(m, value, QN_OP_SCALE);
+    m->fused.attributes.scale = scale ? scale->attributes.scale : 1;
+    if (!take_projection(m, scale ? scale->inputs[0] : value, 0)) {
+        return false;
+    }
+    take_norm(m, 1);
+    return true;
+}
+
+static bool match_linear(match *m, const qn_node *last) {
+    m->fused.op = QN_OP_LINEAR;
+    if (last->op != QN_OP_ADD) {
+        // The fused node computes this value itself, so any number of nodes may read it.
+        uint32_t uses = m->fuser->uses[last->output];
+        m->fuser->uses[last->output] = 1;
+        bool matched = take_linear(m, last->output);
+        m->fuser->uses[last->output] = uses;
+        return matched;
+    }
+
+    for (uint32_t side = 0; side < 2; side++) {
+        match attempt = *m;
+        attempt.fused.inputs[QN_FUSED_RESIDUAL] = last->inputs[side];
+        if (take_linear(&attempt, last->inputs[1 - side])) {
+            *m = attempt;
+            return true;
+        }
+    }
+    return false;
+}
+
+static bool match_gated_linear(match *m, const qn_node *last) {
+    m->fused.op = QN_OP_GATED_LINEAR;
+    m->fused.attributes.activation = last->attributes.activation;
+    if (last->op != QN_OP_GLU || !take_projection(m, last->inputs[0], 0) || !take_projection(m, last->inputs[1], 1)) {
+        return false;
+    }
+    take_norm(m, 2);
+    return true;
+}
+
+// matmul [, bias] [, norm per head] [, rope] for Q (part 0) or K (part 1). K must be turned and normed as Q is.
+static bool take_heads(match *m, qn_value value, uint32_t part) {
+    qn_attributes *attributes = &m->fused.attributes;
+    qn_value *inputs = m->fused.inputs;
+
+    const qn_node *rope = take(m, value, QN_OP_ROPE);
+    qn_value angles = rope ? rope->inputs[1] : QN_NO_VALUE;
+    uint32_t pairing = rope ? rope->attributes.pairing : 0;
+    value = rope ? rope->inputs[0] : value;
+
+    const qn_node *norm = take(m, value, QN_OP_RMS_NORM);
+    float epsilon = norm ? norm->attributes.epsilon : 0;
+    value = norm ? norm->inputs[0] : value;
+
+    bool per_head = (!rope || rope->attributes.head_size == attributes->kv.key_size) &&
+                    (!norm || m->fuser->draft->values[norm->inputs[1]].width == attributes->kv.key_size);
+    bool as_queries =
+        angles == inputs[QN_FUSED_ANGLES] && pairing == attributes->pairing && epsilon == attributes->head_epsilon;
+    if (!per_head || (part > 0 && !as_queries)) {
+        return false;
+    }
+
+    inputs[QN_FUSED_ANGLES] = angles;
+    inputs[QN_FUSED_HEAD_NORM + part] = norm ? norm->inputs[1] : QN_NO_VALUE;
+    attributes->pairing = pairing;
+    attributes->head_epsilon = epsilon;
+    return take_projection(m, value, part);
+}
+
+// Ends at the cache write. The queries are those of the next attention over the same keys.
+static bool match_qkv(match *m, const qn_node *last) {
+    if (last->op != QN_OP_KV_WRITE) {
+        return false;
+    }
+
+    const qn_node *end = m->fuser->draft->nodes + m->fuser->draft->node_count;
+    const qn_node *attention = last;
+    while (attention < end && !(attention->op == QN_OP_ATTENTION && attention->inputs[1] == last->inputs[0])) {
+        attention++;
+    }
+    if (attention == end) {
+        return false;
+    }
+
+    m->fused.op = QN_OP_QKV;
+    m->fused.output = attention->inputs[0];
+    m->fused.inputs[QN_FUSED_KV] = last->inputs[0];
+    m->fused.attributes.kv = last->attributes.kv;
+    if (!take_heads(m, attention->inputs[0], 0) || !take_heads(m, last->inputs[1], 1) ||
+        !take_projection(m, last->inputs[2], 2)) {
+        return false;
+    }
+    take_norm(m, 3);
+    return true;
+}
+
+static bool device_wants(const qn_draft *draft, const qn_node *fused) {
+    const qn_step_limits one_row = {.rows = {1, 1}, .sequences = 1, .positions = 1};
+    const qn_device *device = draft->devices[draft->block_devices[fused->block]];
+    qn_command command = qn_draft_command(draft, fused, &one_row);
+    return device->class->cost(device, &command, 1) >= 0;
+}
+
+static void apply_pattern(const fuser *f, bool (*pattern)(match *m, const qn_node *last)) {
+    qn_draft *draft = f->draft;
+    for (uint32_t n = draft->node_count; n-- > 0;) {
+        qn_node *last = &draft->nodes[n];
+        match m = {.fuser = f, .fused = {.axis = last->axis, .block = last->block, .output = last->output}};
+        if (f->removed[n] || !pattern(&m, last) || !device_wants(draft, &m.fused)) {
+            continue;
+        }
+
+        for (uint32_t i = 0; i < m.member_count; i++) {
+            f->removed[m.members[i] - draft->nodes] = m.members[i] != last;
+        }
+        *last = m.fused;
+        f->producers[last->output] = last;
+    }
+}
+
+bool qn_pass_fuse(qn_draft *draft, quern_error *error) {
+    fuser f = {
+        .draft = draft,
+        .producers = qn_arena_alloc(&draft->arena, draft->value_count, sizeof(qn_node *), error),
+        .uses = qn_arena_alloc(&draft->arena, draft->value_count, sizeof *f.uses, error),
+        .removed = qn_arena_alloc(&draft->arena, draft->node_count, sizeof *f.removed, error),
+    };
+    if (!f.producers || !f.uses || !f.removed) {
+        return false;
+    }
+
+    f.uses[draft->logits]++;
+    for (qn_node *node = draft->nodes; node < draft->nodes + draft->node_count; node++) {
+        f.producers[node->output] = node;
+        for (uint32_t i = 0; i < QN_MAX_INPUTS; i++) {
+            f.uses[node->inputs[i]]++;
+        }
+    }
+
+    // Largest first, or a lone linear would take the matmuls of the others.
+    apply_pattern(&f, match_qkv);
+    apply_pattern(&f, match_gated_linear);
+    apply_pattern(&f, match_linear);
+
+    uint32_t kept = 0;
+    for (uint32_t n = 0; n < draft->node_count; n++) {
+        if (!f.removed[n]) {
+            draft->nodes[kept++] = draft->nodes[n];
+        }
+    }
+    draft->node_count = kept;
+    return true;
+}

@@ -1,0 +1,43 @@
+// Building a plan: the passes, in order.
+#include "plan/plan.h"
+
+#include "base/checked.h"
+
+static void measure_scratch(qn_plan *plan, qn_device *const *devices) {
+    for (const qn_segment *segment = plan->segments; segment < plan->segments + plan->segment_count; segment++) {
+        const qn_device *device = devices[segment->device];
+        qn_command_list list = qn_plan_list(plan, segment);
+        plan->scratch_bytes[segment->device] =
+            qn_max(plan->scratch_bytes[segment->device], device->class->scratch_bytes(device, &list));
+    }
+}
+
+bool qn_plan_build(qn_plan *plan, const qn_graph *graph, const qn_runner_options *options, const qn_step_limits *limits,
+                   quern_error *error) {
+    *plan = (qn_plan){.limits = *limits};
+
+    qn_draft draft;
+    bool built = qn_draft_init(&draft, graph, options->devices, options->device_count, error);
+    built = built && qn_pass_rows(&draft, error);
+    built = built && qn_pass_place(&draft, error);
+    built = built && (options->no_fusion || qn_pass_fuse(&draft, error));
+    built = built && qn_pass_split(&draft, plan, error);
+    built = built && qn_pass_residents(&draft, plan, error);
+    built = built && qn_pass_memory(&draft, plan, error);
+    qn_draft_release(&draft);
+
+    if (built) {
+        qn_pass_barriers(plan);
+        measure_scratch(plan, options->devices);
+    }
+    return built;
+}
+
+void qn_plan_release(qn_plan *plan) {
+    qn_arena_release(&plan->arena);
+    *plan = (qn_plan){0};
+}
+
+qn_command_list qn_plan_list(const qn_plan *plan, const qn_segment *segment) {
+    return (qn_command_list){plan->commands + segment->first_command, segment->command_count, plan->limits};
+}

@@ -1,0 +1,77 @@
+// A plan: the command lists that compute any step within its limits, and the copies between them.
+#ifndef QN_PLAN_PLAN_H
+#define QN_PLAN_PLAN_H
+
+#include "plan/draft.h"
+#include "plan/runner.h"
+
+// Where a weight or a state variable lives on a device. The slot is QN_SLOT_NONE if it is not there.
+typedef struct qn_home {
+    uint32_t slot;
+    uint64_t offset;
+} qn_home;
+
+// What stays on one device from step to step. Every plan of a graph has the same.
+typedef struct qn_residents {
+    qn_home *homes; // for each value of the graph
+    uint32_t slot_count;
+    uint64_t weight_bytes;
+    uint64_t page_bytes; // of one page, over all its KV variables
+} qn_residents;
+
+// A computed value that one device needs from another. Only its live rows are copied.
+typedef struct qn_crossing {
+    qn_value value;
+    uint32_t from_device;
+    qn_axis axis;
+    uint32_t width;
+    uint64_t from_offset; // in each device's arena
+    uint64_t to_offset;
+} qn_crossing;
+
+// A run of commands on one device, and the crossings that come before it.
+typedef struct qn_segment {
+    uint32_t device;
+    uint32_t first_command;
+    uint32_t command_count;
+    uint32_t first_crossing;
+    uint32_t crossing_count;
+    qn_prepared *prepared; // the runner's
+} qn_segment;
+
+typedef struct qn_plan {
+    qn_step_limits limits;
+    qn_arena arena; // owns the arrays below
+
+    qn_command *commands;
+    uint32_t command_count;
+    qn_segment *segments;
+    uint32_t segment_count;
+    qn_crossing *crossings;
+    uint32_t crossing_count;
+
+    qn_residents residents[QN_MAX_DEVICES];
+    uint64_t arena_bytes[QN_MAX_DEVICES];
+    uint64_t scratch_bytes[QN_MAX_DEVICES];
+
+    qn_crossing logits; // where the result is; its `to_offset` has no meaning
+} qn_plan;
+
+// Runs every pass. `plan` must be released whether or not this succeeds.
+bool qn_plan_build(qn_plan *plan, const qn_graph *graph, const qn_runner_options *options, const qn_step_limits *limits,
+                   quern_error *error);
+void qn_plan_release(qn_plan *plan);
+
+qn_command_list qn_plan_list(const qn_plan *plan, const qn_segment *segment);
+
+// The passes that turn a draft into a plan, in order. Command n is the draft's node n.
+bool qn_pass_split(qn_draft *draft, qn_plan *plan, quern_error *error);
+bool qn_pass_residents(const qn_draft *draft, qn_plan *plan, quern_error *error);
+bool qn_pass_memory(qn_draft *draft, qn_plan *plan, quern_error *error);
+void qn_pass_barriers(qn_plan *plan);
+
+// Appends the plan for a person to read, with its command lists if `commands` is set.
+bool qn_plan_describe(const qn_plan *plan, const char *title, const qn_graph *graph, qn_device *const *devices,
+                      bool commands, qn_bytes *text, quern_error *error);
+
+#endif

@@ -1,0 +1,208 @@
+// Setting a runner up: its plans, its buffers and its weights.
+#include <assert.h>
+#include <string.h>
+
+#include "base/alloc.h"
+#include "base/checked.h"
+#include "plan/runner_state.h"
+
+// The decode plan has room for a draft to verify, or for a row from every sequence if that is more.
+enum {
+    DECODE_ROWS = 16
+};
+
+static qn_step_limits class_limits(const qn_runner *runner, qn_plan_class kind) {
+    qn_step_limits limits = runner->options.limits;
+    for (uint32_t axis = 0; axis < QN_AXIS_COUNT && kind == QN_PLAN_DECODE; axis++) {
+        limits.rows[axis] = (uint32_t)qn_min(limits.rows[axis], qn_max(DECODE_ROWS, limits.sequences));
+    }
+    return limits;
+}
+
+static bool build_plan(qn_runner *runner, qn_plan *plan, qn_step_limits limits, quern_error *error) {
+    runner->counts.plans_built++;
+    return qn_plan_build(plan, runner->graph, &runner->options, &limits, error);
+}
+
+static bool prepare_plan(qn_runner *runner, qn_plan *plan, quern_error *error) {
+    for (qn_segment *segment = plan->segments; segment < plan->segments + plan->segment_count; segment++) {
+        qn_device *device = runner->devices[segment->device];
+        qn_command_list list = qn_plan_list(plan, segment);
+        segment->prepared = device->class->prepare(device, &list, runner->slots[segment->device], error);
+        if (!segment->prepared) {
+            return false;
+        }
+    }
+    return true;
+}
+
+static void release_plan(qn_runner *runner, qn_plan *plan) {
+    for (uint32_t s = 0; s < plan->segment_count; s++) {
+        qn_device *device = runner->devices[plan->segments[s].device];
+        device->class->release(device, plan->segments[s].prepared);
+    }
+    qn_plan_release(plan);
+}
+
+bool qn_runner_rebuild(qn_runner *runner, qn_plan *plan, quern_error *error) {
+    qn_plan fresh;
+    if (!build_plan(runner, &fresh, plan->limits, error) || !prepare_plan(runner, &fresh, error)) {
+        release_plan(runner, &fresh);
+        return false;
+    }
+    release_plan(runner, plan);
+    *plan = fresh;
+    return true;
+}
+
+qn_runner *qn_runner_create(const qn_graph *graph, const qn_runner_options *options, quern_error *error) {
+    assert(options->device_count > 0 && options->device_count <= QN_MAX_DEVICES);
+    qn_runner *runner = qn_alloc(1, sizeof *runner, error);
+    if (!runner) {
+        return NULL;
+    }
+
+    runner->graph = graph;
+    runner->options = *options;
+    runner->options.devices = memcpy(runner->devices, options->devices, options->device_count * sizeof(qn_device *));
+
+    for (uint32_t i = 0; i < QN_PLAN_CLASS_COUNT; i++) {
+        if (!build_plan(runner, &runner->plans[i], class_limits(runner, i), error)) {
+            qn_runner_destroy(runner);
+            return NULL;
+        }
+    }
+
+    const qn_plan *decode = &runner->plans[QN_PLAN_DECODE];
+    for (uint32_t s = 0; s < decode->segment_count; s++) {
+        runner->counts.devices[decode->segments[s].device].segments++;
+    }
+    return runner;
+}
+
+void qn_runner_destroy(qn_runner *runner) {
+    if (!runner) {
+        return;
+    }
+
+    for (uint32_t i = 0; i < QN_PLAN_CLASS_COUNT; i++) {
+        release_plan(runner, &runner->plans[i]);
+    }
+    for (uint32_t d = 0; d < runner->options.device_count; d++) {
+        for (uint32_t slot = 0; slot < runner->slot_counts[d]; slot++) {
+            runner->devices[d]->class->free(runner->devices[d], &runner->slots[d][slot]);
+        }
+        qn_free(runner->slots[d]);
+    }
+    qn_free_pages(runner->staging.host, runner->staging.size);
+    qn_free(runner);
+}
+
+static uint64_t arena_bytes(const qn_runner *runner, uint32_t device) {
+    return qn_max(runner->plans[QN_PLAN_DECODE].arena_bytes[device],
+                  runner->plans[QN_PLAN_PREFILL].arena_bytes[device]);
+}
+
+static uint64_t scratch_bytes(const qn_runner *runner, uint32_t device) {
+    return qn_max(runner->plans[QN_PLAN_DECODE].scratch_bytes[device],
+                  runner->plans[QN_PLAN_PREFILL].scratch_bytes[device]);
+}
+
+qn_runner_needs qn_runner_needs_of(const qn_runner *runner, uint32_t device) {
+    const qn_residents *residents = &runner->plans[QN_PLAN_DECODE].residents[device];
+    return (qn_runner_needs){
+        .weights = residents->weight_bytes,
+        .working = qn_saturating_add(arena_bytes(runner, device), scratch_bytes(runner, device)),
+        .page = residents->page_bytes,
+    };
+}
+
+static bool allocate_slots(qn_runner *runner, uint32_t d, uint32_t page_count, quern_error *error) {
+    qn_device *device = runner->devices[d];
+    const qn_residents *residents = &runner->plans[QN_PLAN_DECODE].residents[d];
+    qn_buffer *slots = qn_alloc(residents->slot_count, sizeof *slots, error);
+    if (!slots) {
+        return false;
+    }
+    runner->slots[d] = slots;
+    runner->slot_counts[d] = residents->slot_count;
+
+    bool allocated = device->class->alloc(device, arena_bytes(runner, d), true, &slots[QN_SLOT_ARENA], error) &&
+                     device->class->alloc(device, scratch_bytes(runner, d), true, &slots[QN_SLOT_SCRATCH], error) &&
+                     device->class->alloc(device, residents->weight_bytes, true, &slots[QN_SLOT_WEIGHTS], error);
+
+    for (qn_value value = 0; value < runner->graph->value_count && allocated; value++) {
+        const qn_value_info *info = &runner->graph->values[value];
+        uint32_t slot = residents->homes[value].slot;
+        if (info->kind == QN_VALUE_KV && slot != QN_SLOT_NONE) {
+            uint64_t bytes = qn_saturating_multiply(page_count, qn_kv_page_bytes(&info->kv));
+            allocated = device->class->alloc(device, bytes, false, &slots[slot], error);
+        }
+    }
+    return allocated;
+}
+
+// No value is larger than its arena.
+static bool allocate_staging(qn_runner *runner, quern_error *error) {
+    for (uint32_t d = 0; d < runner->options.device_count; d++) {
+        if (!runner->slots[d][QN_SLOT_ARENA].host) {
+            runner->staging.size = qn_max(runner->staging.size, arena_bytes(runner, d));
+        }
+    }
+    if (runner->staging.size == 0) {
+        return true;
+    }
+    runner->staging.host = qn_alloc_pages(runner->staging.size, false, error);
+    return runner->staging.host != NULL;
+}
+
+static bool load_weights(qn_runner *runner, qn_load_progress *progress, void *context, quern_error *error) {
+    const qn_residents *residents = runner->plans[QN_PLAN_DECODE].residents;
+    uint64_t total = 0;
+    uint64_t done = 0;
+    for (uint32_t d = 0; d < runner->options.device_count; d++) {
+        total += residents[d].weight_bytes;
+    }
+
+    for (qn_value value = 0; value < runner->graph->value_count; value++) {
+        const qn_weight_info *weight = runner->graph->values[value].weight;
+        for (uint32_t d = 0; d < runner->options.device_count && weight; d++) {
+            qn_device *device = runner->devices[d];
+            qn_home home = residents[d].homes[value];
+            if (home.slot == QN_SLOT_NONE) {
+                continue;
+            }
+
+            if (!device->class->load_weight(device, weight, &runner->slots[d][home.slot], home.offset, error)) {
+                return false;
+            }
+            done += qn_round_up(device->class->weight_bytes(device, weight), QN_OPERAND_ALIGNMENT);
+            if (progress && !progress(context, done, total)) {
+                return qn_fail(error, QUERN_ERROR_CANCELLED, "loading was cancelled");
+            }
+        }
+    }
+    return true;
+}
+
+bool qn_runner_load(qn_runner *runner, uint32_t page_count, qn_load_progress *progress, void *context,
+                    quern_error *error) {
+    for (uint32_t d = 0; d < runner->options.device_count; d++) {
+        if (!allocate_slots(runner, d, page_count, error)) {
+            return false;
+        }
+    }
+    return allocate_staging(runner, error) && load_weights(runner, progress, context, error) &&
+           prepare_plan(runner, &runner->plans[QN_PLAN_DECODE], error) &&
+           prepare_plan(runner, &runner->plans[QN_PLAN_PREFILL], error);
+}
+
+void qn_runner_read_counts(const qn_runner *runner, qn_runner_counts *counts) {
+    *counts = runner->counts;
+}
+
+bool qn_runner_describe(const qn_runner *runner, bool commands, qn_bytes *text, quern_error *error) {
+    const qn_plan *plans = runner->plans;
+    return qn_plan_describe(&plans[QN_PLAN_DECODE], "Decode", runner->graph, runner->devices, commands, text, error) &&
+           qn_plan_describe(&plans[QN_PLAN_PREFILL], "Prefill", runner->graph, runner->devices, commands, text, error);
+}
