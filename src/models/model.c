@@ -16,7 +16,8 @@ static uint32_t default_context(const qn_config *config) {
 // Errors from format/ start with the path already.
 static void name_file(const qn_model_file *file, quern_error *error) {
     const char *path = qn_model_file_path(file);
-    if (error && strncmp(error->message, path, strlen(path)) != 0) {
+    size_t length = strlen(path);
+    if (error && (strncmp(error->message, path, length) != 0 || !strchr(":/ ", error->message[length]))) {
         qn_error_prefix(error, "%s", path);
     }
 }
