@@ -1,21 +1,20 @@
 """Writes tests/fixtures/models: how to make each tiny model, and a sample of the logits that transformers gives for it.
 
 The files hold no weights: tests/support/tiny_model.c makes them again from each tensor's name.
+
+    PYTHONPATH=tests/reference python tests/generate/model_fixtures.py
 """
 
 import json
-import sys
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-TESTS = Path(__file__).resolve().parent.parent
-sys.path.insert(0, str(TESTS / "reference"))
+import tiny_models
+from model_variants import VARIANTS
 
-import tiny_models  # noqa: E402
-from model_variants import VARIANTS  # noqa: E402
-
+FOLDER = Path(__file__).resolve().parent.parent / "fixtures" / "models"
 TOKEN_COUNT = 100
 POSITIONS = [0, 7, 63, 64, 99]
 COLUMN_STEP = 13
@@ -58,7 +57,7 @@ def write(name: str, content: dict[str, Any]) -> None:
         return json.dumps(value)
 
     members = ",\n".join(f' "{key}": {layout(value)}' for key, value in content.items())
-    (TESTS / "fixtures" / "models" / f"{name}.json").write_text(f"{{\n{members}\n}}\n")
+    (FOLDER / f"{name}.json").write_text(f"{{\n{members}\n}}\n")
 
 
 def main() -> None:
