@@ -1,0 +1,4 @@
+# The program, and the libraries that only it uses.
+
+add_subdirectory(hub)
+add_subdirectory(cli)
