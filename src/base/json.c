@@ -102,8 +102,11 @@ bool qn_json_get_i64(const json_object *object, const char *key, int64_t *value,
 bool qn_json_get_u32(const json_object *object, const char *key, uint32_t *value, quern_error *error) {
     const json_object *member = qn_json_member(object, key);
     int64_t wide = 0;
-    if (!member || !qn_json_as_integer(member, key, 0, UINT32_MAX, &wide, error)) {
-        return !member;
+    if (!member) {
+        return true;
+    }
+    if (!qn_json_as_integer(member, key, 0, UINT32_MAX, &wide, error)) {
+        return false;
     }
     *value = (uint32_t)wide;
     return true;
@@ -117,8 +120,11 @@ bool qn_json_get_double(const json_object *object, const char *key, double *valu
 bool qn_json_get_float(const json_object *object, const char *key, float *value, quern_error *error) {
     const json_object *member = qn_json_member(object, key);
     double wide = 0;
-    if (!member || !qn_json_as_double(member, key, &wide, error)) {
-        return !member;
+    if (!member) {
+        return true;
+    }
+    if (!qn_json_as_double(member, key, &wide, error)) {
+        return false;
     }
     if (fabs(wide) > FLT_MAX) {
         return qn_fail(error, QUERN_ERROR_FORMAT, "%s is %g, which is too large for a 32-bit float", key, wide);

@@ -136,8 +136,11 @@ bool qn_metadata_get_i64(const qn_metadata *metadata, const char *key, int64_t *
 bool qn_metadata_get_bool(const qn_metadata *metadata, const char *key, bool *value, quern_error *error) {
     const qn_metadata_entry *entry = qn_metadata_find(metadata, key);
     int64_t integer = 0;
-    if (!entry || !check_single(entry, error) || !integer_at(entry, 0, 0, 1, &integer, error)) {
-        return !entry;
+    if (!entry) {
+        return true;
+    }
+    if (!check_single(entry, error) || !integer_at(entry, 0, 0, 1, &integer, error)) {
+        return false;
     }
     *value = integer == 1;
     return true;
@@ -146,8 +149,11 @@ bool qn_metadata_get_bool(const qn_metadata *metadata, const char *key, bool *va
 bool qn_metadata_get_u32s(const qn_metadata *metadata, const char *key, uint32_t *values, size_t count,
                           quern_error *error) {
     const qn_metadata_entry *entry = qn_metadata_find(metadata, key);
-    if (!entry || !check_count(entry, count, error)) {
-        return !entry;
+    if (!entry) {
+        return true;
+    }
+    if (!check_count(entry, count, error)) {
+        return false;
     }
     for (size_t i = 0; i < count; i++) {
         int64_t integer = 0;
@@ -166,8 +172,11 @@ bool qn_metadata_get_u32(const qn_metadata *metadata, const char *key, uint32_t 
 bool qn_metadata_get_floats(const qn_metadata *metadata, const char *key, float *values, size_t count,
                             quern_error *error) {
     const qn_metadata_entry *entry = qn_metadata_find(metadata, key);
-    if (!entry || !check_count(entry, count, error)) {
-        return !entry;
+    if (!entry) {
+        return true;
+    }
+    if (!check_count(entry, count, error)) {
+        return false;
     }
     if (kinds[entry->kind].category == OTHER) {
         return fail_for_kind(entry, "a number", error);
@@ -184,8 +193,11 @@ bool qn_metadata_get_floats(const qn_metadata *metadata, const char *key, float 
 
 bool qn_metadata_get_float(const qn_metadata *metadata, const char *key, float *value, quern_error *error) {
     const qn_metadata_entry *entry = qn_metadata_find(metadata, key);
-    if (!entry || !check_single(entry, error) || !qn_metadata_get_floats(metadata, key, value, 1, error)) {
-        return !entry;
+    if (!entry) {
+        return true;
+    }
+    if (!check_single(entry, error) || !qn_metadata_get_floats(metadata, key, value, 1, error)) {
+        return false;
     }
     return isfinite(*value) || qn_fail(error, QUERN_ERROR_FORMAT, "%s must be a finite number", key);
 }

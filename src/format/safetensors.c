@@ -155,7 +155,7 @@ bool qn_safetensors_read_file(const char *folder, const char *name, qn_tensor_li
 static bool stays_in_folder(const char *name) {
     for (const char *part = name;; part++) {
         size_t length = strcspn(part, "/");
-        if (length == 0 || (length == 2 && memcmp(part, "..", 2) == 0)) {
+        if (length <= 2 && memcmp(part, "..", length) == 0) { // "", "." or ".."
             return false;
         }
         part += length;
