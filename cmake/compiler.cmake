@@ -12,7 +12,7 @@ add_compile_options(-Wall -Wextra -Wpedantic -Wshadow -Wstrict-prototypes -Wmiss
                     -Wno-format-nonliteral)
 
 # Logits are the same bits in any batch only if the compiler never decides for itself where to fuse a multiply and add.
-add_compile_options(-ffp-contract=off -fno-math-errno)
+add_compile_options(-ffp-contract=off -fno-math-errno -fno-trapping-math)
 
 if(QUERN_WERROR)
   add_compile_options(-Werror)
