@@ -3,12 +3,22 @@
 pkg_check_modules(LIBRARY_DEPENDENCIES REQUIRED IMPORTED_TARGET GLOBAL json-c libpcre2-8 libutf8proc)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
+list(FILTER sources EXCLUDE REGEX "/device/cpu/kernels/")
 
 add_library(libquern STATIC ${sources})
 set_target_properties(libquern PROPERTIES OUTPUT_NAME quern)
 target_compile_definitions(libquern PRIVATE QN_VERSION="${PROJECT_VERSION}")
 target_include_directories(libquern PUBLIC ${PROJECT_SOURCE_DIR}/include PRIVATE .)
 target_link_libraries(libquern PRIVATE PkgConfig::LIBRARY_DEPENDENCIES Threads::Threads m)
+
+# The CPU kernels, once for each ISA. The program chooses among them when it runs.
+include(${PROJECT_SOURCE_DIR}/cmake/kernels.cmake)
+quern_add_kernels(libquern generic 4)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$")
+  quern_add_kernels(libquern avx2 8 -mavx2 -mfma -mf16c -mtune=haswell)
+  quern_add_kernels(libquern avx512 16 -mavx512f -mavx512bw -mavx512dq -mavx512vl -mavx512vnni -mfma -mf16c
+                    -mtune=icelake-server)
+endif()
 
 # For tests and diagnostic commands, which see the library's own headers.
 add_library(quern_internals INTERFACE)

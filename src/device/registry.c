@@ -7,16 +7,13 @@
 #include "base/checked.h"
 #include "device/device.h"
 
+extern const qn_device_class qn_cpu_device;
 extern const qn_device_class qn_ref_device;
 
-static const qn_device_class *const classes[] = {&qn_ref_device};
+static const qn_device_class *const classes[] = {&qn_cpu_device, &qn_ref_device};
 
 const char *qn_device_name(size_t index) {
     return index < QN_COUNT(classes) ? classes[index]->name : NULL;
-}
-
-const char *qn_device_isa_name(size_t index) {
-    return index == 0 ? "generic" : NULL;
 }
 
 qn_device *qn_device_open(const char *name, const qn_device_options *options, quern_error *error) {

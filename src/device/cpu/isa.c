@@ -1,0 +1,71 @@
+// Which kernels the processor can run.
+#include <string.h>
+#include <strings.h>
+
+#include "base/checked.h"
+#include "device/cpu/cpu.h"
+
+#if defined(__x86_64__)
+#include <cpuid.h>
+
+extern const qn_cpu_kernels qn_avx2_kernels;
+extern const qn_cpu_kernels qn_avx512_kernels;
+
+// The compiler's own test also checks that the system saves the wide registers. Not every compiler's knows F16C.
+static bool has_avx2(void) {
+    unsigned eax = 0;
+    unsigned ebx = 0;
+    unsigned ecx = 0;
+    unsigned edx = 0;
+    return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") && __get_cpuid(1, &eax, &ebx, &ecx, &edx) &&
+           (ecx & bit_F16C);
+}
+
+static bool has_avx512(void) {
+    return has_avx2() && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
+           __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl") &&
+           __builtin_cpu_supports("avx512vnni");
+}
+#endif
+
+extern const qn_cpu_kernels qn_generic_kernels;
+
+static bool always(void) {
+    return true;
+}
+
+// Best first.
+static const struct {
+    const qn_cpu_kernels *kernels;
+    bool (*runs)(void);
+} isas[] = {
+#if defined(__x86_64__)
+    {&qn_avx512_kernels, has_avx512},
+    {&qn_avx2_kernels, has_avx2},
+#endif
+    {&qn_generic_kernels, always},
+};
+
+const char *qn_device_isa_name(size_t index) {
+    for (size_t i = 0; i < QN_COUNT(isas); i++) {
+        if (isas[i].runs() && index-- == 0) {
+            return isas[i].kernels->name;
+        }
+    }
+    return NULL;
+}
+
+const qn_cpu_kernels *qn_cpu_choose_kernels(const char *cap, quern_error *error) {
+    char known[128] = "";
+    bool allowed = !cap;
+    for (size_t i = 0; i < QN_COUNT(isas); i++) {
+        allowed = allowed || strcasecmp(cap, isas[i].kernels->name) == 0;
+        if (allowed && isas[i].runs()) {
+            return isas[i].kernels;
+        }
+        size_t used = strlen(known);
+        qn_print(known + used, sizeof known - used, "%s%s", i > 0 ? ", " : "", isas[i].kernels->name);
+    }
+    qn_error_set(error, QUERN_ERROR_ARGUMENT, "there are no kernels for \"%s\". This build has: %s", cap, known);
+    return NULL;
+}

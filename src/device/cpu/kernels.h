@@ -1,0 +1,113 @@
+// The CPU's microkernels, as one table for each ISA. They know nothing of threads, commands or plans.
+//
+// Every kernel gives an output the same bits whatever is computed beside it: a lane owns an output, and sums run in one
+// order for one row and for many.
+#ifndef QN_DEVICE_CPU_KERNELS_H
+#define QN_DEVICE_CPU_KERNELS_H
+
+#include "device/command.h"
+#include "quant/tile.h"
+
+// Kernels over one row of floats, of any length. The output may be an input.
+typedef struct qn_row_kernels {
+    void (*rms_norm)(const float *x, const float *weight, float epsilon, size_t count, float *y);
+    void (*add)(const float *x, const float *other, size_t count, float *y);
+    void (*scale)(const float *x, float factor, size_t count, float *y);
+    void (*silu_glu)(const float *gate, const float *up, size_t count, float *y);
+    void (*to_f16)(const float *x, size_t count, uint16_t *y);
+
+    // Turns one head in place. `angles` is the cosines of its pairs, then their sines.
+    void (*rope)(float *head, const float *angles, size_t pairs, qn_rope_pairing pairing);
+} qn_row_kernels;
+
+// A matmul's input rows are first staged in the form that its weights want, in groups of 256 values: all rows' first
+// groups, then all rows' second groups. A tile of rows is then one run of memory with a constant stride.
+enum {
+    QN_GROUP_SIZE = 256
+};
+
+typedef enum qn_staging {
+    QN_STAGING_FLOAT,
+    QN_STAGING_INT8_32,  // a scale for each 32 values
+    QN_STAGING_INT8_256, // one scale, so that the weights' own sub-block scales can be applied as integers
+    QN_STAGING_COUNT,
+} qn_staging;
+
+typedef struct qn_stager {
+    size_t group_bytes;
+
+    // Stages one row, whose groups are `group_stride` bytes apart.
+    void (*stage)(const float *x, size_t count, void *groups, size_t group_stride);
+} qn_stager;
+
+enum {
+    QN_PANEL_BYTES = 32 * 1024
+};
+
+// output[row][16 x strip + i] = row . (row i of that strip).
+typedef struct qn_matmul {
+    const uint8_t *strips;
+    size_t strip_bytes;
+    uint32_t strip_count;
+    uint32_t depth; // values in a row
+
+    const uint8_t *groups; // of the first row
+    size_t group_stride;
+    uint32_t rows;
+
+    float *output;
+    size_t output_stride; // in floats
+    void *panel;          // QN_PANEL_BYTES of scratch, aligned to 64
+} qn_matmul;
+
+typedef struct qn_matmul_kernel {
+    qn_staging staging;
+    void (*run)(const qn_matmul *matmul); // NULL: the type has no kernel
+} qn_matmul_kernel;
+
+// Attention works through fixed spans of absolute positions. Each yields its own maximum, sum and weighted values, and
+// spans merge in order, so the result does not depend on which thread took which.
+enum {
+    QN_SPAN_POSITIONS = 4 * QN_PAGE_POSITIONS,
+    QN_BLOCK_QUERIES = 48,
+    QN_SCORE_STRIDE = QN_SPAN_POSITIONS + 16, // not a power of two, or a tile's rows would share cache sets
+};
+
+// Query heads of one sequence that share a KV head.
+typedef struct qn_query_block {
+    const float *queries; // [count][key size]
+    uint32_t count;
+    uint32_t positions[QN_BLOCK_QUERIES]; // in rising order
+
+    const qn_attributes *attributes;
+    void *pages;
+    const uint32_t *page_table;
+    uint32_t kv_head;
+    float *scores; // [count][QN_SCORE_STRIDE] of scratch
+} qn_query_block;
+
+// One query's result over some spans is the weighted values, padded to 16, then the maximum and the sum. All zeros is
+// the result over no positions.
+static inline size_t qn_partial_padding(uint32_t value_size) {
+    return ((size_t)value_size + 15) / 16 * 16;
+}
+
+static inline size_t qn_partial_floats(uint32_t value_size) {
+    return qn_partial_padding(value_size) + 16;
+}
+
+typedef struct qn_attention_kernels {
+    void (*span)(const qn_query_block *block, uint32_t span, float *partials); // a partial for each query
+    void (*merge)(float *running, const float *next, uint32_t value_size);
+    void (*finish)(const float *running, uint32_t value_size, float *output);
+} qn_attention_kernels;
+
+typedef struct qn_cpu_kernels {
+    const char *name;
+    const qn_row_kernels *row;
+    const qn_stager *stagers; // for each qn_staging
+    qn_matmul_kernel (*matmul)(qn_type type);
+    const qn_attention_kernels *attention;
+} qn_cpu_kernels;
+
+#endif

@@ -1,0 +1,163 @@
+// Attention over one span of the paged KV cache, read in place.
+//
+// Both products go through the float tile, which takes six queries at a time in a prompt and, for the single query of a
+// decode step, a whole page's width. Either way a lane owns one score or one output channel.
+#include <math.h>
+
+#include "device/cpu/kernels/isa.h"
+
+// Positions [first, end).
+typedef struct range {
+    uint32_t first;
+    uint32_t end;
+} range;
+
+// What queries `from` to `to` see of a span, counted from the span's start.
+static range visible(const qn_query_block *block, uint32_t from, uint32_t to, uint32_t span_start) {
+    uint32_t first = qn_window_start(block->positions[from], block->attributes->window);
+    uint32_t end = block->positions[to] + 1;
+    return (range){(uint32_t)qn_min(qn_max(first, span_start) - span_start, QN_SPAN_POSITIONS),
+                   (uint32_t)qn_min(qn_max(end, span_start) - span_start, QN_SPAN_POSITIONS)};
+}
+
+// The scores from `at`, with `fill` in the lanes outside `seen`.
+QN_INLINE qn_floats masked(qn_floats scores, uint32_t at, range seen, float fill) {
+    if (at >= seen.first && at + QN_LANES <= seen.end) {
+        return scores;
+    }
+    qn_floats positions = qn_lane_numbers() + (float)at;
+    return qn_select((positions >= (float)seen.first) & (positions < (float)seen.end), scores, qn_splat(fill));
+}
+
+// Turns one query's scores into weights, which are zero over the rest of `all`. Stores their maximum and sum.
+static void softmax(float *scores, range seen, range all, float scale, float *maximum_and_sum) {
+    if (seen.first >= seen.end) {
+        memset(scores + all.first, 0, (all.end - all.first) * sizeof *scores);
+        return;
+    }
+
+    uint32_t first = seen.first - seen.first % QN_LANES;
+    qn_floats maxima = qn_splat(-INFINITY);
+    for (uint32_t at = first; at < seen.end; at += QN_LANES) {
+        maxima = qn_maximum(maxima, masked(qn_load(scores + at) * scale, at, seen, -INFINITY));
+    }
+    float maximum = qn_maximum_lane(maxima);
+
+    qn_floats sums = {0};
+    uint32_t at = first;
+    for (; at < seen.end; at += QN_LANES) {
+        qn_floats weights = masked(qn_exp(qn_load(scores + at) * scale - maximum), at, seen, 0);
+        qn_store(scores + at, weights);
+        sums += weights;
+    }
+    maximum_and_sum[0] = maximum;
+    maximum_and_sum[1] = qn_sum_lanes(sums);
+
+    if (all.first < first) {
+        memset(scores + all.first, 0, (first - all.first) * sizeof *scores);
+    }
+    if (at < all.end) {
+        memset(scores + at, 0, (all.end - at) * sizeof *scores);
+    }
+}
+
+static void score_page(const qn_query_block *block, uint32_t page, uint32_t page_start, range all) {
+    const qn_kv_shape *shape = &block->attributes->kv;
+    uint32_t columns = (uint32_t)qn_round_up(qn_min(all.end - page_start, QN_PAGE_POSITIONS), QN_STRIP_ROWS);
+    for (uint32_t q = 0; q < block->count; q++) {
+        memset(block->scores + q * QN_SCORE_STRIDE + page_start, 0, QN_PAGE_POSITIONS * sizeof(float));
+    }
+
+    const size_t channel_bytes = QN_PAGE_POSITIONS * sizeof(uint16_t);
+    qn_float_product product = {
+        .a = block->queries,
+        .a_stride = shape->key_size,
+        .rows = block->count,
+        .depth = shape->key_size,
+        .b = (const uint8_t *)qn_kv_keys(block->pages, shape, page, block->kv_head),
+        .b_depth_stride = channel_bytes,
+        .b_strip_stride = QN_STRIP_ROWS * sizeof(uint16_t),
+        .columns = columns,
+        .prefetch = (ptrdiff_t)(shape->key_size * channel_bytes), // this page's values
+        .output = block->scores + page_start,
+        .output_stride = QN_SCORE_STRIDE,
+    };
+    QN_OF_ISA(f16_product)(&product);
+}
+
+static void weigh_page(const qn_query_block *block, uint32_t page, uint32_t later_page, uint32_t page_start, range all,
+                       float *partials) {
+    const qn_kv_shape *shape = &block->attributes->kv;
+    uint32_t first = (uint32_t)qn_max(all.first, page_start);
+    const uint16_t *values = qn_kv_values(block->pages, shape, page, block->kv_head);
+    const uint16_t *later_keys = qn_kv_keys(block->pages, shape, later_page, block->kv_head);
+
+    qn_float_product product = {
+        .a = block->scores + first,
+        .a_stride = QN_SCORE_STRIDE,
+        .rows = block->count,
+        .depth = (uint32_t)qn_min(all.end, page_start + QN_PAGE_POSITIONS) - first,
+        .b = (const uint8_t *)(values + (size_t)(first - page_start) * shape->value_size),
+        .b_depth_stride = shape->value_size * sizeof(uint16_t),
+        .b_strip_stride = QN_STRIP_ROWS * sizeof(uint16_t),
+        .columns = (uint32_t)qn_partial_padding(shape->value_size),
+        .prefetch = (const char *)later_keys - (const char *)values,
+        .output = partials,
+        .output_stride = qn_partial_floats(shape->value_size),
+    };
+    QN_OF_ISA(f16_product)(&product);
+}
+
+static void span(const qn_query_block *block, uint32_t index, float *partials) {
+    const uint32_t span_pages = QN_SPAN_POSITIONS / QN_PAGE_POSITIONS;
+    uint32_t value_size = block->attributes->kv.value_size;
+    memset(partials, 0, block->count * qn_partial_floats(value_size) * sizeof *partials);
+
+    uint32_t start = index * QN_SPAN_POSITIONS;
+    range all = visible(block, 0, block->count - 1, start);
+    if (all.first >= all.end) {
+        return;
+    }
+    const uint32_t *pages = block->page_table + (size_t)index * span_pages;
+    uint32_t pages_left = block->positions[block->count - 1] / QN_PAGE_POSITIONS + 1 - index * span_pages;
+
+    for (uint32_t p = all.first / QN_PAGE_POSITIONS; p * QN_PAGE_POSITIONS < all.end; p++) {
+        score_page(block, pages[p], p * QN_PAGE_POSITIONS, all);
+    }
+    for (uint32_t q = 0; q < block->count; q++) {
+        softmax(block->scores + q * QN_SCORE_STRIDE, visible(block, q, q, start), all, block->attributes->scale,
+                partials + q * qn_partial_floats(value_size) + qn_partial_padding(value_size));
+    }
+    for (uint32_t p = all.first / QN_PAGE_POSITIONS; p * QN_PAGE_POSITIONS < all.end; p++) {
+        uint32_t later = p + span_pages < pages_left ? p + span_pages : p;
+        weigh_page(block, pages[p], pages[later], p * QN_PAGE_POSITIONS, all, partials);
+    }
+}
+
+// A span that a query sees has a sum of at least 1, so a sum of 0 means that it saw nothing.
+static void merge(float *running, const float *next, uint32_t value_size) {
+    size_t maximum = qn_partial_padding(value_size);
+    size_t sum = maximum + 1;
+    if (next[sum] == 0) {
+        return;
+    }
+    if (running[sum] == 0) {
+        memcpy(running, next, (sum + 1) * sizeof *next);
+        return;
+    }
+
+    float larger = running[maximum] > next[maximum] ? running[maximum] : next[maximum];
+    qn_floats running_factor = qn_exp(qn_splat(running[maximum] - larger));
+    qn_floats next_factor = qn_exp(qn_splat(next[maximum] - larger));
+    for (size_t i = 0; i < maximum; i += QN_LANES) {
+        qn_store(running + i, qn_fma(qn_load(next + i), next_factor, qn_load(running + i) * running_factor));
+    }
+    running[maximum] = larger;
+    running[sum] = running[sum] * running_factor[0] + next[sum] * next_factor[0];
+}
+
+static void finish(const float *running, uint32_t value_size, float *output) {
+    QN_OF_ISA(row_kernels).scale(running, 1 / running[qn_partial_padding(value_size) + 1], value_size, output);
+}
+
+const qn_attention_kernels QN_OF_ISA(attention_kernels) = {span, merge, finish};

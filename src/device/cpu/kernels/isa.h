@@ -1,0 +1,69 @@
+// What the kernel files of one ISA share.
+#ifndef QN_KERNELS_ISA_H
+#define QN_KERNELS_ISA_H
+
+#include "base/checked.h"
+#include "device/cpu/kernels.h"
+#include "device/cpu/kernels/vector.h"
+
+enum {
+    QN_STRIP_VECTORS = QN_STRIP_ROWS / QN_LANES,
+    QN_CACHE_LINE = 64,
+};
+
+// 256 values of a row, staged as int8 between -127 and 127.
+typedef struct qn_int_group {
+    int8_t codes[QN_GROUP_SIZE];
+    float scales[8]; // for each 32 values, or the first for all
+
+    // Minus the sum of the codes, as a partial of this ISA, for each 32 values or (under one scale) each 16. A dot
+    // product that starts from a multiple of it takes a constant offset off unsigned weights, for free.
+    uint32_t starts[16];
+
+    union {
+        float scaled[8];  // the sum of each 32 values
+        int16_t whole[8]; // under one scale: of each 32 codes, in the order 0 2 1 3 4 6 5 7
+    } sums;
+} qn_int_group;
+
+// output[row][column] += a[row][...] . b[...][column], each sum taken in order.
+typedef struct qn_float_product {
+    const float *a;
+    size_t a_stride; // in floats
+    uint32_t rows;
+    uint32_t depth;
+
+    const uint8_t *b;
+    size_t b_depth_stride; // in bytes
+    size_t b_strip_stride; // bytes from one 16 columns to the next
+    uint32_t columns;      // a multiple of 16
+    ptrdiff_t prefetch;    // bytes ahead in b to ask for, when rows are few
+
+    float *output;
+    size_t output_stride;
+} qn_float_product;
+
+void QN_OF_ISA(f16_product)(const qn_float_product *product);
+
+// NULL for a type of the other kind.
+qn_matmul_kernel QN_OF_ISA(float_matmul)(qn_type type);
+qn_matmul_kernel QN_OF_ISA(int_matmul)(qn_type type);
+
+extern const qn_row_kernels QN_OF_ISA(row_kernels);
+extern const qn_stager QN_OF_ISA(stagers)[QN_STAGING_COUNT];
+extern const qn_attention_kernels QN_OF_ISA(attention_kernels);
+extern const qn_cpu_kernels QN_OF_ISA(kernels);
+
+// Asks for a line to be brought into the second-level cache. The address need not be valid.
+QN_INLINE void qn_prefetch(const void *near, ptrdiff_t distance) {
+    // NOLINTNEXTLINE(performance-no-int-to-ptr): the sum may be past the buffer, where pointer arithmetic may not go
+    __builtin_prefetch((const void *)((uintptr_t)near + (uintptr_t)distance), 0, 2);
+}
+
+QN_INLINE void qn_zero_output(const qn_matmul *matmul) {
+    for (uint32_t row = 0; row < matmul->rows; row++) {
+        memset(matmul->output + row * matmul->output_stride, 0, matmul->strip_count * QN_STRIP_ROWS * sizeof(float));
+    }
+}
+
+#endif

@@ -1,0 +1,180 @@
+// Matmul over F32, F16 and BF16 weights, and the same product for attention.
+//
+// One formula for every row count: sum = fma(x[k], w[k], sum), for k in order.
+#include "device/cpu/kernels/isa.h"
+
+enum {
+    MAX_TILE_ROWS = QN_FLOAT_TILE_SUMS / QN_STRIP_VECTORS < 6 ? QN_FLOAT_TILE_SUMS / QN_STRIP_VECTORS : 6,
+    MAX_TILE_STRIPS = 4,
+    PREFETCH_BYTES = 1024,
+    PANEL_ROWS = 3 * MAX_TILE_ROWS, // from here it pays to widen the weights once
+};
+
+QN_INLINE size_t value_bytes(qn_type type) {
+    return type == QN_TYPE_F32 ? 4 : 2;
+}
+
+QN_INLINE qn_floats load_values(qn_type type, const uint8_t *values) {
+    if (type == QN_TYPE_F32) {
+        return (qn_floats)qn_load_ints(values);
+    }
+    return type == QN_TYPE_F16 ? qn_load_f16(values) : qn_load_bf16(values);
+}
+
+// As many strips as leave the sums of `rows` rows in registers.
+QN_INLINE uint32_t tile_strips(uint32_t rows) {
+    uint32_t strips = QN_FLOAT_TILE_SUMS / (rows * QN_STRIP_VECTORS);
+    return strips >= 4 ? 4 : strips >= 2 ? 2 : 1;
+}
+
+QN_INLINE void tile(qn_type type, uint32_t rows, uint32_t strips, bool prefetch, const qn_float_product *p,
+                    const float *a, const uint8_t *b, float *output) {
+    const uint32_t vectors = strips * QN_STRIP_VECTORS;
+    qn_floats sums[MAX_TILE_ROWS][MAX_TILE_STRIPS * QN_STRIP_VECTORS];
+
+    QN_UNROLL
+    for (uint32_t i = 0; i < rows * vectors; i++) {
+        sums[i / vectors][i % vectors] = qn_load(output + i / vectors * p->output_stride + i % vectors * QN_LANES);
+    }
+
+    for (uint32_t k = 0; k < p->depth; k++, b += p->b_depth_stride) {
+        QN_UNROLL
+        for (uint32_t v = 0; v < vectors; v++) {
+            const uint8_t *values =
+                b + v / QN_STRIP_VECTORS * p->b_strip_stride + v % QN_STRIP_VECTORS * QN_LANES * value_bytes(type);
+            if (prefetch && v % QN_STRIP_VECTORS == 0) {
+                qn_prefetch(values, p->prefetch);
+            }
+
+            qn_floats weights = load_values(type, values);
+            if (rows > 3) {
+                weights = (qn_floats)qn_pin((qn_ints)weights);
+            }
+            QN_UNROLL
+            for (uint32_t r = 0; r < rows; r++) {
+                sums[r][v] = qn_fma(qn_splat(a[r * p->a_stride + k]), weights, sums[r][v]);
+            }
+        }
+    }
+
+    QN_UNROLL
+    for (uint32_t i = 0; i < rows * vectors; i++) {
+        qn_store(output + i / vectors * p->output_stride + i % vectors * QN_LANES, sums[i / vectors][i % vectors]);
+    }
+}
+
+QN_INLINE void tile_row(qn_type type, uint32_t rows, const qn_float_product *p, uint32_t first_row) {
+    const float *a = p->a + first_row * p->a_stride;
+    float *output = p->output + first_row * p->output_stride;
+    const uint32_t strips = tile_strips(rows);
+    const bool prefetch = rows < MAX_TILE_ROWS;
+
+    uint32_t strip = 0;
+    for (; (strip + strips) * QN_STRIP_ROWS <= p->columns; strip += strips) {
+        tile(type, rows, strips, prefetch, p, a, p->b + strip * p->b_strip_stride, output + strip * QN_STRIP_ROWS);
+    }
+    for (; strips > 1 && strip * QN_STRIP_ROWS < p->columns; strip++) {
+        tile(type, rows, 1, prefetch, p, a, p->b + strip * p->b_strip_stride, output + strip * QN_STRIP_ROWS);
+    }
+}
+
+QN_INLINE void product(qn_type type, const qn_float_product *shared) {
+    const qn_float_product own = *shared; // so that stores to the output cannot be thought to change it
+
+    uint32_t row = 0;
+    for (; row + MAX_TILE_ROWS <= own.rows; row += MAX_TILE_ROWS) {
+        tile_row(type, MAX_TILE_ROWS, &own, row);
+    }
+    QN_UNROLL
+    for (uint32_t rows = 1; rows < MAX_TILE_ROWS; rows++) {
+        if (own.rows - row == rows) {
+            tile_row(type, rows, &own, row);
+        }
+    }
+}
+
+static __attribute__((noinline)) void f32_product(const qn_float_product *p) {
+    product(QN_TYPE_F32, p);
+}
+
+__attribute__((noinline)) void QN_OF_ISA(f16_product)(const qn_float_product *p) {
+    product(QN_TYPE_F16, p);
+}
+
+static __attribute__((noinline)) void bf16_product(const qn_float_product *p) {
+    product(QN_TYPE_BF16, p);
+}
+
+// Widens the weights to F32 a panel at a time, and runs every row over each.
+QN_INLINE void product_by_panels(qn_type type, const qn_float_product *whole, float *panel) {
+    const uint32_t most_columns = tile_strips(MAX_TILE_ROWS) * QN_STRIP_ROWS;
+    const uint32_t most_depth = QN_PANEL_BYTES / sizeof(float) / most_columns;
+
+    for (uint32_t k = 0; k < whole->depth; k += most_depth) {
+        for (uint32_t column = 0; column < whole->columns; column += most_columns) {
+            qn_float_product part = *whole;
+            part.a += k;
+            part.depth = (uint32_t)qn_min(whole->depth - k, most_depth);
+            part.columns = (uint32_t)qn_min(whole->columns - column, most_columns);
+            part.output += column;
+            part.b = (const uint8_t *)panel;
+            part.b_depth_stride = QN_STRIP_ROWS * sizeof(float);
+            part.b_strip_stride = part.depth * part.b_depth_stride;
+
+            for (uint32_t strip = 0; strip < part.columns / QN_STRIP_ROWS; strip++) {
+                const uint8_t *values =
+                    whole->b + (column / QN_STRIP_ROWS + strip) * whole->b_strip_stride + k * whole->b_depth_stride;
+                for (size_t i = 0; i < (size_t)part.depth * QN_STRIP_ROWS; i += QN_LANES) {
+                    qn_store(panel + (size_t)strip * part.depth * QN_STRIP_ROWS + i,
+                             load_values(type, values + i * value_bytes(type)));
+                }
+            }
+            f32_product(&part);
+        }
+    }
+}
+
+QN_INLINE void matmul(qn_type type, void (*direct)(const qn_float_product *), const qn_matmul *m) {
+    qn_zero_output(m);
+    for (uint32_t start = 0; start < m->depth; start += QN_GROUP_SIZE) {
+        qn_float_product group = {
+            .a = (const float *)(m->groups + start / QN_GROUP_SIZE * m->group_stride),
+            .a_stride = QN_GROUP_SIZE,
+            .rows = m->rows,
+            .depth = (uint32_t)qn_min(m->depth - start, QN_GROUP_SIZE),
+            .b = m->strips + (size_t)start * QN_STRIP_ROWS * value_bytes(type),
+            .b_depth_stride = QN_STRIP_ROWS * value_bytes(type),
+            .b_strip_stride = m->strip_bytes,
+            .columns = m->strip_count * QN_STRIP_ROWS,
+            .prefetch = PREFETCH_BYTES,
+            .output = m->output,
+            .output_stride = m->output_stride,
+        };
+        if (m->rows < PANEL_ROWS) {
+            direct(&group);
+        } else {
+            product_by_panels(type, &group, m->panel);
+        }
+    }
+}
+
+static void f32_matmul(const qn_matmul *m) {
+    matmul(QN_TYPE_F32, f32_product, m);
+}
+
+static void f16_matmul(const qn_matmul *m) {
+    matmul(QN_TYPE_F16, QN_OF_ISA(f16_product), m);
+}
+
+static void bf16_matmul(const qn_matmul *m) {
+    matmul(QN_TYPE_BF16, bf16_product, m);
+}
+
+qn_matmul_kernel QN_OF_ISA(float_matmul)(qn_type type) {
+    static const qn_matmul_kernel kernels[QN_TYPE_LIMIT] = {
+        [QN_TYPE_F32] = {QN_STAGING_FLOAT, f32_matmul},
+        [QN_TYPE_F16] = {QN_STAGING_FLOAT, f16_matmul},
+        [QN_TYPE_BF16] = {QN_STAGING_FLOAT, bf16_matmul},
+    };
+    return kernels[type];
+}

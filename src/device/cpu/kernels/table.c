@@ -1,0 +1,18 @@
+// One ISA's table of kernels.
+#include "device/cpu/kernels/isa.h"
+
+#define QUOTE(name) #name
+#define NAME_OF(isa) QUOTE(isa)
+
+static qn_matmul_kernel matmul_of(qn_type type) {
+    qn_matmul_kernel kernel = QN_OF_ISA(int_matmul)(type);
+    return kernel.run ? kernel : QN_OF_ISA(float_matmul)(type);
+}
+
+const qn_cpu_kernels QN_OF_ISA(kernels) = {
+    .name = NAME_OF(QN_ISA),
+    .row = &QN_OF_ISA(row_kernels),
+    .stagers = QN_OF_ISA(stagers),
+    .matmul = matmul_of,
+    .attention = &QN_OF_ISA(attention_kernels),
+};

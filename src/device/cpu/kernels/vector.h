@@ -1,0 +1,156 @@
+// The thin vector layer. Kernels are written once over it, and compiled for each ISA with QN_ISA set to its name.
+//
+// Arithmetic is the compiler's own on vector types. An ISA's header adds what that cannot express:
+//
+//   qn_fma, qn_maximum, qn_load_f16, qn_store_f16, qn_load_bf16
+//   qn_pairs_dot(a, b)    in each lane, the dot product of two pairs of signed 16-bit numbers
+//   qn_dot(codes, x)      in each lane, a partial: the dot product of 4 unsigned bytes and 4 signed ones
+//   qn_dot_add(p, c, x)   the same, added to a partial
+//   qn_dot_signed(c, x)   the same for signed codes, where QN_WIDE_PARTIALS is 0
+//
+// With QN_WIDE_PARTIALS a partial is a 32-bit sum. Without, it is two 16-bit sums, of bytes 0 and 1 and of bytes 2 and
+// 3, which wrap around: it is right if its final value fits.
+#ifndef QN_KERNELS_VECTOR_H
+#define QN_KERNELS_VECTOR_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <string.h>
+
+// Kernels are functions with constant arguments, specialized by inlining. Instrumenting every copy would take a
+// sanitizer many minutes, so checked builds keep one copy and pass the constants at run time.
+#ifdef QN_COMPACT_KERNELS
+#define QN_INLINE static inline
+#define QN_UNROLL
+#else
+#define QN_INLINE static inline __attribute__((always_inline))
+#define QN_UNROLL _Pragma("GCC unroll 24")
+#endif
+
+// The name of a symbol that each ISA has its own copy of.
+#define QN_JOIN_NAME(isa, name) qn_##isa##_##name
+#define QN_EXPAND_NAME(isa, name) QN_JOIN_NAME(isa, name)
+#define QN_OF_ISA(name) QN_EXPAND_NAME(QN_ISA, name)
+
+typedef float qn_floats __attribute__((vector_size(4 * QN_LANES)));
+typedef uint32_t qn_ints __attribute__((vector_size(4 * QN_LANES))); // unsigned, so that wrapping is defined
+typedef int32_t qn_signed __attribute__((vector_size(4 * QN_LANES)));
+typedef uint16_t qn_shorts __attribute__((vector_size(4 * QN_LANES)));
+
+#if QN_LANES == 16
+#include "device/cpu/kernels/vector_avx512.h"
+#elif QN_LANES == 8
+#include "device/cpu/kernels/vector_avx2.h"
+#else
+#include "device/cpu/kernels/vector_generic.h"
+#endif
+
+QN_INLINE qn_floats qn_splat(float value) {
+    return value - (qn_floats){0};
+}
+
+QN_INLINE qn_floats qn_load(const float *values) {
+    qn_floats vector;
+    memcpy(&vector, values, sizeof vector);
+    return vector;
+}
+
+QN_INLINE void qn_store(float *values, qn_floats vector) {
+    memcpy(values, &vector, sizeof vector);
+}
+
+// Loads the first `count` lanes, if that is not all, and zeroes the rest. Tails then go through the same arithmetic.
+QN_INLINE qn_floats qn_load_some(const float *values, size_t count) {
+    if (count >= QN_LANES) {
+        return qn_load(values);
+    }
+    float lanes[QN_LANES] = {0};
+    memcpy(lanes, values, count * sizeof(float));
+    return qn_load(lanes);
+}
+
+QN_INLINE void qn_store_some(float *values, qn_floats vector, size_t count) {
+    if (count >= QN_LANES) {
+        qn_store(values, vector);
+    } else {
+        float lanes[QN_LANES];
+        qn_store(lanes, vector);
+        memcpy(values, lanes, count * sizeof(float));
+    }
+}
+
+QN_INLINE qn_ints qn_load_ints(const void *bytes) {
+    qn_ints vector;
+    memcpy(&vector, bytes, sizeof vector);
+    return vector;
+}
+
+QN_INLINE void qn_store_ints(void *bytes, qn_ints vector) {
+    memcpy(bytes, &vector, sizeof vector);
+}
+
+// The same four bytes in every lane.
+QN_INLINE qn_ints qn_splat_run(const void *run) {
+    uint32_t value;
+    memcpy(&value, run, sizeof value);
+    return value + (qn_ints){0};
+}
+
+QN_INLINE qn_floats qn_to_floats(qn_ints integers) {
+    return __builtin_convertvector((qn_signed)integers, qn_floats);
+}
+
+// Byte `index` of each lane, with its sign.
+QN_INLINE qn_ints qn_signed_byte(qn_ints runs, unsigned index) {
+    return (qn_ints)((qn_signed)(runs << (24 - 8 * index)) >> 24);
+}
+
+// `mask` comes from a comparison.
+QN_INLINE qn_floats qn_select(qn_signed mask, qn_floats where_set, qn_floats otherwise) {
+    return (qn_floats)((mask & (qn_signed)where_set) | (~mask & (qn_signed)otherwise));
+}
+
+QN_INLINE qn_floats qn_lane_numbers(void) {
+    static const float numbers[16] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+    return qn_load(numbers);
+}
+
+QN_INLINE float qn_sum_lanes(qn_floats vector) {
+    float lanes[QN_LANES];
+    qn_store(lanes, vector);
+    QN_UNROLL
+    for (unsigned half = QN_LANES / 2; half > 0; half /= 2) {
+        QN_UNROLL
+        for (unsigned i = 0; i < half; i++) {
+            lanes[i] += lanes[i + half];
+        }
+    }
+    return lanes[0];
+}
+
+// Adding this to a float of magnitude under 2^22 rounds it to an integer, which the sum's low bits then hold.
+#define QN_ROUNDER 0x1.8p23F
+
+// Within 2 units in the last place. It is 0 below -80, which keeps subnormals, and their slowness, out of what follows.
+QN_INLINE qn_floats qn_exp(qn_floats x) {
+    x = qn_select(x > 88.0F, qn_splat(88), x);
+    qn_floats shifted = qn_fma(x, qn_splat(1.44269504F), qn_splat(QN_ROUNDER));
+    qn_floats twos = shifted - QN_ROUNDER;
+
+    // x - twos * ln 2, with ln 2 in two parts of which the first multiplies exactly.
+    qn_floats rest = qn_fma(twos, qn_splat(-0.693359375F), x);
+    rest = qn_fma(twos, qn_splat(2.12194440e-4F), rest);
+
+    qn_floats series = qn_fma(rest, qn_splat(1.0F / 720), qn_splat(1.0F / 120));
+    series = qn_fma(rest, series, qn_splat(1.0F / 24));
+    series = qn_fma(rest, series, qn_splat(1.0F / 6));
+    series = qn_fma(rest, series, qn_splat(0.5F));
+    series = qn_fma(rest, series, qn_splat(1));
+    series = qn_fma(rest, series, qn_splat(1));
+
+    qn_floats power = (qn_floats)(((qn_ints)shifted + 127) << 23);
+    return qn_select(x < -80.0F, qn_splat(0), series * power);
+}
+
+#endif

@@ -1,0 +1,65 @@
+// The vector layer for AVX2, FMA and F16C. vector.h includes it, and says what each function does.
+#ifndef QN_KERNELS_VECTOR_AVX2_H
+#define QN_KERNELS_VECTOR_AVX2_H
+
+#include <immintrin.h>
+
+#define QN_WIDE_PARTIALS 0
+
+// Tiles that fill 16 registers.
+enum {
+    QN_INT_TILE_ROWS = 4,
+    QN_INT_TILE_STRIPS = 1,
+    QN_FLOAT_TILE_SUMS = 12,
+};
+
+// Makes the compiler finish a sum here. Left alone it reorders the additions of an unrolled tile, and spills.
+QN_INLINE qn_ints qn_pin(qn_ints value) {
+    __asm__("" : "+x"(value));
+    return value;
+}
+
+QN_INLINE qn_floats qn_fma(qn_floats a, qn_floats b, qn_floats c) {
+    return _mm256_fmadd_ps(a, b, c);
+}
+
+QN_INLINE qn_floats qn_maximum(qn_floats a, qn_floats b) {
+    return _mm256_max_ps(a, b);
+}
+
+QN_INLINE float qn_maximum_lane(qn_floats vector) {
+    __m128 four = _mm_max_ps(_mm256_castps256_ps128(vector), _mm256_extractf128_ps(vector, 1));
+    __m128 two = _mm_max_ps(four, _mm_movehl_ps(four, four));
+    return _mm_cvtss_f32(_mm_max_ss(two, _mm_movehdup_ps(two)));
+}
+
+QN_INLINE qn_floats qn_load_f16(const void *halves) {
+    return _mm256_cvtph_ps(_mm_loadu_si128(halves));
+}
+
+QN_INLINE void qn_store_f16(void *halves, qn_floats values) {
+    _mm_storeu_si128(halves, _mm256_cvtps_ph(values, _MM_FROUND_TO_NEAREST_INT));
+}
+
+QN_INLINE qn_floats qn_load_bf16(const void *halves) {
+    return (qn_floats)((qn_ints)_mm256_cvtepu16_epi32(_mm_loadu_si128(halves)) << 16);
+}
+
+QN_INLINE qn_ints qn_pairs_dot(qn_ints a, qn_ints b) {
+    return (qn_ints)_mm256_madd_epi16((__m256i)a, (__m256i)b);
+}
+
+QN_INLINE qn_ints qn_dot(qn_ints codes, qn_ints x) {
+    return (qn_ints)_mm256_maddubs_epi16((__m256i)codes, (__m256i)x);
+}
+
+QN_INLINE qn_ints qn_dot_add(qn_ints partial, qn_ints codes, qn_ints x) {
+    return qn_pin((qn_ints)((qn_shorts)partial + (qn_shorts)qn_dot(codes, x)));
+}
+
+// The sign moves from the code to x, which is never -128.
+QN_INLINE qn_ints qn_dot_signed(qn_ints codes, qn_ints x) {
+    return qn_dot((qn_ints)_mm256_abs_epi8((__m256i)codes), (qn_ints)_mm256_sign_epi8((__m256i)x, (__m256i)codes));
+}
+
+#endif

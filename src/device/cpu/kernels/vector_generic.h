@@ -1,0 +1,98 @@
+// The vector layer in portable C, four lanes wide. vector.h includes it, and says what each function does.
+#ifndef QN_KERNELS_VECTOR_GENERIC_H
+#define QN_KERNELS_VECTOR_GENERIC_H
+
+#include "quant/half.h"
+
+#define QN_WIDE_PARTIALS 0
+
+enum {
+    QN_INT_TILE_ROWS = 1,
+    QN_INT_TILE_STRIPS = 1,
+    QN_FLOAT_TILE_SUMS = 12,
+};
+
+typedef int16_t qn_signed_shorts __attribute__((vector_size(4 * QN_LANES)));
+
+QN_INLINE qn_ints qn_pin(qn_ints value) {
+    return value;
+}
+
+// Rounds twice: a true FMA is very slow where the processor has none.
+QN_INLINE qn_floats qn_fma(qn_floats a, qn_floats b, qn_floats c) {
+    return a * b + c;
+}
+
+QN_INLINE qn_floats qn_maximum(qn_floats a, qn_floats b) {
+    qn_signed greater = a > b;
+    return (qn_floats)((greater & (qn_signed)a) | (~greater & (qn_signed)b));
+}
+
+QN_INLINE float qn_maximum_lane(qn_floats vector) {
+    float low = vector[0] > vector[1] ? vector[0] : vector[1];
+    float high = vector[2] > vector[3] ? vector[2] : vector[3];
+    return low > high ? low : high;
+}
+
+QN_INLINE qn_ints qn_widen_halves(const void *halves) {
+    uint16_t lanes[QN_LANES];
+    memcpy(lanes, halves, sizeof lanes);
+    return (qn_ints){lanes[0], lanes[1], lanes[2], lanes[3]};
+}
+
+QN_INLINE qn_floats qn_load_f16(const void *halves) {
+    qn_ints bits = qn_widen_halves(halves);
+    qn_ints magnitude = bits & 0x7fff;
+    qn_ints is_subnormal = (qn_ints)((qn_signed)magnitude < 0x400);
+    qn_ints is_not_finite = (qn_ints)((qn_signed)magnitude >= 0x7c00);
+
+    qn_ints normal = ((magnitude << 13) + ((127U - 15) << 23)) | (is_not_finite & 0x7f800000);
+    qn_ints subnormal = (qn_ints)(__builtin_convertvector((qn_signed)magnitude, qn_floats) * 0x1p-24F);
+    return (qn_floats)((is_subnormal & subnormal) | (~is_subnormal & normal) | (bits & 0x8000) << 16);
+}
+
+QN_INLINE void qn_store_f16(void *halves, qn_floats values) {
+    uint16_t lanes[QN_LANES];
+    for (unsigned i = 0; i < QN_LANES; i++) {
+        lanes[i] = qn_float_to_f16(values[i]);
+    }
+    memcpy(halves, lanes, sizeof lanes);
+}
+
+QN_INLINE qn_floats qn_load_bf16(const void *halves) {
+    return (qn_floats)(qn_widen_halves(halves) << 16);
+}
+
+QN_INLINE qn_ints qn_low_short(qn_ints pairs) {
+    return (qn_ints)((qn_signed)(pairs << 16) >> 16);
+}
+
+QN_INLINE qn_ints qn_high_short(qn_ints pairs) {
+    return (qn_ints)((qn_signed)pairs >> 16);
+}
+
+QN_INLINE qn_ints qn_pairs_dot(qn_ints a, qn_ints b) {
+    return qn_low_short(a) * qn_low_short(b) + qn_high_short(a) * qn_high_short(b);
+}
+
+QN_INLINE qn_shorts qn_even_bytes(qn_ints runs) {
+    return (qn_shorts)((qn_signed_shorts)((qn_shorts)runs << 8) >> 8);
+}
+
+QN_INLINE qn_shorts qn_odd_bytes(qn_ints runs) {
+    return (qn_shorts)((qn_signed_shorts)runs >> 8);
+}
+
+QN_INLINE qn_ints qn_dot(qn_ints codes, qn_ints x) {
+    return (qn_ints)(((qn_shorts)codes & 0xff) * qn_even_bytes(x) + ((qn_shorts)codes >> 8) * qn_odd_bytes(x));
+}
+
+QN_INLINE qn_ints qn_dot_add(qn_ints partial, qn_ints codes, qn_ints x) {
+    return (qn_ints)((qn_shorts)partial + (qn_shorts)qn_dot(codes, x));
+}
+
+QN_INLINE qn_ints qn_dot_signed(qn_ints codes, qn_ints x) {
+    return (qn_ints)(qn_even_bytes(codes) * qn_even_bytes(x) + qn_odd_bytes(codes) * qn_odd_bytes(x));
+}
+
+#endif

@@ -1,0 +1,286 @@
+// Matmul, and the ops fused around it. The input rows are normed and staged once. Then each thread multiplies a chunk
+// of columns into a tile of its own, and finishes it while it is in the cache: bias, activation, residual, RoPE, or the
+// write to the KV cache.
+#include <string.h>
+
+#include "base/checked.h"
+#include "device/cpu/cpu.h"
+
+enum {
+    MAX_PARTS = 3,
+    OWN_STAGING_ROWS = 4, // up to here every thread stages the rows for itself, which is quicker than a barrier
+    STAGING_CHUNK_ROWS = 4,
+    BLOCK_ROWS = 512, // of a tile
+    CHUNK_COLUMNS = 64,
+    CHUNKS_PER_THREAD = 4, // chunks shrink until there are this many, so that the threads end together
+};
+
+// One of the command's matrices.
+typedef struct part {
+    const qn_operand *matrix;
+    const qn_operand *bias;
+    qn_matmul_kernel kernel;
+    uint32_t head_size; // columns that must be finished together; 1 outside attention
+    uint32_t chunk_columns;
+    uint32_t chunk_count;
+} part;
+
+// A command's shape, and its places in the scratch.
+typedef struct linear {
+    part parts[MAX_PARTS];
+    uint32_t part_count;
+    const qn_operand *x;
+    uint32_t rows;
+
+    bool needs[QN_STAGING_COUNT];
+    uint64_t staged[QN_STAGING_COUNT]; // offsets in the staging area
+    uint64_t staging_bytes;
+
+    uint64_t panel; // offsets in a thread's own scratch
+    uint64_t normed;
+    uint64_t tile;
+    uint64_t own_bytes; // up to its own staging area
+    uint32_t tile_stride;
+} linear;
+
+// Rows and columns of one part's output, in a tile.
+typedef struct chunk {
+    uint32_t part;
+    uint32_t first_row;
+    uint32_t rows;
+    uint32_t first_column;
+    uint32_t columns;
+    float *tile;
+} chunk;
+
+static void size_chunks(part *p, uint32_t threads) {
+    uint32_t unit = p->head_size;
+    while (unit % QN_STRIP_ROWS != 0) {
+        unit += p->head_size;
+    }
+
+    uint64_t even_share = p->matrix->rows / (CHUNKS_PER_THREAD * threads);
+    p->chunk_columns = (uint32_t)qn_max(qn_min(even_share, CHUNK_COLUMNS) / unit, 1) * unit;
+    p->chunk_count = (uint32_t)qn_divide_up(p->matrix->rows, p->chunk_columns);
+}
+
+static void find_parts(linear *l, const qn_cpu_kernels *kernels, const qn_command *command, uint32_t threads) {
+    static const qn_operand absent = {.slot = QN_SLOT_NONE};
+    bool fused = command->op != QN_OP_MATMUL;
+    l->part_count = command->op == QN_OP_QKV ? 3 : command->op == QN_OP_GATED_LINEAR ? 2 : 1;
+
+    for (uint32_t i = 0; i < l->part_count; i++) {
+        part *p = &l->parts[i];
+        p->matrix = &command->inputs[fused ? QN_FUSED_MATRIX + i : 1];
+        p->bias = fused ? &command->inputs[QN_FUSED_BIAS + i] : &absent;
+        p->kernel = kernels->matmul(p->matrix->type);
+        p->head_size = 1;
+        if (command->op == QN_OP_QKV) {
+            p->head_size = i < 2 ? command->attributes.kv.key_size : command->attributes.kv.value_size;
+        }
+        size_chunks(p, threads);
+
+        l->needs[p->kernel.staging] = true;
+        l->tile_stride = (uint32_t)qn_max(l->tile_stride, p->chunk_columns);
+    }
+}
+
+static linear lay_out(const qn_cpu_kernels *kernels, const qn_command *command, uint32_t rows, uint32_t threads) {
+    linear l = {.x = &command->inputs[QN_FUSED_X], .rows = rows};
+    find_parts(&l, kernels, command, threads);
+
+    uint64_t groups = qn_divide_up(l.x->width, QN_GROUP_SIZE) * rows;
+    for (uint32_t s = 0; s < QN_STAGING_COUNT; s++) {
+        l.staged[s] = qn_cpu_carve(&l.staging_bytes, l.needs[s] ? groups * kernels->stagers[s].group_bytes : 0);
+    }
+
+    uint64_t tiles = command->op == QN_OP_GATED_LINEAR ? 2 : 1;
+    l.panel = qn_cpu_carve(&l.own_bytes, QN_PANEL_BYTES);
+    l.normed = qn_cpu_carve(&l.own_bytes, l.x->width * sizeof(float));
+    l.tile = qn_cpu_carve(&l.own_bytes, tiles * qn_min(rows, BLOCK_ROWS) * l.tile_stride * sizeof(float));
+    return l;
+}
+
+static qn_cpu_scratch linear_scratch(const qn_cpu *cpu, const qn_command *command, const qn_step_limits *limits) {
+    linear most = lay_out(cpu->kernels, command, limits->rows[command->axis], cpu->threads);
+    linear few = lay_out(cpu->kernels, command, OWN_STAGING_ROWS, cpu->threads);
+    return (qn_cpu_scratch){.own = most.own_bytes + few.staging_bytes, .shared = most.staging_bytes};
+}
+
+// NULL if the command lacks that input.
+static const float *fused_input(const qn_cpu_call *call, uint32_t input) {
+    return call->command->op == QN_OP_MATMUL ? NULL : qn_host_address(call->slots, &call->command->inputs[input]);
+}
+
+static void stage_rows(const qn_cpu_call *call, const linear *l, uint32_t first, uint32_t end, uint8_t *staging) {
+    const float *norm = fused_input(call, QN_FUSED_NORM);
+    float *normed = (float *)(call->own_scratch + l->normed);
+
+    for (uint32_t row = first; row < end; row++) {
+        const float *x = qn_host_row(call->slots, l->x, row);
+        if (norm) {
+            call->kernels->row->rms_norm(x, norm, call->command->attributes.epsilon, l->x->width, normed);
+            x = normed;
+        }
+
+        for (uint32_t s = 0; s < QN_STAGING_COUNT; s++) {
+            const qn_stager *stager = &call->kernels->stagers[s];
+            if (l->needs[s]) {
+                stager->stage(x, l->x->width, staging + l->staged[s] + row * stager->group_bytes,
+                              l->rows * stager->group_bytes);
+            }
+        }
+    }
+}
+
+// Returns the staging area, with all rows in it.
+static const uint8_t *stage(qn_cpu_call *call, const linear *l) {
+    if (l->rows <= OWN_STAGING_ROWS) {
+        stage_rows(call, l, 0, l->rows, call->own_scratch + l->own_bytes);
+        return call->own_scratch + l->own_bytes;
+    }
+
+    uint8_t *staging = qn_cpu_take_shared(call);
+    uint32_t index = 0;
+    while (qn_cpu_claim(call, (uint32_t)qn_divide_up(l->rows, STAGING_CHUNK_ROWS), &index)) {
+        uint32_t first = index * STAGING_CHUNK_ROWS;
+        stage_rows(call, l, first, (uint32_t)qn_min(first + STAGING_CHUNK_ROWS, l->rows), staging);
+    }
+    qn_pool_barrier(call->worker);
+    return staging;
+}
+
+// Fills a chunk's tile with the product, plus the bias.
+static void multiply(const qn_cpu_call *call, const linear *l, const uint8_t *staging, const chunk *c) {
+    const part *p = &l->parts[c->part];
+    size_t group_bytes = call->kernels->stagers[p->kernel.staging].group_bytes;
+    size_t strip_bytes = qn_strip_bytes(p->matrix->type, p->matrix->width);
+    const uint8_t *strips = qn_host_address(call->slots, p->matrix);
+
+    p->kernel.run(&(qn_matmul){
+        .strips = strips + c->first_column / QN_STRIP_ROWS * strip_bytes,
+        .strip_bytes = strip_bytes,
+        .strip_count = (uint32_t)qn_divide_up(c->columns, QN_STRIP_ROWS),
+        .depth = p->matrix->width,
+        .groups = staging + l->staged[p->kernel.staging] + c->first_row * group_bytes,
+        .group_stride = l->rows * group_bytes,
+        .rows = c->rows,
+        .output = c->tile,
+        .output_stride = l->tile_stride,
+        .panel = call->own_scratch + l->panel,
+    });
+
+    const float *bias = qn_host_address(call->slots, p->bias);
+    for (size_t row = 0; row < c->rows && bias; row++) {
+        float *values = c->tile + row * l->tile_stride;
+        call->kernels->row->add(values, bias + c->first_column, c->columns, values);
+    }
+}
+
+static float *output_of(const qn_cpu_call *call, const chunk *c, size_t row) {
+    return qn_host_row(call->slots, &call->command->output, c->first_row + row) + c->first_column;
+}
+
+static void finish_linear(const qn_cpu_call *call, const linear *l, const chunk *c) {
+    const float *residual = fused_input(call, QN_FUSED_RESIDUAL);
+    float scale = call->command->op == QN_OP_LINEAR ? call->command->attributes.scale : 1;
+
+    for (size_t row = 0; row < c->rows; row++) {
+        float *values = c->tile + row * l->tile_stride;
+        if (scale != 1) {
+            call->kernels->row->scale(values, scale, c->columns, values);
+        }
+
+        if (residual) {
+            const float *other = residual + (c->first_row + row) * call->command->output.width + c->first_column;
+            call->kernels->row->add(other, values, c->columns, output_of(call, c, row));
+        } else {
+            memcpy(output_of(call, c, row), values, c->columns * sizeof *values);
+        }
+    }
+}
+
+static void finish_gated(const qn_cpu_call *call, const linear *l, const uint8_t *staging, const chunk *gate) {
+    chunk up = *gate;
+    up.part = 1;
+    up.tile += (size_t)gate->rows * l->tile_stride;
+    multiply(call, l, staging, &up);
+
+    for (size_t row = 0; row < gate->rows; row++) {
+        call->kernels->row->silu_glu(gate->tile + row * l->tile_stride, up.tile + row * l->tile_stride, gate->columns,
+                                     output_of(call, gate, row));
+    }
+}
+
+static void finish_heads(const qn_cpu_call *call, const linear *l, const chunk *c) {
+    enum {
+        QUERIES,
+        KEYS,
+        VALUES
+    };
+    const qn_command *command = call->command;
+    const qn_operand *angles = &command->inputs[QN_FUSED_ANGLES];
+    const float *norm = c->part == VALUES ? NULL : fused_input(call, QN_FUSED_HEAD_NORM + c->part);
+    void *pages = qn_host_address(call->slots, &command->inputs[QN_FUSED_KV]);
+    uint32_t size = l->parts[c->part].head_size;
+
+    for (uint32_t column = 0; column < c->columns; column += size) {
+        for (uint32_t i = 0; i < c->rows; i++) {
+            uint32_t row = c->first_row + i;
+            float *head = c->tile + (size_t)i * l->tile_stride + column;
+            if (norm) {
+                call->kernels->row->rms_norm(head, norm, command->attributes.head_epsilon, size, head);
+            }
+            if (c->part != VALUES && angles->slot != QN_SLOT_NONE) {
+                call->kernels->row->rope(head, qn_host_row(call->slots, angles, row), angles->width / 2,
+                                         command->attributes.pairing);
+            }
+
+            if (c->part == QUERIES) {
+                memcpy(output_of(call, c, i) + column, head, size * sizeof *head);
+            } else if (c->part == KEYS) {
+                qn_cpu_store_key(call, pages, row, (c->first_column + column) / size, head);
+            } else {
+                qn_cpu_store_value(call, pages, row, (c->first_column + column) / size, head);
+            }
+        }
+    }
+}
+
+static chunk chunk_at(const linear *l, uint32_t row_block, uint32_t index, uint8_t *own_scratch) {
+    chunk c = {.first_row = row_block * BLOCK_ROWS, .tile = (float *)(own_scratch + l->tile)};
+    while (index >= l->parts[c.part].chunk_count) {
+        index -= l->parts[c.part++].chunk_count;
+    }
+
+    const part *p = &l->parts[c.part];
+    c.rows = (uint32_t)qn_min(l->rows - c.first_row, BLOCK_ROWS);
+    c.first_column = index * p->chunk_columns;
+    c.columns = (uint32_t)qn_min(p->matrix->rows - c.first_column, p->chunk_columns);
+    return c;
+}
+
+static void run_linear(qn_cpu_call *call) {
+    const qn_op op = call->command->op;
+    const linear l = lay_out(call->kernels, call->command, call->rows, call->worker->count);
+    const uint8_t *staging = stage(call, &l);
+
+    // A chunk of the gate brings its chunk of `up` with it.
+    uint32_t per_block =
+        l.parts[0].chunk_count + (op == QN_OP_QKV ? l.parts[1].chunk_count + l.parts[2].chunk_count : 0);
+    uint32_t index = 0;
+    while (qn_cpu_claim(call, per_block * (uint32_t)qn_divide_up(l.rows, BLOCK_ROWS), &index)) {
+        chunk c = chunk_at(&l, index / per_block, index % per_block, call->own_scratch);
+        multiply(call, &l, staging, &c);
+
+        if (op == QN_OP_QKV) {
+            finish_heads(call, &l, &c);
+        } else if (op == QN_OP_GATED_LINEAR) {
+            finish_gated(call, &l, staging, &c);
+        } else {
+            finish_linear(call, &l, &c);
+        }
+    }
+}
+
+const qn_cpu_op qn_cpu_linear = {run_linear, linear_scratch};

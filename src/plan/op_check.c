@@ -1,0 +1,206 @@
+// The op check. Two sequences go through each case's graph three times: on `ref`, on the device in uneven batches, and
+// on the device one row at a time.
+#include "plan/op_check.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "base/alloc.h"
+#include "base/checked.h"
+#include "plan/op_cases.h"
+#include "plan/runner_state.h"
+
+enum {
+    SEQUENCES = 2,
+    SHORT_LENGTH = 41,
+    LONG_LENGTH = 600, // for attention: more than two of the CPU's spans
+    PAGES = LONG_LENGTH / QN_PAGE_POSITIONS + 1,
+    MAX_ROWS = 128,
+};
+
+static const qn_step_limits limits = {{MAX_ROWS, MAX_ROWS}, SEQUENCES, LONG_LENGTH};
+
+// The rows that each sequence brings to a step, in rotation.
+static const uint32_t batches[][SEQUENCES] = {{2, 0}, {1, 2}, {0, 4}, {5, 2}, {14, 9}, {1, 1}, {97, 30}, {3, 0}};
+static const uint32_t single_rows[][SEQUENCES] = {{1, 0}, {0, 1}};
+
+typedef struct trial {
+    const qn_graph *graph;
+    qn_op op;
+    uint32_t lengths[SEQUENCES];
+    size_t width; // of a result row; results are the first sequence's rows, then the second's
+} trial;
+
+static void add_rows(qn_step *step, uint32_t sequence, uint32_t position, uint32_t count) {
+    // The sequences' pages are interleaved, and backwards.
+    uint32_t pages[PAGES];
+    for (uint32_t i = 0; i < PAGES; i++) {
+        pages[i] = (PAGES - 1 - i) * SEQUENCES + sequence;
+    }
+
+    int32_t tokens[MAX_ROWS];
+    for (uint32_t i = 0; i < count; i++) {
+        uint32_t at = position + i;
+        tokens[i] = (int32_t)((at * 37 + at / QN_CASE_VOCABULARY * 11 + sequence * 50) % QN_CASE_VOCABULARY);
+    }
+    qn_step_add(step, tokens, count, position, pages, count);
+}
+
+static bool run_steps(const trial *t, qn_runner *runner, qn_step *step, bool together, float *results,
+                      quern_error *error) {
+    uint32_t done[SEQUENCES] = {0};
+    for (size_t turn = 0; done[0] < t->lengths[0] || done[1] < t->lengths[1]; turn++) {
+        const uint32_t *wanted = together ? batches[turn % QN_COUNT(batches)] : single_rows[turn % SEQUENCES];
+        uint32_t counts[SEQUENCES];
+        qn_step_clear(step);
+        for (uint32_t s = 0; s < SEQUENCES; s++) {
+            counts[s] = (uint32_t)qn_min(wanted[s], t->lengths[s] - done[s]);
+            if (counts[s] > 0) {
+                add_rows(step, s, done[s], counts[s]);
+            }
+        }
+        if (step->sequence_count == 0) {
+            continue;
+        }
+
+        float *rows = NULL;
+        if (!qn_runner_run(runner, step, NULL, &rows, error)) {
+            return false;
+        }
+        for (uint32_t s = 0; s < SEQUENCES; s++) {
+            memcpy(results + (s * t->lengths[0] + done[s]) * t->width, rows, counts[s] * t->width * sizeof *rows);
+            rows += counts[s] * t->width;
+            done[s] += counts[s];
+        }
+    }
+    return true;
+}
+
+static bool plan_has(const qn_runner *runner, qn_op op) {
+    const qn_plan *plan = &runner->plans[QN_PLAN_DECODE];
+    for (uint32_t i = 0; i < plan->command_count; i++) {
+        if (plan->commands[i].op == op) {
+            return true;
+        }
+    }
+    return false;
+}
+
+// Fails with QUERN_ERROR_UNSUPPORTED if the device does not run `op`.
+static bool run_on(const trial *t, qn_device *device, qn_op op, bool together, float *results, quern_error *error) {
+    qn_runner_options options = {&device, 1, limits, .no_fusion = !qn_op_info_of(op)->fused};
+    qn_runner *runner = qn_runner_create(t->graph, &options, error);
+    qn_step *step = runner ? qn_step_create(&limits, error) : NULL;
+
+    bool ran = step && (plan_has(runner, op) || qn_fail(error, QUERN_ERROR_UNSUPPORTED, "the op is not in the plan")) &&
+               qn_runner_load(runner, SEQUENCES * PAGES, NULL, NULL, error) &&
+               run_steps(t, runner, step, together, results, error);
+    qn_step_destroy(step);
+    qn_runner_destroy(runner);
+    return ran;
+}
+
+// That of the worst row, so that one wrong row cannot hide among hundreds.
+static double worst_error(const float *expected, const float *actual, size_t rows, size_t width) {
+    double worst = 0;
+    for (size_t row = 0; row < rows; row++) {
+        double squares = 1e-30;
+        double error_squares = 0;
+        for (size_t i = row * width; i < (row + 1) * width; i++) {
+            squares += (double)expected[i] * expected[i];
+            error_squares += ((double)actual[i] - expected[i]) * ((double)actual[i] - expected[i]);
+        }
+        worst = isfinite(error_squares) ? fmax(worst, error_squares / squares) : INFINITY;
+    }
+    return worst;
+}
+
+static double tolerance_of(qn_op op, qn_type type) {
+    bool multiplies = op == QN_OP_MATMUL || qn_op_info_of(op)->fused;
+    if (multiplies && qn_type_info_of(type)->block_size > 1) {
+        return op == QN_OP_MATMUL ? 1e-4 : 1e-3; // activations are quantized to 8 bits
+    }
+    return op == QN_OP_QKV ? 1e-6 : 1e-9; // a last bit of a key can change how it rounds to F16
+}
+
+static bool compare(const trial *t, qn_device *device, qn_device *ref, qn_op_result *result, quern_error *error) {
+    size_t rows = t->lengths[0] + t->lengths[1];
+    float *expected = qn_alloc(3 * rows * t->width, sizeof *expected, error);
+    if (!expected) {
+        return false;
+    }
+    float *together = expected + rows * t->width;
+    float *apart = together + rows * t->width;
+
+    quern_error failure = {0};
+    result->supported = run_on(t, device, t->op, true, together, &failure) &&
+                        run_on(t, device, t->op, false, apart, &failure) &&
+                        run_on(t, ref, QN_OP_LOGIT_ROWS, true, expected, &failure);
+    if (result->supported) {
+        result->error = worst_error(expected, together, rows, t->width);
+        result->same_bits = memcmp((void *)together, (void *)apart, rows * t->width * sizeof *apart) == 0;
+        result->passed = result->error <= result->tolerance && result->same_bits;
+    }
+
+    qn_free(expected);
+    return result->supported || failure.status == QUERN_ERROR_UNSUPPORTED ||
+           qn_fail(error, failure.status, "%s", failure.message);
+}
+
+static bool check_case(const qn_op_case *op_case, qn_type type, qn_device *device, qn_device *ref, qn_op_result *result,
+                       quern_error *error) {
+    *result = (qn_op_result){.op = qn_op_info_of(op_case->op)->name, .tolerance = tolerance_of(op_case->op, type)};
+    qn_print(result->shape, sizeof result->shape, "%s%s%s", qn_type_info_of(type)->name, *op_case->variant ? ", " : "",
+             op_case->variant);
+
+    qn_graph *graph = qn_op_case_graph(op_case, type, error);
+    if (!graph) {
+        return false;
+    }
+    trial t = {graph, op_case->op, {SHORT_LENGTH, SHORT_LENGTH / 2}, qn_width(graph, graph->logits)};
+    if (op_case->op == QN_OP_ATTENTION) {
+        t.lengths[0] = LONG_LENGTH;
+        t.lengths[1] = LONG_LENGTH / 2;
+    }
+
+    bool compared = compare(&t, device, ref, result, error);
+    qn_graph_destroy(graph);
+    return compared;
+}
+
+static bool check_name(const char *name, quern_error *error) {
+    char known[512] = "";
+    for (uint32_t op = 0; op < QN_OP_COUNT; op++) {
+        if (!name || strcmp(name, qn_op_info_of(op)->name) == 0) {
+            return true;
+        }
+        size_t used = strlen(known);
+        qn_print(known + used, sizeof known - used, "%s%s", op > 0 ? ", " : "", qn_op_info_of(op)->name);
+    }
+    return qn_fail(error, QUERN_ERROR_ARGUMENT, "there is no op \"%s\". The ops are: %s", name, known);
+}
+
+bool qn_check_ops(qn_device *device, const char *op, qn_op_report *report, void *context, quern_error *error) {
+    qn_device *ref = check_name(op, error) ? qn_device_open("ref", &(qn_device_options){0}, error) : NULL;
+    bool ran = ref != NULL;
+
+    for (size_t i = 0; ran && qn_op_case_at(i); i++) {
+        const qn_op_case *op_case = qn_op_case_at(i);
+        if (op && strcmp(op, qn_op_info_of(op_case->op)->name) != 0) {
+            continue;
+        }
+
+        for (uint32_t type = 0; ran && type < (op_case->each_type ? QN_TYPE_LIMIT : QN_TYPE_F32 + 1); type++) {
+            qn_op_result result;
+            if (qn_type_info_of(type) && qn_type_info_of(type)->decode) {
+                ran = check_case(op_case, type, device, ref, &result, error);
+                if (ran) {
+                    report(context, &result);
+                }
+            }
+        }
+    }
+
+    qn_device_close(ref);
+    return ran;
+}
