@@ -60,11 +60,19 @@ bool qn_merges_add_line(qn_merges *merges, const qn_vocabulary *vocabulary, qn_t
     return qn_merges_add(merges, vocabulary, left, right, error);
 }
 
+static uint64_t hash_pair(const qn_merges *merges, int32_t left, int32_t right) {
+    return qn_hash_mix(merges->seed ^ ((uint64_t)left << 32 | (uint32_t)right));
+}
+
 // The slot that holds this pair, or the empty one where it belongs.
-static uint32_t *slot_for(const qn_merges *merges, int32_t left, int32_t right) {
-    for (size_t place = qn_hash_mix(merges->seed ^ ((uint64_t)left << 32 | (uint32_t)right));; place++) {
+static uint32_t *slot_for(const qn_merges *merges, uint64_t hash, int32_t left, int32_t right) {
+    for (size_t place = hash;; place++) {
         uint32_t *slot = &merges->slots[place & merges->slot_mask];
-        if (*slot == 0 || (merges->list[*slot - 1].left == left && merges->list[*slot - 1].right == right)) {
+        if (*slot == 0) {
+            return slot;
+        }
+        const qn_merge *merge = &merges->list[qn_slot_index(*slot)];
+        if (qn_slot_has_tag(*slot, hash) && merge->left == left && merge->right == right) {
             return slot;
         }
     }
@@ -83,12 +91,14 @@ bool qn_merges_index(qn_merges *merges, quern_error *error) {
 
     // A pair listed twice has its later rank, as in the tokenizers library.
     for (uint32_t rank = 0; rank < merges->count; rank++) {
-        *slot_for(merges, merges->list[rank].left, merges->list[rank].right) = rank + 1;
+        const qn_merge *merge = &merges->list[rank];
+        uint64_t hash = hash_pair(merges, merge->left, merge->right);
+        *slot_for(merges, hash, merge->left, merge->right) = qn_slot_make(hash, rank);
     }
     return true;
 }
 
 const qn_merge *qn_merges_find(const qn_merges *merges, int32_t left, int32_t right) {
-    uint32_t slot = *slot_for(merges, left, right);
-    return slot > 0 ? &merges->list[slot - 1] : NULL;
+    int32_t rank = qn_slot_index(*slot_for(merges, hash_pair(merges, left, right), left, right));
+    return rank >= 0 ? &merges->list[rank] : NULL;
 }

@@ -20,7 +20,7 @@ typedef struct qn_merges {
     size_t count;
     size_t capacity;
     qn_bytes joined; // scratch, until indexed
-    uint32_t *slots; // place in `list` + 1, or 0 if empty
+    uint32_t *slots; // see hash.h
     size_t slot_mask;
     uint64_t seed;
 } qn_merges;

@@ -68,7 +68,7 @@ static const qn_stage_settings deepseek_llm[] = {
     SPLIT("[\\r\\n]"),
     SPLIT("\\s?" DEEPSEEK_LETTER "+"),
     SPLIT("\\s?[!-/:-~\\x{FF01}-\\x{FF0F}\\x{FF1A}-\\x{FF5E}\\x{2018}-\\x{201F}\\x{3000}-\\x{3002}]+"),
-    SPLIT("(?<!\\s)\\s+$"), // looking behind finds the same matches, and tries each run of spaces only once
+    SPLIT("\\s+$"),
     SPLIT(DEEPSEEK_ASIAN),
     SPLIT("\\p{N}"),
     BYTES,

@@ -122,9 +122,18 @@ static bool normalize_run(normalizer *state, qn_marked_text run, qn_marked_buffe
     return write_run(state, run, output);
 }
 
-// The end of the run of bytes from `at` that are all ASCII, or all not.
-static size_t end_of_run(qn_marked_text text, size_t at, bool ascii) {
-    while (at < text.size && ((uint8_t)text.text[at] < 0x80) == ascii) {
+static size_t end_of_ascii(qn_marked_text text, size_t at) {
+    while (at < text.size && (uint8_t)text.text[at] < 0x80) {
+        at++;
+    }
+    return at;
+}
+
+// U+11A7 starts a new run. It joins nothing, but utf8proc 2.8 loses one that follows a Hangul syllable.
+static size_t end_of_run(qn_marked_text text, size_t start) {
+    size_t at = start;
+    while (at < text.size && (uint8_t)text.text[at] >= 0x80 &&
+           (at == start || text.size - at < 3 || memcmp(text.text + at, "\xE1\x86\xA7", 3) != 0)) {
         at++;
     }
     return at;
@@ -143,8 +152,8 @@ bool qn_unicode_normalize(qn_marked_text text, qn_normal_form form, qn_marked_bu
 
     bool ok = true;
     for (size_t at = 0; ok && at < text.size;) {
-        size_t ascii_end = end_of_run(text, at, true);
-        size_t end = end_of_run(text, ascii_end, false);
+        size_t ascii_end = end_of_ascii(text, at);
+        size_t end = end_of_run(text, ascii_end);
         size_t start = ascii_end > at && end > ascii_end ? ascii_end - 1 : ascii_end;
 
         ok = qn_marked_buffer_copy(output, qn_marked_slice(text, at, start), error) &&

@@ -60,10 +60,11 @@ bool qn_vocabulary_is_spelled(const qn_vocabulary *vocabulary, int32_t token, co
 }
 
 // The slot that holds this spelling, or the empty one where it belongs.
-static uint32_t *slot_for(const qn_vocabulary *vocabulary, const char *spelling, size_t size) {
-    for (size_t place = qn_hash_bytes(vocabulary->seed, spelling, size);; place++) {
+static uint32_t *slot_for(const qn_vocabulary *vocabulary, uint64_t hash, const char *spelling, size_t size) {
+    for (size_t place = hash;; place++) {
         uint32_t *slot = &vocabulary->slots[place & vocabulary->slot_mask];
-        if (*slot == 0 || has_spelling(vocabulary, (int32_t)*slot - 1, spelling, size)) {
+        if (*slot == 0 ||
+            (qn_slot_has_tag(*slot, hash) && has_spelling(vocabulary, qn_slot_index(*slot), spelling, size))) {
             return slot;
         }
     }
@@ -85,14 +86,15 @@ bool qn_vocabulary_index(qn_vocabulary *vocabulary, quern_error *error) {
     for (uint32_t id = 0; id < vocabulary->count; id++) {
         if (vocabulary->entries[id].kind != QN_KIND_UNUSED) {
             qn_token_text spelling = qn_vocabulary_spelling(vocabulary, (int32_t)id);
-            *slot_for(vocabulary, spelling.bytes, spelling.size) = id + 1;
+            uint64_t hash = qn_hash_bytes(vocabulary->seed, spelling.bytes, spelling.size);
+            *slot_for(vocabulary, hash, spelling.bytes, spelling.size) = qn_slot_make(hash, id);
         }
     }
     return true;
 }
 
 int32_t qn_vocabulary_find(const qn_vocabulary *vocabulary, const char *spelling, size_t size) {
-    return (int32_t)*slot_for(vocabulary, spelling, size) - 1;
+    return qn_slot_index(*slot_for(vocabulary, qn_hash_bytes(vocabulary->seed, spelling, size), spelling, size));
 }
 
 static int hex_digit(char digit) {

@@ -54,7 +54,7 @@ typedef struct qn_vocabulary {
     qn_bytes spellings;
     char *texts; // each with a NUL after it
     size_t longest_text;
-    uint32_t *slots; // id + 1, or 0 if empty
+    uint32_t *slots; // see hash.h
     size_t slot_mask;
     uint64_t seed;
 } qn_vocabulary;
