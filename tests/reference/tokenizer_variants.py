@@ -1,4 +1,4 @@
-"""Every supported kind of tokenizer as the tokenizers package builds it, the same as GGUF, and texts that tell them apart."""
+"""Each kind of tokenizer, as the tokenizers package builds it and as GGUF, and texts that tell them apart."""
 
 import json
 import random
