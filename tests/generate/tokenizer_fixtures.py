@@ -37,8 +37,11 @@ def describe(variant: variants.Variant, vocabulary: dict[str, int], merges: list
 
 def write(name: str, members: dict[str, Any]) -> None:
     """One member a line."""
-    lines = (f'"{key}":{json.dumps(value, separators=(",", ":"))}' for key, value in members.items())
-    (FOLDER / f"{name}.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")
+    escape = name == "texts"  # which hold characters that do not show
+    lines = (
+        f'"{key}":{json.dumps(value, separators=(",", ":"), ensure_ascii=escape)}' for key, value in members.items()
+    )
+    (FOLDER / f"{name}.json").write_text("{\n" + ",\n".join(lines) + "\n}\n", encoding="utf-8")
 
 
 def main() -> None:

@@ -259,15 +259,15 @@ static void gguf_gives_roles_and_end_tokens(void **state) {
     qn_tokenizer *tokenizer = load_changed(
         tokenizer_from_metadata, small_gguf,
         "{'tokenizer.ggml.tokens': ['a', 'b', 'ab', '</s>', '[E]', '[T]', '[M]', '<|im_end|>', '<|end|>',"
-        "                           '<|channel|>', '[PAD10]'],"
-        " 'tokenizer.ggml.token_type': [1, 1, 1, 1, 3, 3, 3, 4, 3, 3, 5], 'tokenizer.ggml.padding_token_id': -1,"
+        "                           '<|channel|>', '[PAD10]', '<|eot_id|>'],"
+        " 'tokenizer.ggml.token_type': [1, 1, 1, 1, 3, 3, 3, 4, 3, 3, 5, 1], 'tokenizer.ggml.padding_token_id': -1,"
         " 'tokenizer.ggml.eos_token_id': 4, 'tokenizer.ggml.eot_token_id': 5, 'tokenizer.ggml.eom_token_id': 6}",
         &error);
     assert_succeeded(tokenizer != NULL, &error);
 
     assert_int_equal(qn_tokenizer_special(tokenizer, QN_TOKEN_EOS), 4);
     assert_int_equal(qn_tokenizer_special(tokenizer, QN_TOKEN_PAD), QN_NO_TOKEN);
-    assert_end_tokens(tokenizer, (const int32_t[]){4, 5, 6, 7}, 4);
+    assert_end_tokens(tokenizer, (const int32_t[]){4, 5, 6, 7, 11}, 5);
     assert_true(qn_tokenizer_is_control(tokenizer, 7));
     assert_text(tokenizer, 10, "");
     qn_tokenizer_destroy(tokenizer);

@@ -61,7 +61,14 @@ static const end_marker *find_marker(const qn_vocabulary *vocabulary, int32_t to
     return NULL;
 }
 
-// Only added tokens count: Qwen's vocabulary has </s> as an ordinary piece of HTML.
+// Qwen's vocabulary has </s> as an ordinary piece of HTML, so a normal token does not count. One that begins with <|
+// does: older GGUF files give some markers the wrong type.
+static bool may_be_marker(const qn_vocabulary *vocabulary, int32_t token) {
+    qn_token_text spelling = qn_vocabulary_spelling(vocabulary, token);
+    return qn_token_is_added(&vocabulary->entries[token]) ||
+           (spelling.size > strlen("<||>") && memcmp(spelling.bytes, "<|", 2) == 0);
+}
+
 void qn_flag_end_markers(qn_vocabulary *vocabulary) {
     bool applies[QN_COUNT(end_markers)];
     for (size_t i = 0; i < QN_COUNT(end_markers); i++) {
@@ -70,7 +77,7 @@ void qn_flag_end_markers(qn_vocabulary *vocabulary) {
 
     for (int32_t id = 0; id < (int32_t)vocabulary->count; id++) {
         qn_token_entry *entry = &vocabulary->entries[id];
-        if (!qn_token_is_added(entry)) {
+        if (!may_be_marker(vocabulary, id)) {
             continue;
         }
 
