@@ -2,6 +2,8 @@
 #include "bench.h"
 
 #include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
 
 #include "clock.h"
 #include "commands.h"
@@ -18,6 +20,7 @@ typedef struct bench {
     cli_bench_settings lists; // with the defaults filled in
     cli_bench_test shapes[3 * CLI_MAX_LIST];
     size_t shape_count;
+    cli_text model_name;
     cli_session session;
     double *seconds; // [repetitions]
     uint32_t run_count;
@@ -230,17 +233,32 @@ static bool run_model(bench *state, const char *argument, quern_error *error) {
     return ok;
 }
 
+// Commas separate models, unless a file has them in its name.
+static bool run_models(bench *state, const char *list, quern_error *error) {
+    bool is_one_file = access(list, F_OK) == 0;
+    bool ok = true;
+    do {
+        size_t length = is_one_file ? strlen(list) : strcspn(list, ",");
+        state->model_name.size = 0;
+        ok =
+            cli_text_append(&state->model_name, list, length, error) && run_model(state, state->model_name.data, error);
+        list += length;
+    } while (ok && *list++ == ',');
+    return ok;
+}
+
 bool cli_bench(const cli_settings *settings, quern_error *error) {
     bench state = {.settings = settings, .lists = settings->bench};
     state.seconds = calloc(settings->bench.repetitions, sizeof *state.seconds);
     bool ok = (state.seconds || cli_out_of_memory(error)) && list_tests(&state, error);
     for (size_t i = 0; ok && i < settings->operands.count; i++) {
-        ok = run_model(&state, settings->operands.items[i], error);
+        ok = run_models(&state, settings->operands.items[i], error);
     }
 
     cli_bench_end_report(&settings->bench, state.row_count);
     ok = ok && cli_session_write_stats(&state.session, error);
     cli_session_close(&state.session);
+    cli_text_release(&state.model_name);
     free(state.seconds);
     return ok;
 }

@@ -163,8 +163,13 @@ static bool load_model(run *state, quern_error *error) {
 
     cli_session *session = &state->session;
     const char *argument = operands->count > 0 ? operands->items[0] : CLI_DEFAULT_MODEL;
-    if (!cli_session_open(session, state->settings, argument, CLI_NEEDS_WEIGHTS, error) ||
-        !check_template(session, error) || !cli_session_load(session, error)) {
+    if (!cli_session_open(session, state->settings, argument, CLI_NEEDS_WEIGHTS, error)) {
+        if (strchr(argument, ' ') && !strchr(argument, '/') && !has_prompt_flag(state->settings)) {
+            cli_error_advise(error, "If that was the prompt, put -p before it.");
+        }
+        return false;
+    }
+    if (!check_template(session, error) || !cli_session_load(session, error)) {
         return false;
     }
 

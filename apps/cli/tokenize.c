@@ -7,9 +7,6 @@
 #include "session.h"
 
 static bool read_input(const cli_settings *settings, cli_text *text, quern_error *error) {
-    if (settings->prompt && settings->prompt_path) {
-        return cli_wrong_usage(error, "`tokenize` takes -p or -f, not both");
-    }
     if (settings->prompt) {
         return cli_read_argument("-p", settings->prompt, settings->escape && !settings->no_escape, text, error);
     }
@@ -20,6 +17,10 @@ static bool read_input(const cli_settings *settings, cli_text *text, quern_error
 }
 
 bool cli_tokenize(const cli_settings *settings, quern_error *error) {
+    if (settings->prompt && settings->prompt_path) {
+        return cli_wrong_usage(error, "`tokenize` takes -p or -f, not both");
+    }
+
     uint32_t flags = (settings->no_bos ? QUERN_TOKENIZE_NO_BOS : 0) |
                      (settings->no_parse_special ? QUERN_TOKENIZE_NO_PARSE_SPECIAL : 0);
     cli_session session;

@@ -6,6 +6,7 @@
 #include "plan/op_check.h"
 
 typedef struct tally {
+    qn_device_limits device;
     size_t passed;
     size_t failed;
     size_t unsupported;
@@ -13,6 +14,9 @@ typedef struct tally {
 
 static void show_result(void *context, const qn_op_result *result) {
     tally *counts = context;
+    if (counts->passed + counts->failed + counts->unsupported == 0) {
+        printf("%s, %s kernels\n", counts->device.name, counts->device.kernels);
+    }
     if (!result->supported) {
         counts->unsupported++;
         printf("  %-12s %-52s not supported\n", result->op, result->shape);
@@ -32,16 +36,14 @@ static bool check_kernels(const cli_settings *settings, const char *name, const 
     if (!device) {
         return false;
     }
-    qn_device_limits limits;
-    qn_device_read_limits(device, &limits);
-    printf("%s, %s kernels\n", limits.name, limits.kernels);
 
     tally counts = {0};
+    qn_device_read_limits(device, &counts.device);
     bool ok = qn_check_ops(device, settings->op, show_result, &counts, error);
     qn_device_close(device);
     if (ok) {
-        printf("%s %s: %zu passed, %zu failed, %zu not supported\n", limits.name, limits.kernels, counts.passed,
-               counts.failed, counts.unsupported);
+        printf("%s %s: %zu passed, %zu failed, %zu not supported\n", counts.device.name, counts.device.kernels,
+               counts.passed, counts.failed, counts.unsupported);
     }
     *failures += counts.failed;
     return ok && cli_flush(error);
