@@ -7,6 +7,9 @@ from typing import Any
 
 import pytest
 
+pytest.register_assert_rewrite("hub_server")
+pytest_plugins = ["hub_fixtures"]
+
 ROOT = Path(__file__).resolve().parent.parent
 
 
