@@ -24,7 +24,7 @@ static bool add_shard(json_object *value, const char *folder, qn_hub_files *shar
         return qn_hub_fail(error, QUERN_ERROR_FORMAT, "%s names the shard \"%.100s\", which is no file inside the repo",
                            QN_HUB_SHARD_INDEX, shard);
     }
-    if (shards->count > MAX_SHARDS) {
+    if (shards->count >= MAX_SHARDS) {
         return qn_hub_fail(error, QUERN_ERROR_LIMIT, "%s names more than %d shards", QN_HUB_SHARD_INDEX, MAX_SHARDS);
     }
 
