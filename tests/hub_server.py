@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import ssl
 import subprocess
 import threading
 from collections.abc import Callable
@@ -84,7 +85,8 @@ class Handler(BaseHTTPRequestHandler):
 
 
 class Hub:
-    def __init__(self) -> None:
+    def __init__(self, tls: ssl.SSLContext | None = None) -> None:
+        """With `tls` the hub speaks HTTPS, and the server of large files still does not."""
         self.repos: dict[str, dict[str, bytes]] = {}  # the branch main
         self.branches: dict[tuple[str, str], dict[str, bytes]] = {}
         self.tokens: dict[str, str] = {}  # of gated repos
@@ -98,6 +100,9 @@ class Hub:
 
         self.servers: list[Any] = [ThreadingHTTPServer(("127.0.0.1", 0), Handler) for _ in range(2)]
         self.url, self.storage_url = (f"http://127.0.0.1:{server.server_port}" for server in self.servers)
+        if tls:
+            self.servers[0].socket = tls.wrap_socket(self.servers[0].socket, server_side=True)
+            self.url = self.url.replace("http:", "https:")
         for server in self.servers:
             server.hub = self
             threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()

@@ -3,11 +3,14 @@
 import json
 import resource
 import signal
+import ssl
+import subprocess
+from contextlib import closing
 
 import pytest
 
 from hub_fixtures import FOLDER_REPO, GGUF, GGUF_REPO, sharded, wait_until
-from hub_server import checksum
+from hub_server import Hub, checksum
 
 CUT = 50_000
 
@@ -240,3 +243,24 @@ def test_the_listing_gives_the_checksum_where_a_mirror_drops_the_headers(hub, us
 
     hub.tamper = drop_headers
     assert_pull_succeeds(hub, user)
+
+
+@pytest.mark.parametrize("variable", ["CURL_CA_BUNDLE", "SSL_CERT_FILE"])
+def test_https_is_verified_and_never_left_for_http(hub, user, variable):
+    key, certificate = user.home / "key.pem", user.home / "certificate.pem"
+    options = (
+        "-x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=hub -addext subjectAltName=IP:127.0.0.1"
+    )
+    subprocess.run(["openssl", "req", *options.split(), "-keyout", key, "-out", certificate], check=True)
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(certificate, key)
+
+    with closing(Hub(tls)) as secure:
+        secure.repos = hub.repos
+        user.environment |= {"HF_ENDPOINT": secure.url, "CURL_CA_BUNDLE": "", "REQUESTS_CA_BUNDLE": ""}
+        assert "cannot trust" in user.refused("pull", GGUF_REPO)
+        assert not secure.requests
+
+        user.environment[variable] = str(certificate)
+        assert "not secure" in user.refused("pull", GGUF_REPO)
+        assert secure.requests and not secure.downloaded()
