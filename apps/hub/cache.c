@@ -4,6 +4,7 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <json.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -226,9 +227,24 @@ static bool write_file(const char *path, const char *text, quern_error *error) {
     return true;
 }
 
+static bool tree_lacks(const qn_hub_cache *cache, const char *commit, const char *name) {
+    char path[QN_HUB_PATH_SIZE];
+    if (!qn_hub_path(path, NULL, "%s/trees/%s.json", cache->repo, commit)) {
+        return false;
+    }
+
+    json_object *tree = json_object_from_file(path);
+    json_object *files = json_object_object_get(tree, "files");
+    bool lacks = json_object_get_int(json_object_object_get(tree, "format_version")) == 1 &&
+                 json_object_is_type(files, json_type_object) && !json_object_object_get(files, name);
+    json_object_put(tree);
+    return lacks;
+}
+
 bool qn_hub_cache_is_known_absent(const qn_hub_cache *cache, const char *commit, const char *name) {
     char path[QN_HUB_PATH_SIZE];
-    return qn_hub_path(path, NULL, "%s/.no_exist/%s/%s", cache->repo, commit, name) && qn_hub_file_size(path) >= 0;
+    return (qn_hub_path(path, NULL, "%s/.no_exist/%s/%s", cache->repo, commit, name) && qn_hub_file_size(path) >= 0) ||
+           tree_lacks(cache, commit, name);
 }
 
 bool qn_hub_cache_mark_absent(const qn_hub_cache *cache, const char *commit, const char *name, quern_error *error) {

@@ -4,6 +4,7 @@
 //   snapshots/COMMIT/NAME     a relative link to a blob
 //   refs/REVISION             the commit that a branch or tag was at
 //   .no_exist/COMMIT/NAME     an empty file: the repo has no NAME at that commit
+//   trees/COMMIT.json         all the files of that commit; written by huggingface_hub alone
 //
 // Whoever writes a blob holds flock() on .locks/models--ORG--REPO/CHECKSUM.lock, at the top of the cache.
 #ifndef QN_HUB_CACHE_H

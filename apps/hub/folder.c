@@ -9,14 +9,21 @@ enum {
 };
 
 const qn_hub_text_file qn_hub_text_files[] = {
-    {QN_HUB_CONFIG, true},
-    {"tokenizer.json", true},
-    {"tokenizer_config.json", false},
-    {"generation_config.json", false},
-    {"special_tokens_map.json", false},
-    {"chat_template.jinja", false},
-    {NULL, false},
+    {QN_HUB_CONFIG, QN_HUB_REQUIRED},
+    {"tokenizer.json", QN_HUB_REQUIRED},
+    {QN_HUB_TOKENIZER_CONFIG, QN_HUB_OPTIONAL},
+    {"generation_config.json", QN_HUB_OPTIONAL},
+    {"special_tokens_map.json", QN_HUB_SPARE},
+    {"chat_template.jinja", QN_HUB_TEMPLATE},
+    {NULL, QN_HUB_SPARE},
 };
+
+bool qn_hub_has_inline_template(const char *path) {
+    json_object *config = json_object_from_file(path);
+    bool has_template = json_object_object_get(config, "chat_template") != NULL;
+    json_object_put(config);
+    return has_template;
+}
 
 static bool add_shard(json_object *value, const char *folder, qn_hub_files *shards, quern_error *error) {
     const char *shard = json_object_is_type(value, json_type_string) ? json_object_get_string(value) : "";

@@ -70,15 +70,27 @@ static void require_weights(const qn_hub_cache *cache, const qn_hub_files *files
     qn_hub_files_free(&shards);
 }
 
+static bool would_be_missed(const qn_hub_cache *cache, const char *commit, const char *folder, qn_hub_need need) {
+    if (need != QN_HUB_TEMPLATE) {
+        return need != QN_HUB_SPARE;
+    }
+
+    char name[2 * QN_HUB_FILE_SIZE];
+    char path[QN_HUB_PATH_SIZE];
+    qn_hub_format(name, sizeof name, NULL, "%s%s", folder, QN_HUB_TOKENIZER_CONFIG);
+    return !qn_hub_snapshot_path(cache, commit, name, path, NULL) || !qn_hub_has_inline_template(path);
+}
+
 void qn_hub_examine_folder(const qn_hub_cache *cache, const qn_hub_files *files, const char *commit, const char *folder,
                            bool text_only, qn_hub_found *found) {
     start(found, commit);
     for (const qn_hub_text_file *text = qn_hub_text_files; text->name; text++) {
         char name[2 * QN_HUB_FILE_SIZE];
         qn_hub_format(name, sizeof name, NULL, "%s%s", folder, text->name);
-        if (text->required) {
+        if (text->need == QN_HUB_REQUIRED) {
             require(found, files, name);
-        } else if (!take(found, files, name) && !qn_hub_cache_is_known_absent(cache, commit, name)) {
+        } else if (!take(found, files, name) && would_be_missed(cache, commit, folder, text->need) &&
+                   !qn_hub_cache_is_known_absent(cache, commit, name)) {
             lack(found, name, QN_HUB_UNCONFIRMED);
         }
     }

@@ -68,10 +68,26 @@ def test_a_partial_snapshot_is_completed(hub, user, name):
 
 
 def test_a_snapshot_that_may_lack_optional_files_runs_with_the_hub_gone(hub, user):
-    expected = user.reply(FOLDER_REPO)
+    hub.repos[FOLDER_REPO].pop("generation_config.json", None)
+    user.pull(FOLDER_REPO)
     shutil.rmtree(user.cache / "models--org--tiny/.no_exist")
     hub.close()
-    assert user.reply(FOLDER_REPO) == expected
+    output, messages = user.finish(user.start("run", FOLDER_REPO, "-p", "hello", "-n", "8", "--ignore-eos"), 0)
+    assert output and "without generation_config.json" in messages
+
+
+def test_a_missing_template_file_is_asked_for_only_if_there_is_no_other_template(hub, user):
+    files = hub.repos[FOLDER_REPO]
+    files.setdefault("generation_config.json", b"{}")
+    files["chat_template.jinja"] = b"{{ messages[0].content }}"
+    for config, expected in ((b'{"chat_template": "Hi"}', set()), (b"{}", {"chat_template.jinja"})):
+        files["tokenizer_config.json"] = config
+        link = user.pull(FOLDER_REPO) / "chat_template.jinja"
+        link.resolve().unlink()
+        hub.requests.clear()
+        link.unlink()
+        user.reply(FOLDER_REPO)
+        assert hub.downloaded() == expected
 
 
 def test_a_cache_copied_without_its_links_is_used(hub, user):

@@ -146,13 +146,13 @@ def with_unknown_family(gguf):
 
 
 def with_unsupported_type(gguf):
-    iq2_xxs = 16
+    i32 = 26
     name = b"token_embd.weight"
-    shape_at = gguf.index(name) + len(name) + 4
-    return gguf[:shape_at] + struct.pack("<QQI", 256, 1, iq2_xxs) + gguf[shape_at + 20 :]
+    type_at = gguf.index(name) + len(name) + struct.calcsize("<IQQ")
+    return gguf[:type_at] + struct.pack("<I", i32) + gguf[type_at + 4 :]
 
 
-@pytest.mark.parametrize(("alter", "words"), [(with_unknown_family, "llaxa"), (with_unsupported_type, "IQ2_XXS")])
+@pytest.mark.parametrize(("alter", "words"), [(with_unknown_family, "llaxa"), (with_unsupported_type, "I32")])
 def test_a_gguf_that_cannot_run_is_refused_from_its_header(hub, user, alter, words):
     def withhold_the_end(reply):
         reply.cut_at, reply.hold = len(reply.body) - 1000, True

@@ -1,4 +1,4 @@
-"""scripts/run, in a project whose program reports how it was called, on a machine with stand-ins for apt-get and sudo."""
+"""scripts/run, in a project whose program reports how it was called, with stand-ins for apt-get and sudo."""
 
 import os
 import pty

@@ -31,6 +31,7 @@ def test_huggingface_hub_uses_what_quern_fetched(hub, user, place):
 
 def test_quern_uses_what_huggingface_hub_fetched(hub, user, place, hub_models):
     hub.repos[FOLDER_REPO] = sharded(hub.repos[FOLDER_REPO])
+    hub.repos[FOLDER_REPO].pop("generation_config.json", None)
     snapshot_download(FOLDER_REPO, **place)
     hf_hub_download(GGUF_REPO, GGUF, **place)
     hub.requests.clear()
@@ -38,7 +39,7 @@ def test_quern_uses_what_huggingface_hub_fetched(hub, user, place, hub_models):
     assert user.reply(FOLDER_REPO, "--offline") == user.reply(FOLDER_REPO) == user.reply(hub_models / "tiny")
     assert user.reply(GGUF_REPO) == user.reply(hub_models / "tiny.gguf")
     assert list(user.listed()) == [FOLDER_REPO, f"{GGUF_REPO}:Q4_K_M"]
-    assert not hub.downloaded()
+    assert not hub.requests
 
 
 def test_quern_completes_what_huggingface_hub_began(hub, user, place, hub_models):

@@ -162,7 +162,7 @@ static bool fetch_text_files(fetcher *job) {
         if (!describe(job, text->name, &file)) {
             return false;
         }
-        if (file.size < 0 && text->required) {
+        if (file.size < 0 && text->need == QN_HUB_REQUIRED) {
             return qn_hub_fail(job->error, QUERN_ERROR_UNSUPPORTED,
                                "the repo has no %s, which Quern needs. Look for a GGUF of this model", file.name);
         }
