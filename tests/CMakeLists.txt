@@ -20,3 +20,5 @@ endforeach()
 
 add_executable(write_tiny_model tools/write_tiny_model.c)
 target_link_libraries(write_tiny_model PRIVATE test_support)
+
+add_subdirectory(emulated)

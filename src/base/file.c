@@ -5,6 +5,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -135,6 +136,14 @@ static bool read_within(const qn_file *file, uint64_t limit, qn_bytes *bytes, qu
     }
     bytes->size = file->size;
     bytes->data[bytes->size] = '\0';
+    return true;
+}
+
+bool qn_file_map(const qn_file *file, uint64_t offset, uint64_t size, void *address, quern_error *error) {
+    if (mmap(address, size, PROT_READ, MAP_SHARED | MAP_FIXED, file->descriptor, (off_t)offset) != address) {
+        report_errno(file->path, "map", error);
+        return false;
+    }
     return true;
 }
 

@@ -1,6 +1,6 @@
 // The OS seam for reading files. Every error names the path.
 //
-// Files are read, never mapped, so one that shrinks or whose disk goes away gives an error rather than a signal.
+// Files are read wherever they can be, so that one that shrinks or whose disk goes away gives an error, not a signal.
 #ifndef QN_BASE_FILE_H
 #define QN_BASE_FILE_H
 
@@ -21,6 +21,14 @@ uint64_t qn_file_size(const qn_file *file); // when it was opened
 
 // Reads exactly `size` bytes. Any number of threads may read at once.
 bool qn_file_read(const qn_file *file, uint64_t offset, size_t size, void *destination, quern_error *error);
+
+enum {
+    QN_MAP_ALIGNMENT = 64 * 1024 // a multiple of every system's page size
+};
+
+// For weights that do not fit in memory: shows part of the file, read-only, in place of pages from qn_alloc_pages, and
+// until they are freed. `offset`, and the place of `address` in those pages, are multiples of QN_MAP_ALIGNMENT.
+bool qn_file_map(const qn_file *file, uint64_t offset, uint64_t size, void *address, quern_error *error);
 
 // Fills an empty `bytes` with a whole regular file of at most `limit` bytes. A failure leaves it empty.
 bool qn_file_read_whole(const char *path, uint64_t limit, qn_bytes *bytes, quern_error *error);

@@ -7,10 +7,11 @@
 
 // A slot stands for one of the device's buffers. They are bound when the list is prepared.
 enum {
-    QN_SLOT_NONE,    // the operand is absent
-    QN_SLOT_ARENA,   // computed values
-    QN_SLOT_SCRATCH, // the device's own, for the length of one command
-    QN_SLOT_WEIGHTS,
+    QN_SLOT_NONE,       // the operand is absent
+    QN_SLOT_ARENA,      // computed values
+    QN_SLOT_SCRATCH,    // the device's own, for the length of one command
+    QN_SLOT_WEIGHTS,    // in the device's layout
+    QN_SLOT_MAPPED,     // weights that stay in their file, in its layout and with no alignment. Host devices only
     QN_SLOT_FIRST_FREE, // from here, one for each state variable
 };
 

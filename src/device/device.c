@@ -17,4 +17,5 @@ void qn_device_close(qn_device *device) {
 void qn_device_read_limits(const qn_device *device, qn_device_limits *limits) {
     *limits = (qn_device_limits){0};
     device->class->limits(device, limits);
+    limits->is_host = device->class->is_host;
 }

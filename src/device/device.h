@@ -44,6 +44,7 @@ typedef struct qn_submission {
 
 typedef struct qn_device_class {
     const char *name;
+    bool is_host; // it computes in the process's own memory
 
     qn_device *(*open)(const qn_device_options *options, quern_error *error);
     void (*close)(qn_device *device);

@@ -137,8 +137,7 @@ qn_value qn_declare_weight(qn_graph *graph, const qn_weight_info *weight) {
     }
 
     if (!declared.tensor) {
-        size_t bytes = declared.rows * qn_row_bytes(declared.type, declared.columns);
-        declared.constant = qn_arena_text(&graph->arena, weight->constant, bytes, &graph->error);
+        declared.constant = qn_arena_text(&graph->arena, weight->constant, qn_weight_bytes(&declared), &graph->error);
     }
     qn_weight_info *record = qn_arena_alloc(&graph->arena, 1, sizeof *record, &graph->error);
     if (!record) {

@@ -13,6 +13,18 @@ static bool needs_conversion(const qn_weight_info *weight) {
     return weight->tensor && weight->tensor->type != weight->type;
 }
 
+bool qn_weight_file_offset(const qn_weight_info *weight, uint64_t *offset) {
+    if (!weight->tensor || !weight->is_matrix || needs_conversion(weight)) {
+        return false;
+    }
+    *offset = weight->tensor->offset + weight->first_row * qn_row_bytes(weight->type, weight->columns);
+    return true;
+}
+
+uint64_t qn_weight_bytes(const qn_weight_info *weight) {
+    return weight->rows * qn_row_bytes(weight->type, weight->columns);
+}
+
 size_t qn_weight_scratch_bytes(const qn_weight_info *weight) {
     if (!needs_conversion(weight)) {
         return 0;

@@ -23,6 +23,12 @@ typedef struct qn_weight_info {
     const void *constant;
 } qn_weight_info;
 
+// Whether the weight can be used straight from its file, and if so where in the file it starts.
+bool qn_weight_file_offset(const qn_weight_info *weight, uint64_t *offset);
+
+// The size of all its rows in the file layout.
+uint64_t qn_weight_bytes(const qn_weight_info *weight);
+
 // The scratch that qn_weight_read needs.
 size_t qn_weight_scratch_bytes(const qn_weight_info *weight);
 

@@ -21,8 +21,9 @@ static void put(writer *w, const char *format, ...) {
 static void put_operand(writer *w, const qn_operand *operand) {
     if (operand->slot == QN_SLOT_ARENA) {
         put(w, " [%u]@%llu", operand->width, (unsigned long long)operand->offset);
-    } else if (operand->slot == QN_SLOT_WEIGHTS) {
-        put(w, " %s[%ux%u]", qn_type_info_of(operand->type)->name, operand->rows, operand->width);
+    } else if (operand->slot == QN_SLOT_WEIGHTS || operand->slot == QN_SLOT_MAPPED) {
+        put(w, " %s%s[%ux%u]", operand->slot == QN_SLOT_MAPPED ? "mapped:" : "", qn_type_info_of(operand->type)->name,
+            operand->rows, operand->width);
     } else if (operand->slot != QN_SLOT_NONE) {
         put(w, " state%u", operand->slot - QN_SLOT_FIRST_FREE);
     }

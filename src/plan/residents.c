@@ -1,21 +1,35 @@
 // The residents pass: a home for each weight and state variable, on each device that uses it.
 #include "base/checked.h"
+#include "base/file.h"
 #include "plan/plan.h"
 
-static qn_home settle(qn_residents *residents, const qn_device *device, const qn_value_info *value) {
+// Each mapped weight has a window of its own in one range of addresses, so that one slot serves them all.
+static qn_home settle_mapped(qn_residents *residents, const qn_weight_info *weight, uint64_t file_offset) {
+    qn_home home = {QN_SLOT_MAPPED, residents->mapped_bytes + file_offset % QN_MAP_ALIGNMENT};
+    residents->mapped_bytes = qn_round_up(home.offset + qn_weight_bytes(weight), QN_MAP_ALIGNMENT);
+    return home;
+}
+
+static qn_home settle(qn_residents *residents, const qn_device *device, uint64_t budget, const qn_value_info *value) {
     if (value->kind == QN_VALUE_KV) {
         residents->page_bytes += qn_kv_page_bytes(&value->kv);
         return (qn_home){.slot = residents->slot_count++};
     }
 
+    uint64_t bytes = qn_round_up(device->class->weight_bytes(device, value->weight), QN_OPERAND_ALIGNMENT);
+    uint64_t end = qn_saturating_add(residents->weight_bytes, bytes);
+    uint64_t file_offset = 0;
+    if (budget > 0 && end > budget && device->class->is_host && qn_weight_file_offset(value->weight, &file_offset)) {
+        return settle_mapped(residents, value->weight, file_offset);
+    }
+
     // In the order of first use, so that a step reads the weights from one end to the other.
     qn_home home = {QN_SLOT_WEIGHTS, residents->weight_bytes};
-    uint64_t bytes = qn_round_up(device->class->weight_bytes(device, value->weight), QN_OPERAND_ALIGNMENT);
-    residents->weight_bytes = qn_saturating_add(residents->weight_bytes, bytes);
+    residents->weight_bytes = end;
     return home;
 }
 
-bool qn_pass_residents(const qn_draft *draft, qn_plan *plan, quern_error *error) {
+bool qn_pass_residents(const qn_draft *draft, uint64_t weight_budget, qn_plan *plan, quern_error *error) {
     for (uint32_t d = 0; d < draft->device_count; d++) {
         plan->residents[d].slot_count = QN_SLOT_FIRST_FREE;
         plan->residents[d].homes = qn_arena_alloc(&plan->arena, draft->graph->value_count, sizeof(qn_home), error);
@@ -36,7 +50,7 @@ bool qn_pass_residents(const qn_draft *draft, qn_plan *plan, quern_error *error)
 
             qn_home *home = &plan->residents[device].homes[node->inputs[i]];
             if (home->slot == QN_SLOT_NONE) {
-                *home = settle(&plan->residents[device], draft->devices[device], value);
+                *home = settle(&plan->residents[device], draft->devices[device], weight_budget, value);
             }
             plan->commands[n].inputs[i].slot = home->slot;
             plan->commands[n].inputs[i].offset = home->offset;

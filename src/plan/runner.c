@@ -4,6 +4,7 @@
 
 #include "base/alloc.h"
 #include "base/checked.h"
+#include "base/file.h"
 #include "plan/runner_state.h"
 
 // The decode plan has room for a draft to verify, or for a row from every sequence if that is more.
@@ -112,6 +113,7 @@ qn_runner_needs qn_runner_needs_of(const qn_runner *runner, uint32_t device) {
     const qn_residents *residents = &runner->plans[QN_PLAN_DECODE].residents[device];
     return (qn_runner_needs){
         .weights = residents->weight_bytes,
+        .mapped = residents->mapped_bytes,
         .working = qn_saturating_add(arena_bytes(runner, device), scratch_bytes(runner, device)),
         .page = residents->page_bytes,
     };
@@ -129,7 +131,8 @@ static bool allocate_slots(qn_runner *runner, uint32_t d, uint32_t page_count, q
 
     bool allocated = device->class->alloc(device, arena_bytes(runner, d), true, &slots[QN_SLOT_ARENA], error) &&
                      device->class->alloc(device, scratch_bytes(runner, d), true, &slots[QN_SLOT_SCRATCH], error) &&
-                     device->class->alloc(device, residents->weight_bytes, true, &slots[QN_SLOT_WEIGHTS], error);
+                     device->class->alloc(device, residents->weight_bytes, true, &slots[QN_SLOT_WEIGHTS], error) &&
+                     device->class->alloc(device, residents->mapped_bytes, false, &slots[QN_SLOT_MAPPED], error);
 
     for (qn_value value = 0; value < runner->graph->value_count && allocated; value++) {
         const qn_value_info *info = &runner->graph->values[value];
@@ -156,6 +159,15 @@ static bool allocate_staging(qn_runner *runner, quern_error *error) {
     return runner->staging.host != NULL;
 }
 
+static bool map_weight(const qn_weight_info *weight, const qn_buffer *buffer, uint64_t offset, quern_error *error) {
+    uint64_t file_offset = 0;
+    qn_weight_file_offset(weight, &file_offset);
+
+    uint64_t lead = offset % QN_MAP_ALIGNMENT;
+    return qn_file_map(weight->tensor->file, file_offset - lead, lead + qn_weight_bytes(weight),
+                       (char *)buffer->host + offset - lead, error);
+}
+
 static bool load_weights(qn_runner *runner, qn_load_progress *progress, void *context, quern_error *error) {
     const qn_residents *residents = runner->plans[QN_PLAN_DECODE].residents;
     uint64_t total = 0;
@@ -169,7 +181,10 @@ static bool load_weights(qn_runner *runner, qn_load_progress *progress, void *co
         for (uint32_t d = 0; d < runner->options.device_count && weight; d++) {
             qn_device *device = runner->devices[d];
             qn_home home = residents[d].homes[value];
-            if (home.slot == QN_SLOT_NONE) {
+            if (home.slot == QN_SLOT_MAPPED && !map_weight(weight, &runner->slots[d][home.slot], home.offset, error)) {
+                return false;
+            }
+            if (home.slot != QN_SLOT_WEIGHTS) {
                 continue;
             }
 

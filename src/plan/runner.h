@@ -23,6 +23,11 @@ typedef struct qn_runner_options {
     qn_device *const *devices; // borrowed for the runner's life; of two that cost the same, the earlier is used
     uint32_t device_count;
     qn_step_limits limits; // of the largest step
+
+    // 0, or the most bytes of weights that a host device should hold. The matrices past it stay in their files, mapped,
+    // and are packed anew in every step: slow, but a model larger than memory runs.
+    uint64_t weight_budget;
+
     bool no_fusion;
     bool no_reuse; // builds the plan again for every step, to measure what reuse saves
 } qn_runner_options;
@@ -30,6 +35,7 @@ typedef struct qn_runner_options {
 // The memory that one device needs, in bytes.
 typedef struct qn_runner_needs {
     uint64_t weights;
+    uint64_t mapped;  // weights left in their files, which need no memory of their own
     uint64_t working; // activations and the kernels' scratch, in the largest step
     uint64_t page;    // for each KV page
 } qn_runner_needs;

@@ -44,29 +44,48 @@ static void reorder_run(uint8_t *run, uint32_t (*reorder)(uint32_t)) {
     memcpy(run, &bits, sizeof bits);
 }
 
-// Interleaves bytes [start, end) of 16 rows, in pieces of `size`.
-static inline void interleave(const uint8_t *restrict rows, size_t row_bytes, size_t start, size_t end, size_t size,
-                              uint8_t *restrict strip) {
+// Interleaves bytes [start, end) of `count` rows, in pieces of `size`.
+static inline void interleave(const uint8_t *restrict rows, size_t count, size_t row_bytes, size_t start, size_t end,
+                              size_t size, uint8_t *restrict strip) {
     for (size_t offset = start; offset < end; offset += size) {
 #pragma GCC unroll 16
-        for (size_t row = 0; row < QN_STRIP_ROWS; row++) {
+        for (size_t row = 0; row < count; row++) {
             memcpy(strip + QN_STRIP_ROWS * offset + row * size, rows + row * row_bytes + offset, size);
         }
     }
 }
 
-void qn_pack_strip(qn_type type, uint32_t columns, const void *rows, void *strip) {
+// Inlined, so that a whole strip has a copy of its own in which the count is constant.
+static inline __attribute__((always_inline)) void pack_strip(qn_type type, size_t row_bytes, const uint8_t *rows,
+                                                             size_t count, uint8_t *strip) {
     tile_shape shape = shapes[type];
     size_t block_bytes = qn_type_info_of(type)->block_bytes;
-    size_t row_bytes = qn_row_bytes(type, columns);
+    if (block_bytes == 2) { // nothing but halves
+        interleave(rows, count, row_bytes, 0, row_bytes, 2, strip);
+        return;
+    }
 
     for (size_t block = 0; block < row_bytes; block += block_bytes) {
-        interleave(rows, row_bytes, block, block + shape.halves_start, 4, strip);
-        interleave(rows, row_bytes, block + shape.halves_start, block + shape.halves_end, 2, strip);
-        interleave(rows, row_bytes, block + shape.halves_end, block + block_bytes, 4, strip);
+        interleave(rows, count, row_bytes, block, block + shape.halves_start, 4, strip);
+        interleave(rows, count, row_bytes, block + shape.halves_start, block + shape.halves_end, 2, strip);
+        interleave(rows, count, row_bytes, block + shape.halves_end, block + block_bytes, 4, strip);
 
-        for (size_t row = 0; row < QN_STRIP_ROWS && shape.fifth_bits; row++) {
-            reorder_run((uint8_t *)strip + QN_STRIP_ROWS * (block + shape.halves_end) + 4 * row, spread_fifth_bits);
+        for (size_t row = 0; row < count && shape.fifth_bits; row++) {
+            reorder_run(strip + QN_STRIP_ROWS * (block + shape.halves_end) + 4 * row, spread_fifth_bits);
+        }
+    }
+}
+
+void qn_pack_rows(qn_type type, uint32_t columns, const void *rows, uint32_t row_count, void *strips) {
+    size_t row_bytes = qn_row_bytes(type, columns);
+    for (size_t row = 0; row < row_count; row += QN_STRIP_ROWS) {
+        const uint8_t *source = (const uint8_t *)rows + row * row_bytes;
+        uint8_t *strip = (uint8_t *)strips + row * row_bytes;
+        if (row_count - row >= QN_STRIP_ROWS) {
+            pack_strip(type, row_bytes, source, QN_STRIP_ROWS, strip);
+        } else {
+            memset(strip, 0, QN_STRIP_ROWS * row_bytes);
+            pack_strip(type, row_bytes, source, row_count - row, strip);
         }
     }
 }

@@ -21,8 +21,8 @@ static inline uint64_t qn_strip_bytes(qn_type type, uint32_t columns) {
     return QN_STRIP_ROWS * qn_row_bytes(type, columns);
 }
 
-// Packs 16 rows that are in the file layout.
-void qn_pack_strip(qn_type type, uint32_t columns, const void *rows, void *strip);
+// Packs rows that are in the file layout into strips. Rows of zeros fill up the last.
+void qn_pack_rows(qn_type type, uint32_t columns, const void *rows, uint32_t row_count, void *strips);
 
 // Gives back one row of a strip, in the file layout.
 void qn_unpack_row(qn_type type, uint32_t columns, const void *strip, uint32_t row, void *blocks);

@@ -53,8 +53,7 @@ static void cpu_close(qn_device *device) {
 
 static void cpu_limits(const qn_device *device, qn_device_limits *limits) {
     const qn_cpu *cpu = (const qn_cpu *)device;
-    *limits =
-        (qn_device_limits){.name = "cpu", .threads = cpu->threads, .memory = qn_os_available_memory(), .is_host = true};
+    *limits = (qn_device_limits){.name = "cpu", .threads = cpu->threads, .memory = qn_os_available_memory()};
     qn_os_processor_name(limits->description, sizeof limits->description);
     qn_print(limits->kernels, sizeof limits->kernels, "%s", cpu->kernels->name);
 }
@@ -161,6 +160,7 @@ static bool cpu_submit(qn_device *device, qn_prepared *prepared, const qn_submis
 
 const qn_device_class qn_cpu_device = {
     .name = "cpu",
+    .is_host = true,
     .open = cpu_open,
     .close = cpu_close,
     .limits = cpu_limits,

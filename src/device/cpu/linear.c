@@ -39,6 +39,7 @@ typedef struct linear {
     uint64_t panel; // offsets in a thread's own scratch
     uint64_t normed;
     uint64_t tile;
+    uint64_t packed;    // a chunk of a mapped matrix
     uint64_t own_bytes; // up to its own staging area
     uint32_t tile_stride;
 } linear;
@@ -98,6 +99,14 @@ static linear lay_out(const qn_cpu_kernels *kernels, const qn_command *command, 
     l.panel = qn_cpu_carve(&l.own_bytes, QN_PANEL_BYTES);
     l.normed = qn_cpu_carve(&l.own_bytes, l.x->width * sizeof(float));
     l.tile = qn_cpu_carve(&l.own_bytes, tiles * qn_min(rows, BLOCK_ROWS) * l.tile_stride * sizeof(float));
+
+    uint64_t packed_bytes = 0;
+    for (const part *p = l.parts; p < l.parts + l.part_count; p++) {
+        if (p->matrix->slot == QN_SLOT_MAPPED) {
+            packed_bytes = qn_max(packed_bytes, p->chunk_columns * qn_row_bytes(p->matrix->type, p->matrix->width));
+        }
+    }
+    l.packed = qn_cpu_carve(&l.own_bytes, packed_bytes);
     return l;
 }
 
@@ -156,9 +165,14 @@ static void multiply(const qn_cpu_call *call, const linear *l, const uint8_t *st
     size_t group_bytes = call->kernels->stagers[p->kernel.staging].group_bytes;
     size_t strip_bytes = qn_strip_bytes(p->matrix->type, p->matrix->width);
     const uint8_t *strips = qn_host_address(call->slots, p->matrix);
+    strips += c->first_column / QN_STRIP_ROWS * strip_bytes;
+    if (p->matrix->slot == QN_SLOT_MAPPED) {
+        qn_pack_rows(p->matrix->type, p->matrix->width, strips, c->columns, call->own_scratch + l->packed);
+        strips = call->own_scratch + l->packed;
+    }
 
     p->kernel.run(&(qn_matmul){
-        .strips = strips + c->first_column / QN_STRIP_ROWS * strip_bytes,
+        .strips = strips,
         .strip_bytes = strip_bytes,
         .strip_count = (uint32_t)qn_divide_up(c->columns, QN_STRIP_ROWS),
         .depth = p->matrix->width,

@@ -1,7 +1,5 @@
 // Loading a matrix: each thread reads a few strips at a time and packs them into their final place, so that memory
 // never holds a second copy of the model.
-#include <string.h>
-
 #include "base/alloc.h"
 #include "base/checked.h"
 #include "device/cpu/cpu.h"
@@ -32,15 +30,7 @@ static bool load_chunk(const loader *l, uint32_t first_strip, uint8_t *rows, que
         return false;
     }
 
-    // Rows of zeros fill up the last strip.
-    uint64_t strips = qn_divide_up(row_count, QN_STRIP_ROWS);
-    uint64_t read = row_count * qn_row_bytes(weight->type, weight->columns);
-    memset(rows + read, 0, strips * l->strip_bytes - read);
-
-    for (uint64_t i = 0; i < strips; i++) {
-        qn_pack_strip(weight->type, weight->columns, rows + i * l->strip_bytes,
-                      l->strips + (first_strip + i) * l->strip_bytes);
-    }
+    qn_pack_rows(weight->type, weight->columns, rows, row_count, l->strips + first_strip * l->strip_bytes);
     return true;
 }
 

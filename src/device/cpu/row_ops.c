@@ -21,11 +21,16 @@ static float *output_row(const qn_cpu_call *call, size_t row) {
 static void embed(const qn_cpu_call *call, uint32_t row) {
     const qn_operand *table = &call->command->inputs[0];
     uint32_t token = qn_step_rows(call->step)[row].token;
-    const uint8_t *strips = qn_host_address(call->slots, table);
+    const uint8_t *rows = qn_host_address(call->slots, table);
+    uint64_t row_bytes = qn_row_bytes(table->type, table->width);
 
-    qn_unpack_row(table->type, table->width, strips + token / QN_STRIP_ROWS * qn_strip_bytes(table->type, table->width),
-                  token % QN_STRIP_ROWS, call->own_scratch);
-    qn_type_info_of(table->type)->decode(call->own_scratch, output_row(call, row), table->width);
+    const uint8_t *blocks = rows + token * row_bytes;
+    if (table->slot != QN_SLOT_MAPPED) {
+        uint32_t lane = token % QN_STRIP_ROWS;
+        qn_unpack_row(table->type, table->width, blocks - lane * row_bytes, lane, call->own_scratch);
+        blocks = call->own_scratch;
+    }
+    qn_type_info_of(table->type)->decode(blocks, output_row(call, row), table->width);
 }
 
 static void rms_norm(const qn_cpu_call *call, uint32_t row) {

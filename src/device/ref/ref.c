@@ -27,7 +27,6 @@ static void ref_limits(const qn_device *device, qn_device_limits *limits) {
         .kernels = "scalar",
         .threads = 1,
         .memory = qn_os_available_memory(),
-        .is_host = true,
     };
 }
 
@@ -38,7 +37,7 @@ static double ref_cost(const qn_device *device, const qn_command *command, uint3
 
 static uint64_t ref_weight_bytes(const qn_device *device, const qn_weight_info *weight) {
     (void)device;
-    return weight->rows * qn_row_bytes(weight->type, weight->columns);
+    return qn_weight_bytes(weight);
 }
 
 static uint64_t ref_scratch_bytes(const qn_device *device, const qn_command_list *list) {
@@ -73,6 +72,7 @@ static bool ref_submit(qn_device *device, qn_prepared *prepared, const qn_submis
 
 const qn_device_class qn_ref_device = {
     .name = "ref",
+    .is_host = true,
     .open = ref_open,
     .close = ref_close,
     .limits = ref_limits,

@@ -1,0 +1,61 @@
+// The AVX-512 intrinsics that the kernels use, for a processor that has only AVX2. The integer ones are SIMDe's. Those
+// that SIMDe lacks work lane by lane, so each is its AVX2 form on both halves.
+#ifndef QN_TESTS_AVX512_INTRINSICS_H
+#define QN_TESTS_AVX512_INTRINSICS_H
+
+#include <immintrin.h>
+
+#include <simde/x86/avx512/dpbusd.h>
+#include <simde/x86/avx512/madd.h>
+#include <simde/x86/avx512/max.h>
+
+typedef union emulated_halves {
+    qn_floats whole;
+    __m256 floats[2];
+    __m256i ints[2];
+} emulated_halves;
+
+static inline qn_floats emulated_fma(qn_floats a, qn_floats b, qn_floats c) {
+    emulated_halves x = {a};
+    emulated_halves y = {b};
+    emulated_halves z = {c};
+    return (emulated_halves){.floats = {_mm256_fmadd_ps(x.floats[0], y.floats[0], z.floats[0]),
+                                        _mm256_fmadd_ps(x.floats[1], y.floats[1], z.floats[1])}}
+        .whole;
+}
+
+static inline float emulated_maximum_lane(qn_floats vector) {
+    float maximum = vector[0];
+    for (int i = 1; i < 16; i++) {
+        maximum = vector[i] > maximum ? vector[i] : maximum;
+    }
+    return maximum;
+}
+
+static inline qn_floats emulated_from_f16(__m256i halves) {
+    return (emulated_halves){.floats = {_mm256_cvtph_ps(_mm256_castsi256_si128(halves)),
+                                        _mm256_cvtph_ps(_mm256_extracti128_si256(halves, 1))}}
+        .whole;
+}
+
+static inline qn_floats emulated_widen(__m256i halves) {
+    return (emulated_halves){.ints = {_mm256_cvtepu16_epi32(_mm256_castsi256_si128(halves)),
+                                      _mm256_cvtepu16_epi32(_mm256_extracti128_si256(halves, 1))}}
+        .whole;
+}
+
+#undef _mm512_cvtps_ph // a macro in some compilers' headers
+
+#define __m512i simde__m512i
+#define _mm512_dpbusd_epi32 simde_mm512_dpbusd_epi32
+#define _mm512_madd_epi16 simde_mm512_madd_epi16
+#define _mm512_max_ps simde_mm512_max_ps
+#define _mm512_fmadd_ps emulated_fma
+#define _mm512_reduce_max_ps emulated_maximum_lane
+#define _mm512_cvtph_ps emulated_from_f16
+#define _mm512_cvtepu16_epi32 emulated_widen
+#define _mm512_cvtps_ph(values, rounding)                                                                              \
+    _mm256_set_m128i(_mm256_cvtps_ph((emulated_halves){values}.floats[1], rounding),                                   \
+                     _mm256_cvtps_ph((emulated_halves){values}.floats[0], rounding))
+
+#endif
