@@ -263,7 +263,12 @@ static void align(FILE *file) {
 static void write_gguf(const json_object *recipe, const json_object *common, const tensor_list *list,
                        const char *path) {
     const json_object *own = member(recipe, "metadata");
-    const json_object *shared = member(common, "metadata");
+    json_object *shared = member(common, "metadata");
+    json_object_iter overridden;
+    json_object_object_foreachC(own, overridden) {
+        json_object_object_del(shared, overridden.key);
+    }
+
     FILE *file = create(path);
     put(file, "GGUF", 4);
     put_u32(file, 3);
