@@ -1,0 +1,51 @@
+// Shorthand for tests that drive an engine. Any failure fails the test.
+#ifndef QN_TESTS_ENGINE_TESTING_H
+#define QN_TESTS_ENGINE_TESTING_H
+
+#include "support/tiny_model.h"
+
+// A cmocka group's setup and teardown: each test's state is then the "aligned" tiny model.
+int open_aligned_model(void **state);
+int close_aligned_model(void **state);
+
+quern_model *open_model(const char *path);
+
+// One thread, and otherwise the defaults.
+quern_engine_options engine_options(void);
+quern_engine *create_engine(const quern_model *model, const quern_engine_options *options);
+
+// An engine whose memory holds just `pages` KV pages. The options name a context.
+quern_engine *create_cramped_engine(const quern_model *model, const quern_engine_options *options, uint32_t pages);
+
+quern_engine_stats stats_of(quern_engine *engine);
+
+// Seeded, and never ending by itself.
+quern_request_options token_request(const int32_t *tokens, size_t count, int32_t max_tokens);
+
+quern_request *submit(quern_engine *engine, const quern_request_options *options);
+void run_until_idle(quern_engine *engine);
+quern_result result_of(quern_request *request);
+
+// Submits, runs and releases. The result has no text.
+quern_result run_request(quern_engine *engine, const quern_request_options *options);
+
+// Below `limit`.
+uint32_t next_random(uint64_t *seed, uint32_t limit);
+
+// Tokens of text, the same for the same seed.
+void random_tokens(int32_t *tokens, size_t count, uint64_t seed);
+
+// The logits that a request was shown, for positions `first` to `end` - 1.
+typedef struct logit_record {
+    uint32_t first;
+    uint32_t end;
+    float rows[TINY_CONTEXT][TINY_VOCABULARY]; // by position
+} logit_record;
+
+// Empties `record`, and has the request fill it.
+void record_logits(quern_request_options *options, logit_record *record);
+
+// `record` is not empty, and has the same bits as `reference` wherever it has any.
+void assert_same_logits(const logit_record *record, const logit_record *reference);
+
+#endif
