@@ -351,7 +351,7 @@ QUERN_API void quern_request_cancel(quern_request *request);
 // Cancels the request if it has not finished, and frees it. Accepts NULL.
 QUERN_API void quern_request_release(quern_request *request);
 
-// Submits a request and steps until it finishes. Give `*text` to quern_free.
+// Submits a request and steps the engine until it finishes. Give `*text` to quern_free.
 QUERN_API quern_status quern_generate(quern_engine *engine, const quern_request_options *options, char **text,
                                       quern_error *error);
 
