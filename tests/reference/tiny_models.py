@@ -12,9 +12,10 @@ import numpy as np
 import tokenizers
 import torch
 import transformers
-from model_variants import Config
 from safetensors.torch import save_file
 from transformers.convert_slow_tokenizer import bytes_to_unicode
+
+from model_variants import Config
 
 MERGES = [("h", "e"), ("t", "he")]
 PLAIN_TOKENS = [bytes_to_unicode()[byte] for byte in range(256)] + ["".join(merge) for merge in MERGES]

@@ -200,7 +200,7 @@ static void dynamic_rope_is_refused_where_it_would_start_to_scale(void **state) 
 }
 
 static const char *type_of(const qn_graph *graph, const char *name) {
-    for (size_t index = 0; index < graph->value_count; index++) {
+    for (size_t index = 0; graph && index < graph->value_count; index++) {
         if (graph->values[index].kind == QN_VALUE_WEIGHT && strcmp(graph->values[index].weight->name, name) == 0) {
             return qn_type_info_of(graph->values[index].weight->type)->name;
         }

@@ -1,0 +1,23 @@
+"""Quern's logits for a model, and their distance from a reference's."""
+
+import subprocess
+from pathlib import Path
+
+import numpy as np
+
+MATCH = 1e-5  # the most that F16 keys and values may move the logits, as an NMSE
+
+
+def quern_logits(quern: Path, model: Path, tokens: list[int], *flags: str) -> np.ndarray:
+    """The context just holds the tokens, so that LongRoPE takes the factors that transformers does."""
+    output = model.with_name(f"{model.name}.npy")
+    ids = ",".join(map(str, tokens))
+    command = [quern, "logits", model, "--tokens", ids, "-c", str(len(tokens) + 1), "-t", "1", "-o", output, *flags]
+    result = subprocess.run(command, capture_output=True, text=True, timeout=120)
+    assert result.returncode == 0, result.stderr
+    return np.load(output)
+
+
+def nmse(actual: np.ndarray, expected: np.ndarray) -> float:
+    assert actual.shape == expected.shape
+    return float(np.sum(np.square(actual - expected, dtype=np.float64)) / np.sum(np.square(expected, dtype=np.float64)))
