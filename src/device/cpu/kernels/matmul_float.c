@@ -37,23 +37,21 @@ QN_INLINE void tile(qn_type type, uint32_t rows, uint32_t strips, bool prefetch,
         sums[i / vectors][i % vectors] = qn_load(output + i / vectors * p->output_stride + i % vectors * QN_LANES);
     }
 
+    // Whichever there are fewer of, weights or inputs, stay in registers while the others pass.
     for (uint32_t k = 0; k < p->depth; k++, b += p->b_depth_stride) {
+        qn_floats weights[MAX_TILE_STRIPS * QN_STRIP_VECTORS];
         QN_UNROLL
-        for (uint32_t v = 0; v < vectors; v++) {
-            const uint8_t *values =
-                b + v / QN_STRIP_VECTORS * p->b_strip_stride + v % QN_STRIP_VECTORS * QN_LANES * value_bytes(type);
-            if (prefetch && v % QN_STRIP_VECTORS == 0) {
-                qn_prefetch(values, p->prefetch);
+        for (uint32_t i = 0; i < rows * vectors; i++) {
+            uint32_t r = rows > vectors ? i / vectors : i % rows;
+            uint32_t v = rows > vectors ? i % vectors : i / rows;
+            if (r == 0) {
+                const uint8_t *strip = b + v / QN_STRIP_VECTORS * p->b_strip_stride;
+                if (prefetch && v % QN_STRIP_VECTORS == 0) {
+                    qn_prefetch(strip, p->prefetch);
+                }
+                weights[v] = load_values(type, strip + v % QN_STRIP_VECTORS * QN_LANES * value_bytes(type));
             }
-
-            qn_floats weights = load_values(type, values);
-            if (rows > 3) {
-                weights = (qn_floats)qn_pin((qn_ints)weights);
-            }
-            QN_UNROLL
-            for (uint32_t r = 0; r < rows; r++) {
-                sums[r][v] = qn_fma(qn_splat(a[r * p->a_stride + k]), weights, sums[r][v]);
-            }
+            sums[r][v] = qn_fma(qn_splat(a[r * p->a_stride + k]), weights[v], sums[r][v]);
         }
     }
 

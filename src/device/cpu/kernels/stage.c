@@ -1,4 +1,6 @@
 // Staging a matmul's input rows: copied as floats, or quantized to int8.
+#include <math.h>
+
 #include "device/cpu/kernels/isa.h"
 
 static void stage_floats(const float *x, size_t count, void *groups, size_t group_stride) {
@@ -8,23 +10,32 @@ static void stage_floats(const float *x, size_t count, void *groups, size_t grou
     }
 }
 
-// Rounds `count` values to integers of at most 127 under one scale, which it returns. The scale is NaN if any value is
-// not finite, so that the fault reaches the logits.
-QN_INLINE float quantize(const float *x, size_t count, uint32_t *integers) {
-    qn_floats largest = {0};
-    qn_floats zero_if_finite = {0};
+// NaN if any value is not finite, and otherwise 0. Added to a scale, it carries the fault through to the logits.
+QN_INLINE float poison_of(const float *x, size_t count) {
+    qn_ints overflowed = {0};
     for (size_t i = 0; i < count; i += QN_LANES) {
-        qn_floats values = qn_load(x + i);
-        largest = qn_maximum(largest, (qn_floats)((qn_ints)values & 0x7fffffff));
-        zero_if_finite += values * 0.0F;
+        overflowed |= (qn_load_ints(x + i) & 0x7f800000) + 0x00800000;
     }
+    return qn_maximum_lane(qn_to_floats(overflowed >> 31)) > 0 ? NAN : 0;
+}
 
-    float magnitude = qn_maximum_lane(largest);
+QN_INLINE float largest_magnitude(const float *x, size_t count) {
+    qn_floats largest = {0};
+    QN_UNROLL
+    for (size_t i = 0; i < count; i += QN_LANES) {
+        largest = qn_maximum(largest, (qn_floats)(qn_load_ints(x + i) & 0x7fffffff));
+    }
+    return qn_maximum_lane(largest);
+}
+
+// Rounds values to integers of at most 127, in the low bytes of `integers`. Returns their scale.
+QN_INLINE float quantize(const float *x, size_t count, float magnitude, uint32_t *integers) {
     float inverse = magnitude > 1e-30F ? 127 / magnitude : 0;
+    QN_UNROLL
     for (size_t i = 0; i < count; i += QN_LANES) {
         qn_store_ints(integers + i, (qn_ints)(qn_load(x + i) * inverse + QN_ROUNDER));
     }
-    return magnitude * (1.0F / 127) + qn_sum_lanes(zero_if_finite);
+    return magnitude * (1.0F / 127);
 }
 
 // The sums that a partial would hold for each 16 codes: of bytes 0 and 1 of their runs, and of bytes 2 and 3.
@@ -64,9 +75,16 @@ static void stage_int8_32(const float *x, size_t count, void *groups, size_t gro
     for (size_t start = 0; start < count; start += QN_GROUP_SIZE) {
         qn_int_group *group = (qn_int_group *)((char *)groups + start / QN_GROUP_SIZE * group_stride);
         size_t blocks = qn_min(count - start, QN_GROUP_SIZE) / 32;
+
+        // All the maxima first: each is a long chain, and the processor overlaps them only if they are close together.
+        float magnitudes[QN_GROUP_SIZE / 32];
         for (size_t b = 0; b < blocks; b++) {
-            group->scales[b] = quantize(x + start + 32 * b, 32, integers + 32 * b);
+            magnitudes[b] = largest_magnitude(x + start + 32 * b, 32);
         }
+        for (size_t b = 0; b < blocks; b++) {
+            group->scales[b] = quantize(x + start + 32 * b, 32, magnitudes[b], integers + 32 * b);
+        }
+        group->scales[0] += poison_of(x + start, 32 * blocks);
 
         code_sums sums = narrow_and_sum(integers, group->codes);
         for (size_t b = 0; b < blocks; b++) {
@@ -84,7 +102,8 @@ static void stage_int8_256(const float *x, size_t count, void *groups, size_t gr
 
     for (size_t start = 0; start < count; start += QN_GROUP_SIZE) {
         qn_int_group *group = (qn_int_group *)((char *)groups + start / QN_GROUP_SIZE * group_stride);
-        group->scales[0] = quantize(x + start, QN_GROUP_SIZE, integers);
+        float magnitude = largest_magnitude(x + start, QN_GROUP_SIZE);
+        group->scales[0] = quantize(x + start, QN_GROUP_SIZE, magnitude, integers) + poison_of(x + start, QN_GROUP_SIZE);
 
         code_sums sums = narrow_and_sum(integers, group->codes);
         for (size_t i = 0; i < 16; i++) {
