@@ -19,3 +19,10 @@ void qn_device_read_limits(const qn_device *device, qn_device_limits *limits) {
     device->class->limits(device, limits);
     limits->is_host = device->class->is_host;
 }
+
+bool qn_device_measure_peaks(qn_device *device, uint64_t bytes, qn_device_peaks *peaks, quern_error *error) {
+    if (!device->class->measure_peaks) {
+        return qn_fail(error, QUERN_ERROR_UNSUPPORTED, "the device %s cannot measure its limits", device->class->name);
+    }
+    return device->class->measure_peaks(device, bytes, peaks, error);
+}

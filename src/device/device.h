@@ -37,7 +37,7 @@ typedef struct qn_prepared qn_prepared;
 typedef struct qn_submission {
     const qn_step *step;
     const atomic_bool *cancel; // may be NULL. Once it is set, the device may skip the rest of the list
-    uint64_t *times;           // may be NULL. By the fence, has each command's nanoseconds added to its entry
+    uint64_t *times;           // may be NULL. By the fence, holds each command's nanoseconds
 } qn_submission;
 
 #define QN_CANNOT_RUN (-1.0)
@@ -77,6 +77,9 @@ typedef struct qn_device_class {
 
     // Fails with QUERN_ERROR_DEVICE if the work failed, or is not done after `timeout` nanoseconds.
     bool (*wait)(qn_device *device, uint64_t sequence, uint64_t timeout, quern_error *error);
+
+    // May be NULL.
+    bool (*measure_peaks)(qn_device *device, uint64_t bytes, qn_device_peaks *peaks, quern_error *error);
 } qn_device_class;
 
 // The first member of each device's own record.

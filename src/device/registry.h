@@ -23,6 +23,13 @@ typedef struct qn_device_limits {
     bool is_host;    // its memory is the process's own
 } qn_device_limits;
 
+// The most that a device can do in a second. A multiply-add is two operations.
+typedef struct qn_device_peaks {
+    double bytes; // read from its memory
+    double int8_operations;
+    double float_operations;
+} qn_device_peaks;
+
 // The names of the devices of this build, best first; NULL past the last.
 const char *qn_device_name(size_t index);
 
@@ -34,5 +41,8 @@ qn_device *qn_device_open(const char *name, const qn_device_options *options, qu
 void qn_device_close(qn_device *device);
 
 void qn_device_read_limits(const qn_device *device, qn_device_limits *limits);
+
+// Takes some seconds, and `bytes` of memory, which must be far more than the caches hold for the figure to be true.
+bool qn_device_measure_peaks(qn_device *device, uint64_t bytes, qn_device_peaks *peaks, quern_error *error);
 
 #endif

@@ -137,7 +137,9 @@ qn_value qn_declare_weight(qn_graph *graph, const qn_weight_info *weight) {
     }
 
     if (!declared.tensor) {
-        declared.constant = qn_arena_text(&graph->arena, weight->constant, qn_weight_bytes(&declared), &graph->error);
+        uint32_t rows = declared.constant_rows > 0 ? declared.constant_rows : declared.rows;
+        declared.constant = qn_arena_text(&graph->arena, weight->constant,
+                                          rows * qn_row_bytes(declared.type, declared.columns), &graph->error);
     }
     qn_weight_info *record = qn_arena_alloc(&graph->arena, 1, sizeof *record, &graph->error);
     if (!record) {

@@ -53,7 +53,11 @@ bool qn_weight_read(const qn_weight_info *weight, uint32_t first_row, uint32_t r
                     quern_error *error) {
     uint64_t row_bytes = qn_row_bytes(weight->type, weight->columns);
     if (!weight->tensor) {
-        memcpy(rows, (const uint8_t *)weight->constant + first_row * row_bytes, row_count * row_bytes);
+        uint32_t period = weight->constant_rows > 0 ? weight->constant_rows : weight->rows;
+        for (uint32_t i = 0; i < row_count; i++) {
+            memcpy((uint8_t *)rows + i * row_bytes,
+                   (const uint8_t *)weight->constant + (first_row + i) % period * row_bytes, row_bytes);
+        }
         return true;
     }
 

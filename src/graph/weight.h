@@ -21,6 +21,7 @@ typedef struct qn_weight_info {
 
     // ...or rows of `type`, in the file layout, that the graph owns.
     const void *constant;
+    uint32_t constant_rows; // if not 0, there are only this many, and they repeat
 } qn_weight_info;
 
 // Whether the weight can be used straight from its file, and if so where in the file it starts.

@@ -1,4 +1,5 @@
-// The op check's graphs. Sizes are chosen to leave a remainder in every loop of a kernel.
+// The graphs that ops are checked and timed on. Sizes for checking are chosen to leave a remainder in every loop of a
+// kernel.
 #include "plan/op_cases.h"
 
 #include <math.h>
@@ -9,7 +10,8 @@
 
 enum {
     ROW_WIDTH = 203,
-    OUTPUTS = 659, // enough for whole chunks of four strips on two threads, and a short one
+    MOST_WIDTH = 14336,
+    TIMED_ROWS = 3, // distinct ones in a matrix that is only timed
     MAX_BLOCK_SIZE = 256,
 };
 
@@ -18,6 +20,8 @@ struct qn_case_builder {
     const qn_op_case *op_case;
     qn_type type;
     uint64_t random;
+    qn_value inputs[3];
+    uint32_t input_count; // that this copy has taken
 };
 
 static uint32_t next_random(qn_case_builder *b) {
@@ -72,41 +76,53 @@ static qn_value random_matrix(qn_case_builder *b, qn_type type, uint32_t rows, u
     const qn_type_info *info = qn_type_info_of(type);
     size_t row_blocks = columns / info->block_size;
 
+    uint32_t distinct_rows = b->op_case->width > 0 ? TIMED_ROWS : rows;
+
     quern_error error;
-    uint8_t *blocks = qn_alloc(rows * row_blocks, info->block_bytes, &error);
+    uint8_t *blocks = qn_alloc(distinct_rows * row_blocks, info->block_bytes, &error);
     if (!blocks) {
         qn_graph_fail(b->graph, &error);
         return QN_NO_VALUE;
     }
-    for (size_t i = 0; i < rows * row_blocks; i++) {
+    for (size_t i = 0; i < distinct_rows * row_blocks; i++) {
         random_block(b, info, blocks + i * info->block_bytes);
         if (extreme) {
             saturate_block(info, fills[i / row_blocks % QN_COUNT(fills)], blocks + i * info->block_bytes);
         }
     }
 
-    qn_weight_info weight = {"matrix", rows, columns, .is_matrix = true, .type = type, .constant = blocks};
+    qn_weight_info weight = {
+        "matrix", rows, columns, .is_matrix = true, .type = type, .constant = blocks, .constant_rows = distinct_rows};
     qn_value value = qn_declare_weight(b->graph, &weight);
     qn_free(blocks);
     return value;
 }
 
 static qn_value random_vector(qn_case_builder *b, uint32_t count) {
-    float values[1024];
+    float values[MOST_WIDTH];
     for (uint32_t i = 0; i < count; i++) {
         values[i] = 1 + random_float(b) / 2;
     }
     return qn_constant_vector(b->graph, "vector", values, count);
 }
 
+// Copies of a case share their inputs.
 static qn_value input(qn_case_builder *b, uint32_t width) {
-    return qn_embed(b->graph, random_matrix(b, QN_TYPE_F32, QN_CASE_VOCABULARY, width, false));
+    qn_value *value = &b->inputs[b->input_count++];
+    if (*value == QN_NO_VALUE) {
+        *value = qn_embed(b->graph, random_matrix(b, QN_TYPE_F32, QN_CASE_VOCABULARY, width, false));
+    }
+    return *value;
+}
+
+static uint32_t row_width(const qn_case_builder *b) {
+    return b->op_case->width > 0 ? b->op_case->width : ROW_WIDTH;
 }
 
 // Two groups of 256 values, and a short third where the type allows one.
 static uint32_t depth(const qn_case_builder *b) {
     uint32_t block_size = qn_type_info_of(b->type)->block_size;
-    return 512 + (block_size < 256 ? 3 * block_size : 0);
+    return b->op_case->width > 0 ? b->op_case->width : 512 + (block_size < 256 ? 3 * block_size : 0);
 }
 
 static qn_value angles(qn_case_builder *b, uint32_t pairs) {
@@ -133,12 +149,12 @@ static qn_value build_embed(qn_case_builder *b) {
 }
 
 static qn_value build_rms_norm(qn_case_builder *b) {
-    qn_value x = input(b, ROW_WIDTH);
-    return qn_rms_norm(b->graph, x, random_vector(b, ROW_WIDTH / b->op_case->heads), 0.01F);
+    qn_value x = input(b, row_width(b));
+    return qn_rms_norm(b->graph, x, random_vector(b, row_width(b) / b->op_case->heads), 0.01F);
 }
 
 static qn_value build_matmul(qn_case_builder *b) {
-    return project(b, input(b, depth(b)), b->type, OUTPUTS);
+    return project(b, input(b, depth(b)), b->type, b->op_case->outputs);
 }
 
 // Each input row is one value throughout, so that every activation is quantized to 127 or to -127.
@@ -155,31 +171,32 @@ static qn_value build_extreme_matmul(qn_case_builder *b) {
 }
 
 static qn_value build_add(qn_case_builder *b) {
-    qn_value x = input(b, ROW_WIDTH);
-    return qn_add(b->graph, x, input(b, ROW_WIDTH));
+    qn_value x = input(b, row_width(b));
+    return qn_add(b->graph, x, input(b, row_width(b)));
 }
 
 static qn_value build_add_bias(qn_case_builder *b) {
-    qn_value x = input(b, ROW_WIDTH);
-    return qn_add_bias(b->graph, x, random_vector(b, ROW_WIDTH));
+    qn_value x = input(b, row_width(b));
+    return qn_add_bias(b->graph, x, random_vector(b, row_width(b)));
 }
 
 static qn_value build_scale(qn_case_builder *b) {
-    return qn_scale(b->graph, input(b, ROW_WIDTH), 0.3F);
+    return qn_scale(b->graph, input(b, row_width(b)), 0.3F);
 }
 
 static qn_value build_glu(qn_case_builder *b) {
-    qn_value gate = qn_scale(b->graph, input(b, ROW_WIDTH), b->op_case->extras ? 200 : 4);
-    return qn_glu(b->graph, gate, input(b, ROW_WIDTH), QN_ACTIVATION_SILU);
+    qn_value gate = qn_scale(b->graph, input(b, row_width(b)), b->op_case->extras ? 200 : 4);
+    return qn_glu(b->graph, gate, input(b, row_width(b)), QN_ACTIVATION_SILU);
 }
 
 static qn_value build_rope_angles(qn_case_builder *b) {
-    return angles(b, 21);
+    return angles(b, b->op_case->kv.key_size / 2);
 }
 
 static qn_value build_rope(qn_case_builder *b) {
-    qn_value x = input(b, 3 * 50);
-    return qn_rope(b->graph, x, angles(b, 21), 50, b->op_case->pairing);
+    const qn_op_case *c = b->op_case;
+    qn_value x = input(b, c->heads * c->kv.key_size);
+    return qn_rope(b->graph, x, angles(b, c->kv.key_size / 2 - (c->extras ? 4 : 0)), c->kv.key_size, c->pairing);
 }
 
 static qn_value build_attention(qn_case_builder *b) {
@@ -191,14 +208,15 @@ static qn_value build_attention(qn_case_builder *b) {
 }
 
 static qn_value build_linear(qn_case_builder *b) {
-    qn_value y = qn_scale(b->graph, project(b, normed_input(b), b->type, 83), 0.3F);
-    return qn_add(b->graph, input(b, 83), y);
+    qn_value y = qn_scale(b->graph, project(b, normed_input(b), b->type, b->op_case->outputs), 0.3F);
+    return qn_add(b->graph, input(b, b->op_case->outputs), y);
 }
 
 static qn_value build_gated_linear(qn_case_builder *b) {
     qn_value x = normed_input(b);
-    qn_value gate = project(b, x, b->type, 150);
-    return qn_glu(b->graph, gate, project(b, x, QN_TYPE_BF16, 150), QN_ACTIVATION_SILU);
+    qn_value gate = project(b, x, b->type, b->op_case->outputs);
+    return qn_glu(b->graph, gate, project(b, x, b->op_case->extras ? QN_TYPE_BF16 : b->type, b->op_case->outputs),
+                  QN_ACTIVATION_SILU);
 }
 
 static qn_value turned_heads(qn_case_builder *b, qn_value x, qn_value turns, uint32_t heads) {
@@ -208,34 +226,37 @@ static qn_value turned_heads(qn_case_builder *b, qn_value x, qn_value turns, uin
     return qn_rope(b->graph, y, turns, size, b->op_case->pairing);
 }
 
-// V has another type than Q and K, as in mixed files.
+// When checking, V has another type than Q and K, as in mixed files.
 static qn_value build_qkv(qn_case_builder *b) {
     const qn_op_case *c = b->op_case;
     qn_value turns = angles(b, c->kv.key_size / 2 - (c->extras ? 3 : 0));
     qn_value x = normed_input(b);
     qn_value queries = turned_heads(b, x, turns, c->heads);
     qn_value keys = turned_heads(b, x, turns, c->kv.heads);
-    qn_value values = project(b, x, depth(b) % 32 == 0 ? QN_TYPE_Q8_0 : QN_TYPE_F16, c->kv.heads * c->kv.value_size);
+    qn_type other = depth(b) % 32 == 0 ? QN_TYPE_Q8_0 : QN_TYPE_F16;
+    qn_value values = project(b, x, c->width > 0 ? b->type : other, c->kv.heads * c->kv.value_size);
 
     qn_value kv = qn_declare_kv(b->graph, &c->kv);
     qn_kv_write(b->graph, kv, keys, values);
-    return qn_attention(b->graph, queries, kv, c->extras ? 0.2F : 0.002F, 0);
+    return qn_attention(b->graph, queries, kv, c->extras ? 0.2F : 0.002F, c->window);
 }
 
 static const qn_op_case cases[] = {
     {QN_OP_EMBED, "", build_embed, .each_type = true},
     {QN_OP_RMS_NORM, "whole rows", build_rms_norm, .heads = 1},
     {QN_OP_RMS_NORM, "7 heads of 29", build_rms_norm, .heads = 7},
-    {QN_OP_MATMUL, "", build_matmul, .each_type = true},
+    {QN_OP_MATMUL, "", build_matmul, .each_type = true, .outputs = 659},
     {QN_OP_MATMUL, "extreme codes", build_extreme_matmul, .each_type = true},
     {QN_OP_ADD, "", build_add, .each_type = false},
     {QN_OP_ADD_BIAS, "", build_add_bias, .each_type = false},
     {QN_OP_SCALE, "", build_scale, .each_type = false},
     {QN_OP_GLU, "SiLU", build_glu, .extras = false},
     {QN_OP_GLU, "SiLU, gates up to 200", build_glu, .extras = true},
-    {QN_OP_ROPE_ANGLES, "", build_rope_angles, .each_type = false},
-    {QN_OP_ROPE, "halves, 42 of 50 channels", build_rope, .pairing = QN_ROPE_HALVES},
-    {QN_OP_ROPE, "adjacent, 42 of 50 channels", build_rope, .pairing = QN_ROPE_ADJACENT},
+    {QN_OP_ROPE_ANGLES, "", build_rope_angles, .kv.key_size = 42},
+    {QN_OP_ROPE, "halves, 42 of 50 channels", build_rope, .heads = 3, .kv.key_size = 50, .extras = true,
+     .pairing = QN_ROPE_HALVES},
+    {QN_OP_ROPE, "adjacent, 42 of 50 channels", build_rope, .heads = 3, .kv.key_size = 50, .extras = true,
+     .pairing = QN_ROPE_ADJACENT},
     {QN_OP_KV_WRITE, "2 heads, keys 150, values 21", build_attention, .heads = 2, .kv = {2, 150, 21}, .window = 3},
     {QN_OP_ATTENTION, "2 heads of 64", build_attention, .heads = 2, .kv = {2, 64, 64}},
     {QN_OP_ATTENTION, "7 heads on 1 of 20", build_attention, .heads = 7, .kv = {1, 20, 20}},
@@ -243,24 +264,75 @@ static const qn_op_case cases[] = {
     {QN_OP_ATTENTION, "4 on 2 of 96, window 70", build_attention, .heads = 4, .kv = {2, 96, 96}, .window = 70},
     {QN_OP_ATTENTION, "3 on 1 of 32, large scores", build_attention, .heads = 3, .kv = {1, 32, 32}, .extras = true},
     {QN_OP_LOGIT_ROWS, "", build_scale, .each_type = false},
-    {QN_OP_LINEAR, "norm, bias, scale, add", build_linear, .each_type = true, .extras = true},
-    {QN_OP_GATED_LINEAR, "norm, biases, up in BF16", build_gated_linear, .each_type = true, .extras = true},
+    {QN_OP_LINEAR, "norm, bias, scale, add", build_linear, .each_type = true, .outputs = 83, .extras = true},
+    {QN_OP_GATED_LINEAR, "norm, biases, up in BF16", build_gated_linear, .each_type = true, .outputs = 150,
+     .extras = true},
     {QN_OP_QKV, "2 on 1 of 64", build_qkv, .heads = 2, .kv = {1, 64, 64}, .pairing = QN_ROPE_ADJACENT},
     {QN_OP_QKV, "6 on 3 of 20, biases, norms", build_qkv, .each_type = true, .heads = 6, .kv = {3, 20, 24},
      .extras = true},
+};
+
+// Those of an 8B model, and for matmul and attention of a 1.7B one too. Attention is timed at a depth of 4096.
+static const qn_op_case perf_cases[] = {
+    {QN_OP_EMBED, "4096", build_embed, .each_type = true, .width = 4096},
+    {QN_OP_RMS_NORM, "4096", build_rms_norm, .width = 4096, .heads = 1},
+    {QN_OP_MATMUL, "m=4096 k=14336", build_matmul, .each_type = true, .width = 14336, .outputs = 4096},
+    {QN_OP_MATMUL, "m=2048 k=2048", build_matmul, .each_type = true, .width = 2048, .outputs = 2048},
+    {QN_OP_ADD, "4096", build_add, .width = 4096},
+    {QN_OP_ADD_BIAS, "4096", build_add_bias, .width = 4096},
+    {QN_OP_SCALE, "4096", build_scale, .width = 4096},
+    {QN_OP_GLU, "14336", build_glu, .width = 14336},
+    {QN_OP_ROPE_ANGLES, "128", build_rope_angles, .width = 128, .kv.key_size = 128},
+    {QN_OP_ROPE, "32 heads of 128", build_rope, .width = 4096, .heads = 32, .kv.key_size = 128},
+    {QN_OP_KV_WRITE, "8 heads of 128", build_attention, .width = 4096, .heads = 8, .kv = {8, 128, 128}, .window = 1},
+    {QN_OP_ATTENTION, "32 on 8 of 128, d=4096", build_attention, .width = 4096, .heads = 32, .kv = {8, 128, 128}},
+    {QN_OP_ATTENTION, "32 on 32 of 64, d=4096", build_attention, .width = 2048, .heads = 32, .kv = {32, 64, 64}},
+    {QN_OP_LOGIT_ROWS, "4096", build_embed, .width = 4096},
+    {QN_OP_LINEAR, "m=4096 k=4096", build_linear, .each_type = true, .width = 4096, .outputs = 4096},
+    {QN_OP_GATED_LINEAR, "m=2x4096 k=4096", build_gated_linear, .each_type = true, .width = 4096, .outputs = 4096},
+    {QN_OP_QKV, "32 on 8 of 128, k=4096", build_qkv, .each_type = true, .width = 4096, .heads = 32, .kv = {8, 128, 128},
+     .window = 1},
 };
 
 const qn_op_case *qn_op_case_at(size_t index) {
     return index < QN_COUNT(cases) ? &cases[index] : NULL;
 }
 
-qn_graph *qn_op_case_graph(const qn_op_case *op_case, qn_type type, quern_error *error) {
+const qn_op_case *qn_op_perf_case_at(size_t index) {
+    return index < QN_COUNT(perf_cases) ? &perf_cases[index] : NULL;
+}
+
+bool qn_op_name_check(const char *name, quern_error *error) {
+    char known[512] = "";
+    for (uint32_t op = 0; op < QN_OP_COUNT; op++) {
+        if (!name || strcmp(name, qn_op_info_of(op)->name) == 0) {
+            return true;
+        }
+        size_t used = strlen(known);
+        qn_print(known + used, sizeof known - used, "%s%s", op > 0 ? ", " : "", qn_op_info_of(op)->name);
+    }
+    return qn_fail(error, QUERN_ERROR_ARGUMENT, "there is no op \"%s\". The ops are: %s", name, known);
+}
+
+bool qn_op_case_selected(const qn_op_case *op_case, const char *name, uint32_t type) {
+    const qn_type_info *info = qn_type_info_of(type);
+    return info && info->decode && (op_case->each_type || type == QN_TYPE_F32) &&
+           (!name || strcmp(name, qn_op_info_of(op_case->op)->name) == 0);
+}
+
+qn_graph *qn_op_case_graph(const qn_op_case *op_case, qn_type type, uint32_t copies, quern_error *error) {
     qn_case_builder builder = {qn_graph_create(error), op_case, type, .random = 1};
     if (!builder.graph) {
         return NULL;
     }
 
-    if (!qn_graph_finish(builder.graph, qn_logit_rows(builder.graph, op_case->build(&builder)), error)) {
+    qn_value sum = op_case->build(&builder);
+    for (uint32_t i = 1; i < copies; i++) {
+        builder.input_count = 0;
+        sum = qn_add(builder.graph, sum, op_case->build(&builder));
+    }
+
+    if (!qn_graph_finish(builder.graph, qn_logit_rows(builder.graph, sum), error)) {
         qn_graph_destroy(builder.graph);
         return NULL;
     }

@@ -1,4 +1,4 @@
-// The small graphs that the op check runs. Their inputs are rows of random tables, picked by token.
+// The graphs that ops are checked and timed on. Their inputs are rows of random tables, picked by token.
 #ifndef QN_PLAN_OP_CASES_H
 #define QN_PLAN_OP_CASES_H
 
@@ -17,6 +17,8 @@ typedef struct qn_op_case {
     bool each_type; // it is run for every tensor type; otherwise for F32
 
     // What `build` reads, where it applies.
+    uint32_t width;   // of an input row; 0: an awkward one
+    uint32_t outputs; // of a matrix
     uint32_t heads;
     qn_kv_shape kv;
     uint32_t window;
@@ -24,10 +26,17 @@ typedef struct qn_op_case {
     bool extras; // has its pattern's optional parts, or extreme values
 } qn_op_case;
 
-// NULL past the last.
+// Small and awkward, for checking; the sizes of real models, for timing. NULL past the last.
 const qn_op_case *qn_op_case_at(size_t index);
+const qn_op_case *qn_op_perf_case_at(size_t index);
 
-// The same graph every time. Its result has a row for each logit row.
-qn_graph *qn_op_case_graph(const qn_op_case *op_case, qn_type type, quern_error *error);
+// Accepts NULL. An unknown name is QUERN_ERROR_ARGUMENT, and lists the known ones.
+bool qn_op_name_check(const char *name, quern_error *error);
+
+// Whether a case is run with `type`, and is of the op named, if one is.
+bool qn_op_case_selected(const qn_op_case *op_case, const char *name, uint32_t type);
+
+// The same graph every time: the sum of `copies` of the case, with a row for each logit row.
+qn_graph *qn_op_case_graph(const qn_op_case *op_case, qn_type type, uint32_t copies, quern_error *error);
 
 #endif

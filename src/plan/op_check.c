@@ -153,7 +153,7 @@ static bool check_case(const qn_op_case *op_case, qn_type type, qn_device *devic
     qn_print(result->shape, sizeof result->shape, "%s%s%s", qn_type_info_of(type)->name, *op_case->variant ? ", " : "",
              op_case->variant);
 
-    qn_graph *graph = qn_op_case_graph(op_case, type, error);
+    qn_graph *graph = qn_op_case_graph(op_case, type, 1, error);
     if (!graph) {
         return false;
     }
@@ -168,32 +168,15 @@ static bool check_case(const qn_op_case *op_case, qn_type type, qn_device *devic
     return compared;
 }
 
-static bool check_name(const char *name, quern_error *error) {
-    char known[512] = "";
-    for (uint32_t op = 0; op < QN_OP_COUNT; op++) {
-        if (!name || strcmp(name, qn_op_info_of(op)->name) == 0) {
-            return true;
-        }
-        size_t used = strlen(known);
-        qn_print(known + used, sizeof known - used, "%s%s", op > 0 ? ", " : "", qn_op_info_of(op)->name);
-    }
-    return qn_fail(error, QUERN_ERROR_ARGUMENT, "there is no op \"%s\". The ops are: %s", name, known);
-}
-
 bool qn_check_ops(qn_device *device, const char *op, qn_op_report *report, void *context, quern_error *error) {
-    qn_device *ref = check_name(op, error) ? qn_device_open("ref", &(qn_device_options){0}, error) : NULL;
+    qn_device *ref = qn_op_name_check(op, error) ? qn_device_open("ref", &(qn_device_options){0}, error) : NULL;
     bool ran = ref != NULL;
 
     for (size_t i = 0; ran && qn_op_case_at(i); i++) {
-        const qn_op_case *op_case = qn_op_case_at(i);
-        if (op && strcmp(op, qn_op_info_of(op_case->op)->name) != 0) {
-            continue;
-        }
-
-        for (uint32_t type = 0; ran && type < (op_case->each_type ? QN_TYPE_LIMIT : QN_TYPE_F32 + 1); type++) {
+        for (uint32_t type = 0; ran && type < QN_TYPE_LIMIT; type++) {
             qn_op_result result;
-            if (qn_type_info_of(type) && qn_type_info_of(type)->decode) {
-                ran = check_case(op_case, type, device, ref, &result, error);
+            if (qn_op_case_selected(qn_op_case_at(i), op, type)) {
+                ran = check_case(qn_op_case_at(i), type, device, ref, &result, error);
                 if (ran) {
                     report(context, &result);
                 }

@@ -46,6 +46,7 @@ typedef struct qn_plan {
 
     qn_command *commands;
     uint32_t command_count;
+    uint64_t *times; // nanoseconds of each command in the last run, if the runner is timed
     qn_segment *segments;
     uint32_t segment_count;
     qn_crossing *crossings;

@@ -77,11 +77,13 @@ bool qn_runner_run(qn_runner *runner, const qn_step *step, const atomic_bool *ca
         return false;
     }
     runner->counts.steps++;
+    runner->last_plan = plan;
 
     qn_submission submission = {.step = step, .cancel = cancel};
     qn_fence fence = {0};
     bool queued = true;
     for (uint32_t s = 0; s < plan->segment_count && queued; s++) {
+        submission.times = runner->options.timed ? plan->times + plan->segments[s].first_command : NULL;
         queued = submit_segment(runner, plan, &plan->segments[s], &submission, &fence, error);
     }
     queued = queued && fetch_logits(runner, plan, step, &fence, logits, error);

@@ -28,6 +28,7 @@ typedef struct qn_runner_options {
     // and are packed anew in every step: slow, but a model larger than memory runs.
     uint64_t weight_budget;
 
+    bool timed; // the devices time each command
     bool no_fusion;
     bool no_reuse; // builds the plan again for every step, to measure what reuse saves
 } qn_runner_options;

@@ -21,6 +21,7 @@ struct qn_runner {
     uint32_t slot_counts[QN_MAX_DEVICES];
     qn_buffer staging; // host memory for what passes between devices that have none, and for their logits
 
+    qn_plan *last_plan; // that was run
     qn_runner_counts counts;
 };
 

@@ -16,9 +16,10 @@ bool qn_pass_split(qn_draft *draft, qn_plan *plan, quern_error *error) {
     size_t most_crossings = (size_t)draft->node_count * (draft->device_count - 1);
     whereabouts *places = qn_arena_alloc(&draft->arena, draft->value_count, sizeof *places, error);
     plan->commands = qn_arena_alloc(&plan->arena, draft->node_count, sizeof *plan->commands, error);
+    plan->times = qn_arena_alloc(&plan->arena, draft->node_count, sizeof *plan->times, error);
     plan->segments = qn_arena_alloc(&plan->arena, draft->graph->block_count, sizeof *plan->segments, error);
     plan->crossings = qn_arena_alloc(&plan->arena, most_crossings, sizeof *plan->crossings, error);
-    if (!places || !plan->commands || !plan->segments || !plan->crossings) {
+    if (!places || !plan->commands || !plan->times || !plan->segments || !plan->crossings) {
         return false;
     }
 

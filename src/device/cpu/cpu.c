@@ -126,6 +126,7 @@ static void walk_list(void *context, qn_worker *worker) {
         .own_scratch = scratch + worker->index * run->prepared->scratch.own,
         .shared_scratch = scratch + worker->count * run->prepared->scratch.own,
     };
+    bool times_wanted = run->submission->times != NULL; // then the last command's time must cover every thread too
     uint64_t *times = worker->index == 0 ? run->submission->times : NULL;
     uint64_t then = times ? qn_os_time() : 0;
 
@@ -136,13 +137,13 @@ static void walk_list(void *context, qn_worker *worker) {
             op_of(call.command->op)->run(&call);
         }
 
-        if (i + 1 < list->count && list->commands[i + 1].barrier) {
+        if (i + 1 < list->count ? list->commands[i + 1].barrier : times_wanted) {
             qn_pool_barrier(worker);
             call.shared_in_use = false;
         }
         if (times) {
             uint64_t now = qn_os_time();
-            times[i] += now - then;
+            times[i] = now - then;
             then = now;
         }
     }
@@ -175,4 +176,5 @@ const qn_device_class qn_cpu_device = {
     .copy = qn_host_copy,
     .submit = cpu_submit,
     .wait = qn_host_wait,
+    .measure_peaks = qn_cpu_measure_peaks,
 };

@@ -22,6 +22,8 @@ qn_device *qn_cpu_open(const qn_cpu_kernels *kernels, uint32_t threads, quern_er
 // Reads a matrix and packs it into strips, on all threads.
 bool qn_cpu_load_matrix(const qn_cpu *cpu, const qn_weight_info *weight, uint8_t *strips, quern_error *error);
 
+bool qn_cpu_measure_peaks(qn_device *device, uint64_t bytes, qn_device_peaks *peaks, quern_error *error);
+
 // One thread's view of the command being run.
 typedef struct qn_cpu_call {
     const qn_cpu_kernels *kernels;

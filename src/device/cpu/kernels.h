@@ -102,12 +102,21 @@ typedef struct qn_attention_kernels {
     void (*finish)(const float *running, uint32_t value_size, float *output);
 } qn_attention_kernels;
 
+// For measuring limits. Each returns some digest of its work.
+typedef struct qn_peak_kernels {
+    // Reads `streams` neighbouring runs of memory abreast, asking for lines `prefetch` bytes ahead unless that is 0.
+    uint32_t (*read)(const uint8_t *data, size_t stream_bytes, uint32_t streams, uint32_t prefetch);
+    uint32_t (*multiply_int8)(uint64_t multiplies, uint32_t seed);
+    uint32_t (*multiply_floats)(uint64_t multiplies, uint32_t seed);
+} qn_peak_kernels;
+
 typedef struct qn_cpu_kernels {
     const char *name;
     const qn_row_kernels *row;
     const qn_stager *stagers; // for each qn_staging
     qn_matmul_kernel (*matmul)(qn_type type);
     const qn_attention_kernels *attention;
+    const qn_peak_kernels *peak;
 } qn_cpu_kernels;
 
 #endif

@@ -64,7 +64,7 @@ static bool ref_submit(qn_device *device, qn_prepared *prepared, const qn_submis
             qn_ref_op_of(command->op)(&call);
         }
         if (submission->times) {
-            submission->times[i] += qn_os_time() - start;
+            submission->times[i] = qn_os_time() - start;
         }
     }
     return true;

@@ -38,35 +38,33 @@ QN_INLINE float quantize(const float *x, size_t count, float magnitude, uint32_t
     return magnitude * (1.0F / 127);
 }
 
-// The sums that a partial would hold for each 16 codes: of bytes 0 and 1 of their runs, and of bytes 2 and 3.
-typedef struct code_sums {
-    int32_t low[16];
-    int32_t high[16];
-} code_sums;
-
-QN_INLINE code_sums narrow_and_sum(const uint32_t *restrict integers, int8_t *restrict codes) {
+// Narrows a group's integers to codes, and sums each 16. A partial keeps bytes 0 and 1 of a run apart from bytes 2 and
+// 3, so a sum here is that of the former, plus 65536 times that of the latter.
+QN_INLINE void narrow_and_sum(const uint32_t *restrict integers, int8_t *restrict codes, uint32_t *restrict sums) {
     for (size_t i = 0; i < QN_GROUP_SIZE; i++) {
         codes[i] = (int8_t)integers[i];
     }
 
-    int32_t low[QN_GROUP_SIZE / 4];
-    int32_t high[QN_GROUP_SIZE / 4];
+    uint32_t runs[QN_GROUP_SIZE / 4];
     for (size_t run = 0; run < QN_GROUP_SIZE / 4; run += QN_LANES) {
-        qn_ints runs = qn_load_ints(codes + 4 * run);
-        qn_store_ints(low + run, qn_signed_byte(runs, 0) + qn_signed_byte(runs, 1));
-        qn_store_ints(high + run, qn_signed_byte(runs, 2) + qn_signed_byte(runs, 3));
+        qn_ints bytes = qn_load_ints(codes + 4 * run);
+        qn_ints high = qn_signed_byte(bytes, 2) + qn_signed_byte(bytes, 3);
+        qn_store_ints(runs + run, qn_signed_byte(bytes, 0) + qn_signed_byte(bytes, 1) + (high << 16));
     }
 
-    code_sums sums;
+#pragma GCC unroll 1
     for (size_t i = 0; i < 16; i++) {
-        sums.low[i] = low[4 * i] + low[4 * i + 1] + low[4 * i + 2] + low[4 * i + 3];
-        sums.high[i] = high[4 * i] + high[4 * i + 1] + high[4 * i + 2] + high[4 * i + 3];
+        sums[i] = runs[4 * i] + runs[4 * i + 1] + runs[4 * i + 2] + runs[4 * i + 3];
     }
-    return sums;
 }
 
-QN_INLINE uint32_t start_of(int32_t low, int32_t high) {
-    return QN_WIDE_PARTIALS ? (uint32_t) - (low + high) : ((uint32_t)-low & 0xffff) | (uint32_t)-high << 16;
+QN_INLINE int32_t total_of(uint32_t sum) {
+    return (int16_t)sum + (int16_t)((sum + 0x8000) >> 16);
+}
+
+QN_INLINE uint32_t start_of(uint32_t sum) {
+    uint32_t negated = 0 - sum;
+    return QN_WIDE_PARTIALS ? (uint32_t)total_of(negated) : negated + ((negated & 0x8000) << 1);
 }
 
 static void stage_int8_32(const float *x, size_t count, void *groups, size_t group_stride) {
@@ -86,12 +84,11 @@ static void stage_int8_32(const float *x, size_t count, void *groups, size_t gro
         }
         group->scales[0] += poison_of(x + start, 32 * blocks);
 
-        code_sums sums = narrow_and_sum(integers, group->codes);
+        uint32_t sums[16];
+        narrow_and_sum(integers, group->codes, sums);
         for (size_t b = 0; b < blocks; b++) {
-            int32_t low = sums.low[2 * b] + sums.low[2 * b + 1];
-            int32_t high = sums.high[2 * b] + sums.high[2 * b + 1];
-            group->starts[b] = start_of(low, high);
-            group->sums.scaled[b] = group->scales[b] * (float)(low + high);
+            group->starts[b] = start_of(sums[2 * b] + sums[2 * b + 1]);
+            group->sums.scaled[b] = group->scales[b] * (float)total_of(sums[2 * b] + sums[2 * b + 1]);
         }
     }
 }
@@ -103,15 +100,16 @@ static void stage_int8_256(const float *x, size_t count, void *groups, size_t gr
     for (size_t start = 0; start < count; start += QN_GROUP_SIZE) {
         qn_int_group *group = (qn_int_group *)((char *)groups + start / QN_GROUP_SIZE * group_stride);
         float magnitude = largest_magnitude(x + start, QN_GROUP_SIZE);
-        group->scales[0] = quantize(x + start, QN_GROUP_SIZE, magnitude, integers) + poison_of(x + start, QN_GROUP_SIZE);
+        group->scales[0] =
+            quantize(x + start, QN_GROUP_SIZE, magnitude, integers) + poison_of(x + start, QN_GROUP_SIZE);
 
-        code_sums sums = narrow_and_sum(integers, group->codes);
+        uint32_t sums[16];
+        narrow_and_sum(integers, group->codes, sums);
         for (size_t i = 0; i < 16; i++) {
-            group->starts[i] = start_of(sums.low[i], sums.high[i]);
+            group->starts[i] = start_of(sums[i]);
         }
         for (size_t b = 0; b < 8; b++) {
-            group->sums.whole[order[b]] =
-                (int16_t)(sums.low[2 * b] + sums.low[2 * b + 1] + sums.high[2 * b] + sums.high[2 * b + 1]);
+            group->sums.whole[order[b]] = (int16_t)total_of(sums[2 * b] + sums[2 * b + 1]);
         }
     }
 }

@@ -15,4 +15,5 @@ const qn_cpu_kernels QN_OF_ISA(kernels) = {
     .stagers = QN_OF_ISA(stagers),
     .matmul = matmul_of,
     .attention = &QN_OF_ISA(attention_kernels),
+    .peak = &QN_OF_ISA(peak_kernels),
 };

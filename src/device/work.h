@@ -1,0 +1,16 @@
+// The work that a command stands for, whichever device runs it: what rates and shares of a limit are worked out from.
+#ifndef QN_DEVICE_WORK_H
+#define QN_DEVICE_WORK_H
+
+#include "device/command.h"
+
+// A multiply-add is two operations. Only the products of matmuls and of attention count.
+typedef struct qn_command_work {
+    double int8_operations; // over quantized weights
+    double float_operations;
+    double bytes; // of the matrices or the cache that it must read; for an op with neither, of its rows in and out
+} qn_command_work;
+
+qn_command_work qn_command_work_of(const qn_command *command, const qn_step *step);
+
+#endif
