@@ -289,7 +289,6 @@ static bool perform(exchange *current, const char *url, const char *origin) {
     current->last_heard = qn_hub_now();
     CURLcode code = curl_easy_perform(curl);
     curl_easy_getinfo(curl, CURLINFO_RESPONSE_CODE, &current->response->status);
-    curl_easy_setopt(curl, CURLOPT_XFERINFODATA, NULL);
 
     http->answered = http->answered || current->response->status != 0;
     return code == CURLE_OK || (current->declined && !current->failed) || explain_failure(current, code, origin);
