@@ -96,8 +96,8 @@ static void input_cannot_normalize_or_merge_into_a_control_token(void **state) {
                                           " 'model': {'ignore_merges': true, 'merges': ['< s', '<s >'],"
                                           "           'vocab': {'<': 0, 's': 1, '>': 2, '<s': 3, '<s>': 4}}}",
                                           tokenizer_from_json);
-    assert_int_equal(count_controls(tokenizer, "＜s＞<|turn|>", no_bos), 2);
-    assert_int_equal(count_controls(tokenizer, "{＜s＞<|turn|>}", no_bos), 0);
+    assert_int_equal(count_controls(tokenizer, "＜ｓ＞<|turn|>", no_bos), 2);
+    assert_int_equal(count_controls(tokenizer, "{＜ｓ＞<|turn|>}", no_bos), 0);
     assert_int_equal(count_controls(tokenizer, "{<s>}", no_bos), 0);
     qn_tokenizer_destroy(tokenizer);
 
