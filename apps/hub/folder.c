@@ -15,6 +15,8 @@ const qn_hub_text_file qn_hub_text_files[] = {
     {"generation_config.json", QN_HUB_OPTIONAL},
     {"special_tokens_map.json", QN_HUB_SPARE},
     {"chat_template.jinja", QN_HUB_TEMPLATE},
+    {"chat_template.json", QN_HUB_SPARE},
+    {"additional_chat_templates/tool_use.jinja", QN_HUB_SPARE},
     {NULL, QN_HUB_SPARE},
 };
 

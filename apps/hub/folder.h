@@ -13,7 +13,7 @@ typedef enum qn_hub_need {
     QN_HUB_REQUIRED,
     QN_HUB_OPTIONAL, // a repo may lack it, but where it has it the model behaves differently without
     QN_HUB_TEMPLATE, // the same, unless tokenizer_config.json holds a chat template
-    QN_HUB_SPARE,    // an older form of what tokenizer_config.json says
+    QN_HUB_SPARE,    // so seldom needed that its absence from the cache is no reason to ask the hub
 } qn_hub_need;
 
 typedef struct qn_hub_text_file {
