@@ -229,6 +229,7 @@ bool cli_editor_open(quern_error *error) {
     el_set(editor.line, EL_PROMPT_ESC, prompt, '\1');
     el_wset(editor.line, EL_HIST, history_w, editor.history);
     el_wset(editor.line, EL_GETCFN, read_for_libedit);
+    el_set(editor.line, EL_SETTY, "-d", "-icrnl", "-inlcr", NULL); // or a pasted CR LF would be two line ends
     bind_keys(editor.line);
     el_set(editor.line, EL_PREP_TERM, 1);
     return true;

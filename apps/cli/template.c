@@ -25,20 +25,26 @@ static bool read_variables(cli_text *variables, quern_error *error) {
     return cli_read_string("-", variables, error);
 }
 
+static bool print_prompt(const cli_session *session, const char *variables, quern_error *error) {
+    char *prompt = NULL;
+    size_t size = 0;
+    if (quern_render_template(session->model, session->chat_template.data, variables, &prompt, &size, error) !=
+        QUERN_OK) {
+        // To the library the variables are an argument. Here they are input, and their faults are not wrong usage.
+        error->status = error->status == QUERN_ERROR_ARGUMENT ? QUERN_ERROR_FORMAT : error->status;
+        return false;
+    }
+    cli_write(prompt, size);
+    quern_free(prompt);
+    return true;
+}
+
 bool cli_template(const cli_settings *settings, quern_error *error) {
     cli_session session = {0};
     cli_text variables = {0};
-    char *prompt = NULL;
-    size_t size = 0;
-
     bool ok = open_template(settings, &session, error) && read_variables(&variables, error) &&
-              quern_render_template(session.model, session.chat_template.data, variables.data, &prompt, &size, error) ==
-                  QUERN_OK;
-    if (ok) {
-        cli_write(prompt, size);
-    }
+              print_prompt(&session, variables.data, error);
 
-    quern_free(prompt);
     cli_text_release(&variables);
     cli_session_close(&session);
     return ok;
