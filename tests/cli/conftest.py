@@ -1,0 +1,38 @@
+"""Fixtures for driving the program: tiny models, and a way to call it that can reach no hub."""
+
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from driving import Program
+
+
+@pytest.fixture
+def cli(quern, tmp_path) -> Program:
+    """The program, offline and with an empty cache of its own."""
+    return Program(quern, tmp_path)
+
+
+def write_model(build_dir: Path, variant: str, path: Path) -> Path:
+    subprocess.run([build_dir / "tests" / "write_tiny_model", variant, path], check=True)
+    return path
+
+
+@pytest.fixture(scope="session")
+def tiny_gguf(build_dir, tmp_path_factory) -> Path:
+    """A llama with random weights. Ids 0 to 255 are bytes, its template is ChatML and its context 1024."""
+    return write_model(build_dir, "aligned", tmp_path_factory.mktemp("models") / "tiny.gguf")
+
+
+@pytest.fixture(scope="session")
+def tiny_folder(build_dir, tmp_path_factory) -> Path:
+    """The same model as a Hugging Face folder."""
+    return write_model(build_dir, "aligned", tmp_path_factory.mktemp("models") / "tiny")
+
+
+@pytest.fixture
+def own_folder(tiny_folder, tmp_path) -> Path:
+    """A copy of the folder, for a test to damage."""
+    return shutil.copytree(tiny_folder, tmp_path / "model")
