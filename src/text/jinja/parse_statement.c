@@ -201,10 +201,11 @@ static void parse_macro_body(jinja_parser *parser, jinja_node *macro, const char
 }
 
 static jinja_node *parse_macro(jinja_parser *parser) {
-    jinja_node *set = qn_jinja_new_node(parser, NODE_SET, parse_variable(parser));
+    jinja_node *name = parse_variable(parser);
+    jinja_node *set = qn_jinja_new_node(parser, NODE_SET, name);
     jinja_node *macro = qn_jinja_new_node(parser, NODE_MACRO, NULL);
     set->right = macro;
-    macro->value = set->left->value;
+    macro->value = name->value;
     macro->list = parse_parameters(parser);
     parse_macro_body(parser, macro, "endmacro");
     return set;
