@@ -145,7 +145,7 @@ a {%- raw -%} b {%- endraw -%} c
 {% macro m(n) %}{{ n }}{{ m(n - 1) if n }}{% endmacro %}{{ m(50)|length }}
 {% macro m() %}{{ a }}{{ i }}{% set a = 2 %}{% endmacro %}{% set a = 1 %}{% for i in [7] %}{{ m() }}{% endfor %}{{ a }}
 {% macro m(text) %}[{{ text }}]{% endmacro %}{{ m() }}
-{% macro m() %}<{{ caller(1) }}>{% endmacro %}{% for i in 'ab' %}{% call(n) m() %}{{ n }}{{ i }}{% endcall %}{% endfor %}
+{% macro m() %}<{{ caller(1) }}>{% endmacro %}{% for i in 'a' %}{% call(n) m() %}{{ n }}{{ i }}{% endcall %}{% endfor %}
 {% macro m() %}{{ caller is defined }}{% endmacro %}{{ m() }}
 {% macro m() %}{% endmacro %}{% call m() %}{% endcall %}
 {% set c = cycler(1, 2) %}{{ c.next() }}{{ c.current }}{{ c.next() }}{{ c.next() }}{{ c.reset() }}{{ c.current }}

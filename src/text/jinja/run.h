@@ -13,7 +13,7 @@ enum {
     JINJA_MAX_SOURCE_BYTES = 1 << 20,
     JINJA_MAX_TEXT_BYTES = 64 << 20, // of any string, and so of the output
     JINJA_MAX_MEMORY_BYTES = 1 << 30,
-    JINJA_MAX_DEPTH = 1000,   // statements, expressions, calls and values within one another
+    JINJA_MAX_DEPTH = 400,    // of statements, expressions and values; fits the 512 KiB stack of a thread on macOS
     JINJA_MAX_RANGE = 100000, // as in Jinja's sandbox
     JINJA_MAX_INTEGER_DIGITS = 300,
 
