@@ -1,113 +1,222 @@
-// Packing rows into strips, and back.
+// Packing rows into strips, and back. A block's pieces are interleaved as they lie in the file, and then, for the types
+// that need it, the bits of all 16 rows move to their places at once.
 #include "quant/tile.h"
 
 #include <string.h>
 
-// Where in a block the F16 numbers are, as a range of bytes. The rest is runs.
-typedef struct tile_shape {
-    uint8_t halves_start;
-    uint8_t halves_end;
-    bool fifth_bits; // the run after the halves
-} tile_shape;
+#define SPECIALIZED static inline __attribute__((always_inline))
 
-static const tile_shape shapes[QN_TYPE_LIMIT] = {
-    [QN_TYPE_F32] = {0, 0, false},  [QN_TYPE_F16] = {0, 2, false},      [QN_TYPE_BF16] = {0, 2, false},
-    [QN_TYPE_Q4_0] = {0, 2, false}, [QN_TYPE_Q4_1] = {0, 4, false},     [QN_TYPE_Q5_0] = {0, 2, true},
-    [QN_TYPE_Q5_1] = {0, 4, true},  [QN_TYPE_Q8_0] = {0, 2, false},     [QN_TYPE_Q4_K] = {0, 4, false},
-    [QN_TYPE_Q5_K] = {0, 4, false}, [QN_TYPE_Q6_K] = {208, 210, false},
+enum {
+    MAX_TILE_BYTES = 256 * QN_STRIP_ROWS,
+    RUN_BYTES = 4,
 };
 
-// Bit 4s + i goes to bit 8i + s.
-static uint32_t spread_fifth_bits(uint32_t bits) {
-    uint32_t spread = 0;
-    for (uint32_t i = 0; i < 4; i++) {
-        uint32_t every_fourth = bits >> i & 0x11111111;
-        uint32_t pairs = (every_fourth | every_fourth >> 3) & 0x03030303;
-        uint32_t nibbles = (pairs | pairs >> 6) & 0x000f000f;
-        spread |= ((nibbles | nibbles >> 12) & 0xff) << 8 * i;
+// The same run of four rows.
+typedef uint32_t runs __attribute__((vector_size(16)));
+
+// Where a file's block has what a tile has first. The floats have no codes, and F32 no halves either.
+typedef struct file_layout {
+    uint32_t halves;
+    uint32_t scales;
+    bool in_order; // its codes are laid out as a tile's are
+} file_layout;
+
+SPECIALIZED file_layout file_layout_of(qn_tile_format format) {
+    if (format.type == QN_TYPE_Q6_K) {
+        return (file_layout){.halves = 208, .scales = 192};
     }
-    return spread;
+    return (file_layout){.scales = format.half_bytes, .in_order = format.units <= 1};
 }
 
-static uint32_t gather_fifth_bits(uint32_t spread) {
-    uint32_t bits = 0;
-    for (uint32_t value = 0; value < 32; value++) {
-        bits |= (spread >> (value % 4 * 8 + value / 4) & 1) << value;
+// As qn_code_field_of, for the file's layout, with the offset counted from the block's start.
+SPECIALIZED qn_code_field file_field(qn_type type, uint32_t unit, uint32_t step, uint32_t index) {
+    qn_code_field fields[QN_MAX_CODE_FIELDS] = {{0}};
+    if (type == QN_TYPE_Q4_K) {
+        fields[0] = (qn_code_field){16 + unit / 2 * 32, unit % 2 * 4, 4, 0};
+    } else if (type == QN_TYPE_Q5_K) {
+        fields[0] = (qn_code_field){48 + unit / 2 * 32, unit % 2 * 4, 4, 0};
+        fields[1] = (qn_code_field){16, unit, 1, 4};
+    } else {
+        fields[0] = (qn_code_field){unit / 4 * 64 + unit % 2 * 32, unit % 4 / 2 * 4, 4, 0};
+        fields[1] = (qn_code_field){128 + unit / 4 * 32, unit % 4 * 2, 2, 4};
     }
-    return bits;
+    fields[index].offset += RUN_BYTES * step;
+    return fields[index];
 }
 
-static void reorder_run(uint8_t *run, uint32_t (*reorder)(uint32_t)) {
-    uint32_t bits;
-    memcpy(&bits, run, sizeof bits);
-    bits = reorder(bits);
-    memcpy(run, &bits, sizeof bits);
+SPECIALIZED qn_code_field field_in(bool packed, qn_tile_format format, uint32_t unit, uint32_t step, uint32_t index) {
+    if (!packed) {
+        return file_field(format.type, unit, step, index);
+    }
+    qn_code_field field = qn_code_field_of(format.bits, step, index);
+    field.offset += qn_unit_offset(format, unit);
+    return field;
+}
+
+SPECIALIZED runs load_runs(const uint8_t *rows, uint32_t offset) {
+    runs loaded;
+    memcpy(&loaded, rows + (size_t)QN_STRIP_ROWS * offset, sizeof loaded);
+    return loaded;
+}
+
+// Moves one step's codes, for the four rows at `from`, into bits of `to` that are still zero.
+SPECIALIZED void move_step(qn_tile_format format, bool packing, uint32_t unit, uint32_t step, const uint8_t *from,
+                           uint8_t *to) {
+    runs codes = {0};
+#pragma GCC unroll 3
+    for (uint32_t i = 0; i < QN_MAX_CODE_FIELDS; i++) {
+        qn_code_field field = field_in(!packing, format, unit, step, i);
+        codes |= load_runs(from, field.offset) >> field.shift << field.position & qn_code_field_mask(field);
+    }
+
+#pragma GCC unroll 3
+    for (uint32_t i = 0; i < QN_MAX_CODE_FIELDS; i++) {
+        qn_code_field field = field_in(packing, format, unit, step, i);
+        if (field.width > 0) {
+            runs merged = load_runs(to, field.offset) | (codes & qn_code_field_mask(field)) >> field.position
+                                                                                                   << field.shift;
+            memcpy(to + (size_t)QN_STRIP_ROWS * field.offset, &merged, sizeof merged);
+        }
+    }
+}
+
+// From a tile in the file's order to a packed one, or back.
+SPECIALIZED void rearrange(qn_tile_format format, bool packing, const uint8_t *restrict from, uint8_t *restrict to) {
+    const size_t rows = QN_STRIP_ROWS;
+    file_layout file = file_layout_of(format);
+    memset(to, 0, rows * qn_unit_offset(format, format.units));
+    memcpy(to + rows * (packing ? 0 : file.halves), from + rows * (packing ? file.halves : 0),
+           rows * format.half_bytes);
+    memcpy(to + rows * (packing ? format.half_bytes : file.scales),
+           from + rows * (packing ? file.scales : format.half_bytes), rows * format.scale_bytes);
+
+    for (uint32_t unit = 0; unit < format.units; unit++) {
+        for (size_t lanes = 0; lanes < rows * RUN_BYTES; lanes += sizeof(runs)) {
+#pragma GCC unroll 8
+            for (uint32_t step = 0; step < QN_UNIT_STEPS; step++) {
+                move_step(format, packing, unit, step, from + lanes, to + lanes);
+            }
+        }
+    }
+}
+
+// Q5_0 and Q5_1 have the fifth bit of value 4s + i at bit 4s + i of one run, and a tile has it at bit 8i + s. That is a
+// rotation of the five bits of the index, done as four swaps of two of them.
+SPECIALIZED void reorder_fifth_bits(bool packing, uint8_t *rows) {
+    static const struct {
+        uint32_t mask;
+        uint32_t distance;
+    } swaps[] = {{0x22222222, 1}, {0x0a0a0a0a, 3}, {0x00cc00cc, 6}, {0x0000f0f0, 12}};
+
+    for (size_t lanes = 0; lanes < (size_t)QN_STRIP_ROWS * RUN_BYTES; lanes += sizeof(runs)) {
+        runs bits = load_runs(rows + lanes, 0);
+#pragma GCC unroll 4
+        for (uint32_t i = 0; i < 4; i++) {
+            uint32_t swap = packing ? i : 3 - i;
+            runs differing = (bits ^ bits >> swaps[swap].distance) & swaps[swap].mask;
+            bits ^= differing ^ differing << swaps[swap].distance;
+        }
+        memcpy(rows + lanes, &bits, sizeof bits);
+    }
 }
 
 // Interleaves bytes [start, end) of `count` rows, in pieces of `size`.
-static inline void interleave(const uint8_t *restrict rows, size_t count, size_t row_bytes, size_t start, size_t end,
-                              size_t size, uint8_t *restrict strip) {
+SPECIALIZED void interleave(const uint8_t *restrict rows, size_t count, size_t row_bytes, size_t start, size_t end,
+                            size_t size, uint8_t *restrict tile) {
     for (size_t offset = start; offset < end; offset += size) {
+        uint8_t *pieces = tile + QN_STRIP_ROWS * offset;
+        if (count < QN_STRIP_ROWS) {
+            memset(pieces, 0, QN_STRIP_ROWS * size);
+            for (size_t row = 0; row < count; row++) {
+                memcpy(pieces + row * size, rows + row * row_bytes + offset, size);
+            }
+            continue;
+        }
 #pragma GCC unroll 16
-        for (size_t row = 0; row < count; row++) {
-            memcpy(strip + QN_STRIP_ROWS * offset + row * size, rows + row * row_bytes + offset, size);
+        for (size_t row = 0; row < QN_STRIP_ROWS; row++) {
+            memcpy(pieces + row * size, rows + row * row_bytes + offset, size);
         }
     }
 }
 
-// Inlined, so that a whole strip has a copy of its own in which the count is constant.
-static inline __attribute__((always_inline)) void pack_strip(qn_type type, size_t row_bytes, const uint8_t *rows,
-                                                             size_t count, uint8_t *strip) {
-    tile_shape shape = shapes[type];
-    size_t block_bytes = qn_type_info_of(type)->block_bytes;
-    if (block_bytes == 2) { // nothing but halves
-        interleave(rows, count, row_bytes, 0, row_bytes, 2, strip);
-        return;
-    }
-
-    for (size_t block = 0; block < row_bytes; block += block_bytes) {
-        interleave(rows, count, row_bytes, block, block + shape.halves_start, 4, strip);
-        interleave(rows, count, row_bytes, block + shape.halves_start, block + shape.halves_end, 2, strip);
-        interleave(rows, count, row_bytes, block + shape.halves_end, block + block_bytes, 4, strip);
-
-        for (size_t row = 0; row < count && shape.fifth_bits; row++) {
-            reorder_run(strip + QN_STRIP_ROWS * (block + shape.halves_end) + 4 * row, spread_fifth_bits);
-        }
+SPECIALIZED void pick(const uint8_t *tile, size_t row, size_t start, size_t end, size_t size, uint8_t *block) {
+    for (size_t offset = start; offset < end; offset += size) {
+        memcpy(block + offset, tile + QN_STRIP_ROWS * offset + row * size, size);
     }
 }
+
+SPECIALIZED void pack_block(qn_tile_format format, const uint8_t *rows, size_t count, size_t row_bytes, uint8_t *tile) {
+    file_layout file = file_layout_of(format);
+    uint8_t unordered[MAX_TILE_BYTES];
+    uint8_t *interleaved = file.in_order ? tile : unordered;
+
+    size_t after_halves = file.halves + format.half_bytes;
+    interleave(rows, count, row_bytes, 0, file.halves, RUN_BYTES, interleaved);
+    interleave(rows, count, row_bytes, file.halves, after_halves, 2, interleaved);
+    interleave(rows, count, row_bytes, after_halves, qn_unit_offset(format, format.units), RUN_BYTES, interleaved);
+
+    if (!file.in_order) {
+        rearrange(format, true, unordered, tile);
+    } else if (format.bits == 5) {
+        reorder_fifth_bits(true, tile + QN_STRIP_ROWS * after_halves);
+    }
+}
+
+SPECIALIZED void unpack_block(qn_tile_format format, const uint8_t *tile, size_t row, uint8_t *block) {
+    file_layout file = file_layout_of(format);
+    size_t after_halves = file.halves + format.half_bytes;
+    size_t block_bytes = qn_unit_offset(format, format.units);
+
+    uint8_t unordered[MAX_TILE_BYTES];
+    if (!file.in_order) {
+        rearrange(format, false, tile, unordered);
+        tile = unordered;
+    } else if (format.bits == 5) {
+        tile = memcpy(unordered, tile, QN_STRIP_ROWS * block_bytes);
+        reorder_fifth_bits(false, unordered + QN_STRIP_ROWS * after_halves);
+    }
+
+    pick(tile, row, 0, file.halves, RUN_BYTES, block);
+    pick(tile, row, file.halves, after_halves, 2, block);
+    pick(tile, row, after_halves, block_bytes, RUN_BYTES, block);
+}
+
+typedef struct packer {
+    void (*pack)(const uint8_t *rows, size_t count, size_t row_bytes, uint8_t *strip);
+    void (*unpack)(const uint8_t *strip, size_t row, size_t row_bytes, uint8_t *blocks);
+} packer;
+
+#define DEFINE_PACKER(type, ...)                                                                                       \
+    static void pack_##type(const uint8_t *rows, size_t count, size_t row_bytes, uint8_t *strip) {                     \
+        const qn_tile_format format = {QN_TYPE_##type, __VA_ARGS__};                                                   \
+        for (size_t at = 0; at < row_bytes; at += qn_unit_offset(format, format.units)) {                              \
+            pack_block(format, rows + at, count, row_bytes, strip + QN_STRIP_ROWS * at);                               \
+        }                                                                                                              \
+    }                                                                                                                  \
+    static void unpack_##type(const uint8_t *strip, size_t row, size_t row_bytes, uint8_t *blocks) {                   \
+        const qn_tile_format format = {QN_TYPE_##type, __VA_ARGS__};                                                   \
+        for (size_t at = 0; at < row_bytes; at += qn_unit_offset(format, format.units)) {                              \
+            unpack_block(format, strip + QN_STRIP_ROWS * at, row, blocks + at);                                        \
+        }                                                                                                              \
+    }
+#define PACKER_ROW(type, ...) [QN_TYPE_##type] = {pack_##type, unpack_##type},
+
+// A float is a block of one piece: a half, or a run.
+#define FLOAT_FORMATS(X) X(F32, 0, 4, 0, 0, 0, false) X(F16, 2, 0, 0, 0, 0, false) X(BF16, 2, 0, 0, 0, 0, false)
+
+FLOAT_FORMATS(DEFINE_PACKER)
+QN_TILE_FORMATS(DEFINE_PACKER)
+
+static const packer packers[QN_TYPE_LIMIT] = {FLOAT_FORMATS(PACKER_ROW) QN_TILE_FORMATS(PACKER_ROW)};
 
 void qn_pack_rows(qn_type type, uint32_t columns, const void *rows, uint32_t row_count, void *strips) {
     size_t row_bytes = qn_row_bytes(type, columns);
     for (size_t row = 0; row < row_count; row += QN_STRIP_ROWS) {
-        const uint8_t *source = (const uint8_t *)rows + row * row_bytes;
-        uint8_t *strip = (uint8_t *)strips + row * row_bytes;
-        if (row_count - row >= QN_STRIP_ROWS) {
-            pack_strip(type, row_bytes, source, QN_STRIP_ROWS, strip);
-        } else {
-            memset(strip, 0, QN_STRIP_ROWS * row_bytes);
-            pack_strip(type, row_bytes, source, row_count - row, strip);
-        }
-    }
-}
-
-static inline void pick(const uint8_t *strip, size_t row, size_t start, size_t end, size_t size, uint8_t *blocks) {
-    for (size_t offset = start; offset < end; offset += size) {
-        memcpy(blocks + offset, strip + QN_STRIP_ROWS * offset + row * size, size);
+        packers[type].pack((const uint8_t *)rows + row * row_bytes, row_count - row, row_bytes,
+                           (uint8_t *)strips + row * row_bytes);
     }
 }
 
 void qn_unpack_row(qn_type type, uint32_t columns, const void *strip, uint32_t row, void *blocks) {
-    tile_shape shape = shapes[type];
-    size_t block_bytes = qn_type_info_of(type)->block_bytes;
-    size_t row_bytes = qn_row_bytes(type, columns);
-
-    for (size_t block = 0; block < row_bytes; block += block_bytes) {
-        pick(strip, row, block, block + shape.halves_start, 4, blocks);
-        pick(strip, row, block + shape.halves_start, block + shape.halves_end, 2, blocks);
-        pick(strip, row, block + shape.halves_end, block + block_bytes, 4, blocks);
-
-        if (shape.fifth_bits) {
-            reorder_run((uint8_t *)blocks + block + shape.halves_end, gather_fifth_bits);
-        }
-    }
+    packers[type].unpack(strip, row, qn_row_bytes(type, columns), blocks);
 }

@@ -32,7 +32,7 @@ qn_device *qn_cpu_open(const qn_cpu_kernels *kernels, uint32_t threads, quern_er
         return NULL;
     }
 
-    *cpu = (qn_cpu){{&qn_cpu_device}, kernels, qn_pool_create(threads, error), threads};
+    *cpu = (qn_cpu){{&qn_cpu_device}, kernels, qn_cpu_choose_reading(), qn_pool_create(threads, error), threads};
     if (!cpu->pool) {
         qn_free(cpu);
         return NULL;
@@ -119,6 +119,7 @@ static void walk_list(void *context, qn_worker *worker) {
 
     qn_cpu_call call = {
         .kernels = run->cpu->kernels,
+        .reading = run->cpu->reading,
         .worker = worker,
         .slots = slots,
         .step = run->submission->step,

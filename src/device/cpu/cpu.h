@@ -10,12 +10,15 @@
 typedef struct qn_cpu {
     qn_device device;
     const qn_cpu_kernels *kernels;
+    qn_reading reading;
     qn_pool *pool;
     uint32_t threads;
 } qn_cpu;
 
 // The best kernels that the processor can run, and that are no better than `cap`, which may be NULL.
 const qn_cpu_kernels *qn_cpu_choose_kernels(const char *cap, quern_error *error);
+
+qn_reading qn_cpu_choose_reading(void);
 
 qn_device *qn_cpu_open(const qn_cpu_kernels *kernels, uint32_t threads, quern_error *error);
 
@@ -27,6 +30,7 @@ bool qn_cpu_measure_peaks(qn_device *device, uint64_t bytes, qn_device_peaks *pe
 // One thread's view of the command being run.
 typedef struct qn_cpu_call {
     const qn_cpu_kernels *kernels;
+    qn_reading reading;
     qn_worker *worker;
     const qn_buffer *slots;
     const qn_step *step;

@@ -1,4 +1,4 @@
-// Which kernels the processor can run.
+// Which kernels the processor can run, and how it reads memory best.
 #include <string.h>
 #include <strings.h>
 
@@ -68,4 +68,14 @@ const qn_cpu_kernels *qn_cpu_choose_kernels(const char *cap, quern_error *error)
     }
     qn_error_set(error, QUERN_ERROR_ARGUMENT, "there are no kernels for \"%s\". This build has: %s", cap, known);
     return NULL;
+}
+
+// On Zen 2, asking further ahead than this is slower than not asking at all. Ice Lake wants more of both.
+qn_reading qn_cpu_choose_reading(void) {
+#if defined(__x86_64__)
+    if (__builtin_cpu_is("amd")) {
+        return (qn_reading){.streams = 4, .prefetch = 256};
+    }
+#endif
+    return (qn_reading){.streams = 8, .prefetch = 1024};
 }

@@ -41,8 +41,15 @@ typedef struct qn_stager {
 } qn_stager;
 
 enum {
-    QN_PANEL_BYTES = 32 * 1024
+    QN_PANEL_BYTES = 32 * 1024,
+    QN_MAX_STREAMS = 8,
 };
+
+// How one core reads memory fastest.
+typedef struct qn_reading {
+    uint32_t streams;  // to walk abreast
+    uint32_t prefetch; // bytes ahead in each
+} qn_reading;
 
 // output[row][16 x strip + i] = row . (row i of that strip).
 typedef struct qn_matmul {
@@ -50,6 +57,7 @@ typedef struct qn_matmul {
     size_t strip_bytes;
     uint32_t strip_count;
     uint32_t depth; // values in a row
+    qn_reading reading;
 
     const uint8_t *groups; // of the first row
     size_t group_stride;

@@ -176,6 +176,7 @@ static void multiply(const qn_cpu_call *call, const linear *l, const uint8_t *st
         .strip_bytes = strip_bytes,
         .strip_count = (uint32_t)qn_divide_up(c->columns, QN_STRIP_ROWS),
         .depth = p->matrix->width,
+        .reading = call->reading,
         .groups = staging + l->staged[p->kernel.staging] + c->first_row * group_bytes,
         .group_stride = l->rows * group_bytes,
         .rows = c->rows,

@@ -57,7 +57,7 @@ static double best_rate(const qn_cpu *cpu, qn_pool_job *job, probe *p, uint64_t 
 }
 
 bool qn_cpu_measure_peaks(qn_device *device, uint64_t bytes, qn_device_peaks *peaks, quern_error *error) {
-    static const uint32_t prefetches[] = {0, 512, 1024, 2048};
+    static const uint32_t prefetches[] = {0, 256, 512, 1024};
     const qn_cpu *cpu = (const qn_cpu *)device;
     const uint64_t unit = 64 * 1024;
 

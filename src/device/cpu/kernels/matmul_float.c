@@ -6,7 +6,6 @@
 enum {
     MAX_TILE_ROWS = QN_FLOAT_TILE_SUMS / QN_STRIP_VECTORS < 6 ? QN_FLOAT_TILE_SUMS / QN_STRIP_VECTORS : 6,
     MAX_TILE_STRIPS = 4,
-    PREFETCH_BYTES = 1024,
     PANEL_ROWS = 3 * MAX_TILE_ROWS, // from here it pays to widen the weights once
 };
 
@@ -144,7 +143,7 @@ QN_INLINE void matmul(qn_type type, void (*direct)(const qn_float_product *), co
             .b_depth_stride = QN_STRIP_ROWS * value_bytes(type),
             .b_strip_stride = m->strip_bytes,
             .columns = m->strip_count * QN_STRIP_ROWS,
-            .prefetch = PREFETCH_BYTES,
+            .prefetch = m->reading.prefetch,
             .output = m->output,
             .output_stride = m->output_stride,
         };

@@ -1,112 +1,163 @@
-// Matmul over quantized weights. A few rows decode the codes as they go, walking all the strips abreast so that memory
-// has several streams to serve. Many rows first expand a panel of codes to bytes, which stays in the first-level cache.
+// Matmul over quantized weights. A few rows decode the codes as they go. Many rows first expand a panel of codes to
+// bytes, which stays in the first-level cache.
 #include "device/cpu/kernels/tile_int.h"
 
 enum {
+    FEW_ROWS = QN_INT_TILE_ROWS < 4 ? QN_INT_TILE_ROWS : 4, // of a tile that decodes
+    PANEL_ROWS = 2 * FEW_ROWS + 1,                          // from here it pays to expand
     PANEL_STRIPS = 4,
-    PANEL_ROWS = 2 * QN_FEW_ROWS + 1, // from here it pays to expand
 };
 
-_Static_assert(PANEL_STRIPS *QN_PANEL_STRIP_BYTES <= QN_PANEL_BYTES, "the panel must fit its scratch");
+_Static_assert(QN_PANEL_BYTES / QN_PANEL_STRIP_BYTES >= PANEL_STRIPS, "the panel must fit its scratch");
 
-// One group of one matmul.
-typedef struct slice {
-    const qn_matmul *matmul;
-    const uint8_t *tiles;
-    const qn_int_group *groups;
-    uint32_t blocks;
-} slice;
+QN_INLINE uint32_t units_of(const qn_matmul *m, uint32_t group) {
+    return (uint32_t)qn_min(m->depth - group * QN_GROUP_SIZE, QN_GROUP_SIZE) / QN_UNIT_SIZE;
+}
 
-QN_INLINE qn_tile tile_at(const slice *s, uint32_t row, uint32_t strip) {
-    const qn_matmul *m = s->matmul;
+QN_INLINE qn_tile tile_at(qn_tile_format format, const qn_matmul *m, uint32_t group, uint32_t row, uint32_t strip) {
+    size_t group_bytes = qn_tile_bytes(format) * (QN_GROUP_SIZE / QN_UNIT_SIZE / format.units);
     return (qn_tile){
-        .tiles = s->tiles + strip * m->strip_bytes,
+        .tiles = m->strips + strip * m->strip_bytes + group * group_bytes,
         .strip_bytes = m->strip_bytes,
-        .blocks = s->blocks,
         .panel = (const uint8_t *)m->panel + strip % PANEL_STRIPS * QN_PANEL_STRIP_BYTES,
-        .groups = s->groups + row,
+        .groups = (const qn_int_group *)(m->groups + group * m->group_stride) + row,
         .output = m->output + row * m->output_stride + strip * QN_STRIP_ROWS,
         .output_stride = m->output_stride,
     };
 }
 
-QN_INLINE void few_rows(qn_code_format format, const slice *s, uint32_t first_row) {
-    for (uint32_t strip = 0; strip < s->matmul->strip_count; strip++) {
-        for (uint32_t row = first_row; row < s->matmul->rows; row += QN_FEW_ROWS) {
-            const qn_tile tile = tile_at(s, row, strip);
-            QN_UNROLL
-            for (uint32_t rows = 1; rows <= QN_FEW_ROWS; rows++) {
-                if (qn_min(s->matmul->rows - row, QN_FEW_ROWS) == rows) {
-                    qn_tile_run((qn_tile_kind){format, rows, QN_STRIP_VECTORS, false}, &tile);
+// Asks for the weights some way ahead of a unit's share of its tile.
+QN_INLINE void prefetch_unit(qn_tile_format format, const qn_tile *tile, uint32_t unit, ptrdiff_t distance) {
+    const size_t share = qn_tile_bytes(format) / format.units;
+    const size_t lead = format.units > 1 ? QN_STRIP_ROWS * qn_unit_offset(format, 0) : 0;
+    QN_UNROLL
+    for (size_t line = 0; line < share; line += QN_CACHE_LINE) {
+        qn_prefetch(tile->tiles + lead + unit * share + line, distance);
+    }
+}
+
+// Strips that are read abreast: `count` of them, `gap` strips apart.
+typedef struct streams {
+    uint32_t first;
+    uint32_t gap;
+    uint32_t count;
+} streams;
+
+// One core cannot keep memory busy from one stream, so the strips take turns, a unit each. Turns of a whole group
+// reached 20 GB/s on two Zen 2 cores, where these reach over 30.
+QN_INLINE void decode_abreast(qn_tile_kind kind, const qn_matmul *m, streams s, uint32_t group, uint32_t row) {
+    qn_tile_scales scales[QN_MAX_STREAMS];
+    qn_tile_sums sums[QN_MAX_STREAMS];
+    qn_tile tiles[QN_MAX_STREAMS];
+
+    for (uint32_t i = 0; i < s.count; i++) {
+        tiles[i] = tile_at(kind.format, m, group, row, s.first + i * s.gap);
+        qn_tile_begin(kind, &tiles[i], scales[i], sums[i]);
+    }
+
+    qn_tile tile = tiles[0];
+    for (uint32_t unit = 0; unit < units_of(m, group); unit++) {
+        for (uint32_t i = 0; i < s.count; i++) {
+            tile.tiles = tiles[i].tiles;
+            prefetch_unit(kind.format, &tile, unit, m->reading.prefetch);
+            qn_tile_unit(kind, &tile, unit, scales[i], sums[i]);
+        }
+    }
+
+    for (uint32_t i = 0; i < s.count; i++) {
+        qn_tile_end(kind, &tiles[i], sums[i]);
+    }
+}
+
+// Each stream goes on through neighbouring strips, since a new one starts slowly.
+QN_INLINE void few_rows(qn_tile_format format, const qn_matmul *m, uint32_t first_row) {
+    uint32_t passes = (uint32_t)qn_divide_up(m->strip_count, m->reading.streams);
+    for (uint32_t pass = 0; pass < passes; pass++) {
+        streams s = {pass, passes, (uint32_t)qn_divide_up(m->strip_count - pass, passes)};
+
+        for (uint32_t group = 0; group * QN_GROUP_SIZE < m->depth; group++) {
+            for (uint32_t row = first_row; row < m->rows; row += FEW_ROWS) {
+                QN_UNROLL
+                for (uint32_t rows = 1; rows <= FEW_ROWS; rows++) {
+                    if (qn_min(m->rows - row, FEW_ROWS) == rows) {
+                        decode_abreast((qn_tile_kind){format, rows, QN_STRIP_VECTORS, false}, m, s, group, row);
+                    }
                 }
             }
         }
     }
 }
 
-QN_INLINE void many_rows(qn_code_format format, const slice *s, uint32_t rows) {
-    for (uint32_t first = 0; first < s->matmul->strip_count; first += PANEL_STRIPS) {
-        uint32_t end = (uint32_t)qn_min(first + PANEL_STRIPS, s->matmul->strip_count);
+// Also asks for the strip's next group, which then arrives while this one is being multiplied.
+QN_INLINE void expand(qn_tile_format format, const qn_tile *tile, uint32_t units) {
+    for (uint32_t unit = 0; unit < units; unit++) {
+        prefetch_unit(format, tile, unit, (ptrdiff_t)(qn_tile_bytes(format) / format.units * units));
+        QN_UNROLL
+        for (uint32_t step = 0; step < QN_UNIT_STEPS; step++) {
+            for (uint32_t v = 0; v < QN_STRIP_VECTORS; v++) {
+                qn_store_ints((uint8_t *)tile->panel + qn_panel_offset(unit, step, v),
+                              qn_tile_codes(tile, format, unit, step, v));
+            }
+        }
+    }
+}
+
+QN_INLINE void multiply_panel(qn_tile_format format, uint32_t vectors, qn_tile tile, uint32_t units) {
+    const qn_tile_kind kind = {format, QN_INT_TILE_ROWS, vectors, true};
+    qn_tile_scales scales;
+    qn_tile_sums sums;
+
+    qn_tile_begin(kind, &tile, scales, sums);
+#pragma GCC unroll 1
+    for (uint32_t unit = 0; unit < units; unit++) {
+        qn_tile_unit(kind, &tile, unit, scales, sums);
+    }
+    qn_tile_end(kind, &tile, sums);
+}
+
+QN_INLINE void many_rows(qn_tile_format format, const qn_matmul *m, uint32_t group, uint32_t rows) {
+    for (uint32_t first = 0; first < m->strip_count; first += PANEL_STRIPS) {
+        uint32_t end = (uint32_t)qn_min(first + PANEL_STRIPS, m->strip_count);
         for (uint32_t strip = first; strip < end; strip++) {
-            const qn_tile tile = tile_at(s, 0, strip);
-            qn_tile_expand(format, &tile, (uint8_t *)tile.panel);
+            const qn_tile tile = tile_at(format, m, group, 0, strip);
+            expand(format, &tile, units_of(m, group));
         }
 
         for (uint32_t row = 0; row < rows; row += QN_INT_TILE_ROWS) {
             uint32_t strip = first;
             for (; strip + QN_INT_TILE_STRIPS <= end; strip += QN_INT_TILE_STRIPS) {
-                const qn_tile tile = tile_at(s, row, strip);
-                qn_tile_run((qn_tile_kind){format, QN_INT_TILE_ROWS, QN_TILE_VECTORS, true}, &tile);
+                multiply_panel(format, QN_TILE_VECTORS, tile_at(format, m, group, row, strip), units_of(m, group));
             }
             for (; QN_INT_TILE_STRIPS > 1 && strip < end; strip++) {
-                const qn_tile tile = tile_at(s, row, strip);
-                qn_tile_run((qn_tile_kind){format, QN_INT_TILE_ROWS, QN_STRIP_VECTORS, true}, &tile);
+                multiply_panel(format, QN_STRIP_VECTORS, tile_at(format, m, group, row, strip), units_of(m, group));
             }
         }
     }
 }
 
-QN_INLINE void matmul(qn_code_format format, const qn_matmul *shared) {
+QN_INLINE void matmul(qn_tile_format format, const qn_matmul *shared) {
     const qn_matmul m = *shared; // so that stores to the output cannot be thought to change it
-    const uint32_t block_size = format.part_size * format.parts;
     uint32_t panel_rows = m.rows < PANEL_ROWS ? 0 : m.rows - m.rows % QN_INT_TILE_ROWS;
 
     qn_zero_output(&m);
-    for (uint32_t start = 0; start < m.depth; start += QN_GROUP_SIZE) {
-        slice s = {
-            .matmul = &m,
-            .tiles = m.strips + (size_t)start / block_size * QN_STRIP_ROWS * format.block_bytes,
-            .groups = (const qn_int_group *)(m.groups + start / QN_GROUP_SIZE * m.group_stride),
-            .blocks = (uint32_t)qn_min(m.depth - start, QN_GROUP_SIZE) / block_size,
-        };
-        if (panel_rows > 0) {
-            many_rows(format, &s, panel_rows);
-        }
-        few_rows(format, &s, panel_rows);
+    for (uint32_t group = 0; group * QN_GROUP_SIZE < m.depth && panel_rows > 0; group++) {
+        many_rows(format, &m, group, panel_rows);
+    }
+    if (panel_rows < m.rows) {
+        few_rows(format, &m, panel_rows);
     }
 }
 
-// type, block bytes, part size, parts, bits, centred
-#define FORMATS(X)                                                                                                     \
-    X(Q4_0, 18, 32, 1, 4, true)                                                                                        \
-    X(Q4_1, 20, 32, 1, 4, false)                                                                                       \
-    X(Q5_0, 22, 32, 1, 5, true)                                                                                        \
-    X(Q5_1, 24, 32, 1, 5, false)                                                                                       \
-    X(Q8_0, 34, 32, 1, 8, true)                                                                                        \
-    X(Q4_K, 144, 32, 8, 4, false)                                                                                      \
-    X(Q5_K, 176, 32, 8, 5, false)                                                                                      \
-    X(Q6_K, 210, 16, 16, 6, true)
-
 #define DEFINE_KERNEL(type, ...)                                                                                       \
     static void matmul_##type(const qn_matmul *m) {                                                                    \
-        matmul((qn_code_format){QN_TYPE_##type, __VA_ARGS__}, m);                                                      \
+        matmul((qn_tile_format){QN_TYPE_##type, __VA_ARGS__}, m);                                                      \
     }
-FORMATS(DEFINE_KERNEL)
+QN_TILE_FORMATS(DEFINE_KERNEL)
 
-#define KERNEL_ROW(type, bytes, part_size, parts, ...)                                                                 \
-    [QN_TYPE_##type] = {(parts) == 1 ? QN_STAGING_INT8_32 : QN_STAGING_INT8_256, matmul_##type},
+#define KERNEL_ROW(type, half_bytes, scale_bytes, units, ...)                                                          \
+    [QN_TYPE_##type] = {(units) == 1 ? QN_STAGING_INT8_32 : QN_STAGING_INT8_256, matmul_##type},
 
 qn_matmul_kernel QN_OF_ISA(int_matmul)(qn_type type) {
-    static const qn_matmul_kernel kernels[QN_TYPE_LIMIT] = {FORMATS(KERNEL_ROW)};
+    static const qn_matmul_kernel kernels[QN_TYPE_LIMIT] = {QN_TILE_FORMATS(KERNEL_ROW)};
     return kernels[type];
 }

@@ -6,7 +6,11 @@
 //   qn_pairs_dot(a, b)    in each lane, the dot product of two pairs of signed 16-bit numbers
 //   qn_dot(codes, x)      in each lane, a partial: the dot product of 4 unsigned bytes and 4 signed ones
 //   qn_dot_add(p, c, x)   the same, added to a partial
-//   qn_dot_signed(c, x)   the same for signed codes, where QN_WIDE_PARTIALS is 0
+//
+// and where QN_WIDE_PARTIALS is 0:
+//
+//   qn_dot_signed(c, x)          qn_dot for signed codes
+//   qn_signed_byte_twice(v, i)   byte i of each lane, widened with its sign into both 16-bit halves
 //
 // With QN_WIDE_PARTIALS a partial is a 32-bit sum. Without, it is two 16-bit sums, of bytes 0 and 1 and of bytes 2 and
 // 3, which wrap around: it is right if its final value fits.

@@ -95,4 +95,9 @@ QN_INLINE qn_ints qn_dot_signed(qn_ints codes, qn_ints x) {
     return (qn_ints)(qn_even_bytes(codes) * qn_even_bytes(x) + qn_odd_bytes(codes) * qn_odd_bytes(x));
 }
 
+QN_INLINE qn_ints qn_signed_byte_twice(qn_ints runs, unsigned index) {
+    qn_ints byte = runs >> 8 * index & 0xff;
+    return (qn_ints)qn_even_bytes(byte | byte << 16);
+}
+
 #endif
