@@ -5,6 +5,7 @@
 
 enum {
     SMALLEST_DEFAULT_CONTEXT = 256,
+    MAPPED_DEFAULT_CONTEXT = 4096, // when the weights do not fit, a longer one would only push more of them out
     LOGIT_ROWS = 128,    // in a step. More would speed up only a prompt that wants all its logits, and each is large
     MARGIN_DIVISOR = 16, // this part of the free memory is left for requests, the host program and the system
 };
@@ -53,6 +54,7 @@ static bool build_plans(qn_setup *setup, const quern_model *model, uint32_t cont
         .devices = setup->devices,
         .device_count = settings->device_count,
         .limits = setup->limits,
+        .weight_budget = setup->weight_budget,
         .no_fusion = settings->disabled[QN_FEATURE_FUSION],
         .no_reuse = settings->disabled[QN_FEATURE_REUSE],
     };
@@ -125,6 +127,7 @@ static bool refuse_context(const budget *memory, uint32_t context, quern_error *
 }
 
 // Working memory and even the graph depend on the context, so each context that is tried gets plans of its own.
+// If it is the weights that leave no room, those past half of the memory stay in their files.
 static bool fit_context(qn_setup *setup, const quern_model *model, quern_error *error) {
     uint32_t asked = setup->settings.options.context;
     uint32_t context = asked ? asked : (uint32_t)qn_min(model->summary.default_context, QN_MAX_CONTEXT);
@@ -142,6 +145,12 @@ static bool fit_context(qn_setup *setup, const quern_model *model, quern_error *
                            qn_grouped(context).text, qn_grouped(QN_MAX_CONTEXT).text);
         }
 
+        if (setup->weight_budget == 0 && memory.device->is_host && memory.needs.weights > memory.usable / 10 * 9 &&
+            (memory.pages == 0 || context <= SMALLEST_DEFAULT_CONTEXT)) {
+            setup->weight_budget = qn_max(memory.usable / 2, 1);
+            context = asked ? asked : (uint32_t)qn_min(model->summary.default_context, MAPPED_DEFAULT_CONTEXT);
+            continue;
+        }
         if (asked || context <= SMALLEST_DEFAULT_CONTEXT) {
             return refuse_context(&memory, context, error);
         }
@@ -162,6 +171,15 @@ static void log_surprises(const qn_setup *setup, const quern_model *model) {
     if (!settings->options.context && context < model->summary.default_context) {
         qn_settings_log(settings, QUERN_LOG_WARNING, "the context is %s tokens: the model's %s do not fit in memory",
                         qn_grouped(context).text, qn_grouped(model->summary.default_context).text);
+    }
+    for (uint32_t device = 0; device < settings->device_count; device++) {
+        if (setup->needs[device].mapped > 0) {
+            qn_settings_log(settings, QUERN_LOG_WARNING,
+                            "the model is larger than the %s of free memory, so %s of it is read from its file for "
+                            "every token. That is very slow: a smaller or further quantized model would fit",
+                            qn_byte_size(setup->device_limits[device].memory).text,
+                            qn_byte_size(setup->needs[device].mapped).text);
+        }
     }
     if (setup->quant_counts.unaligned > 0) {
         qn_settings_log(settings, QUERN_LOG_WARNING,

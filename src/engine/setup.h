@@ -17,8 +17,9 @@ typedef struct qn_setup {
 
     qn_graph *graph;
     qn_quant_counts quant_counts;
-    qn_runner *runner;     // not loaded yet
-    qn_step_limits limits; // its positions are the context
+    qn_runner *runner;      // not loaded yet
+    qn_step_limits limits;  // its positions are the context
+    uint64_t weight_budget; // 0 unless the weights are larger than memory
     uint32_t page_count;
     uint64_t page_bytes; // over all devices
 } qn_setup;

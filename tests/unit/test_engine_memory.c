@@ -177,6 +177,38 @@ static void test_the_default_context_is_the_models_own_or_what_fits(void **state
     quern_model_close(model);
 }
 
+static void test_a_model_larger_than_memory_runs_from_its_file(void **state) {
+    static logit_record held;
+    static logit_record mapped;
+    int32_t tokens[20];
+    random_tokens(tokens, 20, 1);
+    quern_request_options request = token_request(tokens, 20, 3);
+
+    char warning[TEST_PATH_SIZE] = "";
+    quern_engine_options options = engine_options();
+    options.context = 64;
+    options.ubatch = 2;
+    options.on_log = keep_warning;
+    options.user_data = warning;
+
+    quern_engine *engine = create_engine(*state, &options);
+    quern_device_stats device;
+    assert_true(quern_engine_get_device_stats(engine, 0, &device, sizeof device));
+    record_logits(&request, &held);
+    run_request(engine, &request);
+    quern_engine_destroy(engine);
+    assert_string_equal(warning, "");
+
+    quern_error error;
+    engine = qn_engine_create(*state, &options, device.weight_bytes, &error);
+    assert_succeeded(engine, &error);
+    record_logits(&request, &mapped);
+    run_request(engine, &request);
+    quern_engine_destroy(engine);
+    assert_non_null(strstr(warning, "read from its file for every token"));
+    assert_same_logits(&mapped, &held);
+}
+
 static void test_a_dry_run_gives_the_figures(void **state) {
     quern_error error;
     qn_bytes text = {0};
@@ -192,6 +224,7 @@ int main(void) {
         cmocka_unit_test(test_nothing_is_allocated_or_built_after_the_first_token),
         cmocka_unit_test(test_a_context_too_large_is_refused_before_loading),
         cmocka_unit_test(test_the_default_context_is_the_models_own_or_what_fits),
+        cmocka_unit_test(test_a_model_larger_than_memory_runs_from_its_file),
         cmocka_unit_test(test_a_dry_run_gives_the_figures),
     };
     return cmocka_run_group_tests(tests, open_aligned_model, close_aligned_model);
