@@ -125,9 +125,9 @@ def test_a_backslash_continues_the_message(chat):
 
 def test_a_paste_longer_than_the_terminals_buffer_is_whole(chat):
     text = "é line of text\r" * 600 + "end"
-    with chat("-c", 16384) as session:
+    with chat() as session:
         session.say(f"\x1b[200~{text}\x1b[201~\r")
-        session.expect(f"prompt {len(text.encode()):,}, ")
+        session.expect(f"a prompt of {len(text.encode()):,} tokens")
 
 
 def test_a_command_typed_ahead_is_no_part_of_the_message(chat):
