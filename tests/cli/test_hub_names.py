@@ -93,6 +93,7 @@ def test_a_url_names_a_revision(hub, user):
 @pytest.mark.parametrize("no_listing", [None, Reply(404), Reply(403), Reply(200, body=b"<html></html>")])
 def test_shards_are_found_with_or_without_a_listing(hub, user, hub_models, no_listing):
     needed = sharded(hub.repos[FOLDER_REPO]) | {"additional_chat_templates/tool_use.jinja": b"Tools"}
+    needed["chat_template.jinja"] = json.loads(needed["tokenizer_config.json"])["chat_template"].encode()
     hub.repos[FOLDER_REPO] = {**needed, "consolidated.safetensors": b"again", "onnx/model.onnx": b"again"}
     hub.no_listing = no_listing
     assert user.reply(FOLDER_REPO) == user.reply(hub_models / "tiny")
