@@ -21,6 +21,7 @@ enum {
     CLI_TEMPLATE = 1 << 10,
     CLI_LOGITS = 1 << 11,
     CLI_HELP = 1 << 12,
+    CLI_PERPLEXITY = 1 << 13,
     CLI_EVERY_COMMAND = INT32_MAX,
 };
 
@@ -52,6 +53,7 @@ cli_action cli_devices;
 cli_action cli_plan;
 cli_action cli_bench;
 cli_action cli_ops;
+cli_action cli_perplexity;
 cli_action cli_tokenize;
 cli_action cli_template;
 cli_action cli_logits;

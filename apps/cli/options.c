@@ -8,7 +8,7 @@
     { .kind = CLI_HEADING, .help = (title) }
 
 enum {
-    COMPUTING = CLI_RUN | CLI_BENCH | CLI_LOGITS,
+    COMPUTING = CLI_RUN | CLI_BENCH | CLI_LOGITS | CLI_PERPLEXITY,
     PLANNING = COMPUTING | CLI_PLAN,
     ONE_ENGINE = PLANNING & ~CLI_BENCH, // bench takes lists for the same flags
     OPENING = PLANNING | CLI_INSPECT | CLI_TOKENIZE | CLI_TEMPLATE,
@@ -36,6 +36,10 @@ const cli_option cli_options[] = {
      .help = "The prompt."},
     {"-f, --file", "FILE", CLI_RUN | CLI_TOKENIZE, FIELD(CLI_STRING, prompt_path),
      .help = "Read the prompt from a file; - is standard input."},
+    {"-f, --file", "FILE", CLI_PERPLEXITY, FIELD(CLI_STRING, prompt_path),
+     .help = "The text to score; - is standard input."},
+    {"--chunks", "N", CLI_PERPLEXITY, FIELD(CLI_AMOUNT, chunks), RANGE(-1, MOST_TOKENS),
+     .help = "Score only the first N chunks. Default: all."},
     {"-sys, --system-prompt", "TEXT", CLI_RUN, FIELD(CLI_STRING, system_prompt),
      .help = "The system message."},
     {"-sysf, --system-prompt-file", "FILE", CLI_RUN, FIELD(CLI_STRING, system_prompt_path),
@@ -112,7 +116,9 @@ const cli_option cli_options[] = {
      .help = "Skip the untimed run before each test."},
 
     HEADING("Engine"),
-    {"-c, --ctx-size", "N", ONE_ENGINE, FIELD(CLI_AMOUNT, engine.context), RANGE(0, MOST_TOKENS),
+    {"-c, --ctx-size", "N", CLI_PERPLEXITY, FIELD(CLI_AMOUNT, engine.context), RANGE(0, MOST_TOKENS),
+     .help = "The tokens in a chunk. Default: 512."},
+    {"-c, --ctx-size", "N", ONE_ENGINE & ~CLI_PERPLEXITY, FIELD(CLI_AMOUNT, engine.context), RANGE(0, MOST_TOKENS),
      .help = "The most tokens of a prompt and its reply. Default: the model's own, or as much as fits."},
     {"-t, --threads", "N", ONE_ENGINE | CLI_OPS, FIELD(CLI_AMOUNT, engine.threads), RANGE(-1, MOST_THREADS),
      .help = "Threads. Default: one for each core that the process may use."},
@@ -152,7 +158,15 @@ const cli_option cli_options[] = {
     {"--commands", NULL, CLI_PLAN, FIELD(CLI_SWITCH, show_commands),
      .help = "Show the command list of each plan."},
     {"--op", "NAME", CLI_OPS, FIELD(CLI_STRING, op),
-     .help = "Check only this op."},
+     .help = "Only this op."},
+    {"--perf", NULL, CLI_OPS, FIELD(CLI_SWITCH, perf),
+     .help = "Time the ops, against limits of memory and arithmetic that are measured first."},
+    {"--type", "TYPE", CLI_OPS, FIELD(CLI_STRING, type),
+     .help = "With --perf: only this tensor type."},
+    {"--json", NULL, CLI_OPS, FIELD(CLI_SWITCH, json),
+     .help = "With --perf: print a JSON object on each line, first the limits and then each timing."},
+    {"--json", NULL, CLI_PERPLEXITY, FIELD(CLI_SWITCH, json),
+     .help = "Print the result as JSON."},
     {"--markdown", NULL, CLI_HELP, FIELD(CLI_SWITCH, markdown),
      .help = "Print the options of all commands as a Markdown page."},
     {"-v, --verbose", NULL, PLANNING, FIELD(CLI_SWITCH, verbose),
@@ -186,7 +200,6 @@ const cli_option cli_options[] = {
     {"--lora", NULL, PLANNING, .kind = CLI_UNAVAILABLE, .help = "LoRA adapters"},
     {"--profile", NULL, PLANNING, .kind = CLI_UNAVAILABLE, .help = "profiler"},
     {"--model-cache", NULL, PLANNING, .kind = CLI_UNAVAILABLE, .help = "cache of packed weights"},
-    {"--perf", NULL, CLI_OPS, .kind = CLI_UNAVAILABLE, .help = "timing of single ops"},
 };
 // clang-format on
 

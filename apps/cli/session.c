@@ -175,6 +175,7 @@ static bool add_stats(quern_engine *engine, json_object *root) {
            cli_json_add(root, "load_ms", cli_json_real(stats.load_ms, 3)) &&
            cli_json_add(root, "first_token_ms", cli_json_real(stats.first_token_ms, 3)) &&
            cli_json_add(root, "next_token_ms", cli_json_real(stats.next_token_ms, 3)) &&
+           cli_json_add_count(root, "state_bytes", stats.state_bytes) &&
            cli_json_add_count(root, "steps", stats.steps) &&
            cli_json_add_count(root, "plans_built", stats.plans_built) &&
            cli_json_add_count(root, "initializer_runs", stats.initializer_runs) && add_device_stats(engine, root);

@@ -74,6 +74,10 @@ typedef struct cli_settings {
     bool show_tensors;
     bool show_commands;
     const char *op;
+    const char *type;
+    bool perf;
+    uint32_t chunks;
+    bool json;
     bool markdown;
 
     cli_bench_settings bench;

@@ -1,6 +1,8 @@
 // The op table.
 #include "graph/ops.h"
 
+#include <string.h>
+
 static const qn_op_info ops[QN_OP_COUNT] = {
     [QN_OP_EMBED] = {.name = "embed"},
     [QN_OP_RMS_NORM] = {.name = "rms_norm", .row_wise = true},
@@ -21,4 +23,16 @@ static const qn_op_info ops[QN_OP_COUNT] = {
 
 const qn_op_info *qn_op_info_of(qn_op op) {
     return &ops[op];
+}
+
+bool qn_op_name_check(const char *name, quern_error *error) {
+    char known[512] = "";
+    for (uint32_t op = 0; op < QN_OP_COUNT; op++) {
+        if (!name || strcmp(name, qn_op_info_of(op)->name) == 0) {
+            return true;
+        }
+        size_t used = strlen(known);
+        qn_print(known + used, sizeof known - used, "%s%s", op > 0 ? ", " : "", qn_op_info_of(op)->name);
+    }
+    return qn_fail(error, QUERN_ERROR_ARGUMENT, "there is no op \"%s\". The ops are: %s", name, known);
 }

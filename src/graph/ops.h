@@ -5,6 +5,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "base/error.h"
+
 // What a value has one row for. Each axis has a capacity in a plan, and a live count in a step.
 typedef enum qn_axis {
     QN_AXIS_TOKENS,
@@ -84,5 +86,8 @@ typedef struct qn_op_info {
 } qn_op_info;
 
 const qn_op_info *qn_op_info_of(qn_op op);
+
+// Accepts NULL. An unknown name is QUERN_ERROR_ARGUMENT, and lists the known ones.
+bool qn_op_name_check(const char *name, quern_error *error);
 
 #endif

@@ -302,18 +302,6 @@ const qn_op_case *qn_op_perf_case_at(size_t index) {
     return index < QN_COUNT(perf_cases) ? &perf_cases[index] : NULL;
 }
 
-bool qn_op_name_check(const char *name, quern_error *error) {
-    char known[512] = "";
-    for (uint32_t op = 0; op < QN_OP_COUNT; op++) {
-        if (!name || strcmp(name, qn_op_info_of(op)->name) == 0) {
-            return true;
-        }
-        size_t used = strlen(known);
-        qn_print(known + used, sizeof known - used, "%s%s", op > 0 ? ", " : "", qn_op_info_of(op)->name);
-    }
-    return qn_fail(error, QUERN_ERROR_ARGUMENT, "there is no op \"%s\". The ops are: %s", name, known);
-}
-
 bool qn_op_case_selected(const qn_op_case *op_case, const char *name, uint32_t type) {
     const qn_type_info *info = qn_type_info_of(type);
     return info && info->decode && (op_case->each_type || type == QN_TYPE_F32) &&

@@ -30,9 +30,6 @@ typedef struct qn_op_case {
 const qn_op_case *qn_op_case_at(size_t index);
 const qn_op_case *qn_op_perf_case_at(size_t index);
 
-// Accepts NULL. An unknown name is QUERN_ERROR_ARGUMENT, and lists the known ones.
-bool qn_op_name_check(const char *name, quern_error *error);
-
 // Whether a case is run with `type`, and is of the op named, if one is.
 bool qn_op_case_selected(const qn_op_case *op_case, const char *name, uint32_t type);
 

@@ -3,6 +3,7 @@
 #define QN_PLAN_OP_PERF_H
 
 #include "device/registry.h"
+#include "graph/ops.h"
 #include "quant/types.h"
 
 typedef struct qn_op_timing {

@@ -2,6 +2,7 @@
 #include <strings.h>
 
 #include "commands.h"
+#include "diagnostics/ops_perf.h"
 #include "output.h"
 #include "plan/op_check.h"
 
@@ -37,6 +38,12 @@ static bool check_kernels(const cli_settings *settings, const char *name, const 
         return false;
     }
 
+    if (settings->perf) {
+        bool timed = cli_time_ops(settings, device, error);
+        qn_device_close(device);
+        return timed;
+    }
+
     tally counts = {0};
     qn_device_read_limits(device, &counts.device);
     bool ok = qn_check_ops(device, settings->op, show_result, &counts, error);
@@ -50,7 +57,7 @@ static bool check_kernels(const cli_settings *settings, const char *name, const 
 }
 
 static bool check_device(const cli_settings *settings, const char *name, size_t *failures, quern_error *error) {
-    if (settings->engine.isa || strcasecmp(name, "cpu") != 0) {
+    if (settings->engine.isa || settings->perf || strcasecmp(name, "cpu") != 0) {
         return check_kernels(settings, name, settings->engine.isa, failures, error);
     }
     bool ok = true;
@@ -61,6 +68,10 @@ static bool check_device(const cli_settings *settings, const char *name, size_t 
 }
 
 bool cli_ops(const cli_settings *settings, quern_error *error) {
+    if (!settings->perf && (settings->type || settings->json)) {
+        return cli_wrong_usage(error, "%s goes with --perf", settings->type ? "--type" : "--json");
+    }
+
     const char *list = settings->engine.devices ? settings->engine.devices : qn_device_name(0);
     size_t failures = 0;
     char name[64];
