@@ -14,7 +14,13 @@ enum {
 // The same run of four rows.
 typedef uint32_t runs __attribute__((vector_size(16)));
 
-// Where a file's block has what a tile has first. The floats have no codes, and F32 no halves either.
+#ifdef __clang__
+#define SHUFFLE(a, b, ...) __builtin_shufflevector(a, b, __VA_ARGS__)
+#else
+#define SHUFFLE(a, b, ...) __builtin_shuffle(a, b, (runs){__VA_ARGS__})
+#endif
+
+// Where a file's block has what a tile has first.
 typedef struct file_layout {
     uint32_t halves;
     uint32_t scales;
@@ -120,10 +126,42 @@ SPECIALIZED void reorder_fifth_bits(bool packing, uint8_t *rows) {
     }
 }
 
+// Four runs of each of four rows become the four rows' pieces of four runs.
+SPECIALIZED void transpose(const uint8_t *restrict rows, size_t row_bytes, uint8_t *restrict pieces) {
+    runs in[4];
+#pragma GCC unroll 4
+    for (size_t row = 0; row < 4; row++) {
+        memcpy(&in[row], rows + row * row_bytes, sizeof(runs));
+    }
+
+    runs low_ab = SHUFFLE(in[0], in[1], 0, 4, 1, 5);
+    runs low_cd = SHUFFLE(in[2], in[3], 0, 4, 1, 5);
+    runs high_ab = SHUFFLE(in[0], in[1], 2, 6, 3, 7);
+    runs high_cd = SHUFFLE(in[2], in[3], 2, 6, 3, 7);
+    const runs out[4] = {
+        SHUFFLE(low_ab, low_cd, 0, 1, 4, 5),
+        SHUFFLE(low_ab, low_cd, 2, 3, 6, 7),
+        SHUFFLE(high_ab, high_cd, 0, 1, 4, 5),
+        SHUFFLE(high_ab, high_cd, 2, 3, 6, 7),
+    };
+#pragma GCC unroll 4
+    for (size_t run = 0; run < 4; run++) {
+        memcpy(pieces + run * QN_STRIP_ROWS * RUN_BYTES, &out[run], sizeof(runs));
+    }
+}
+
 // Interleaves bytes [start, end) of `count` rows, in pieces of `size`.
 SPECIALIZED void interleave(const uint8_t *restrict rows, size_t count, size_t row_bytes, size_t start, size_t end,
                             size_t size, uint8_t *restrict tile) {
-    for (size_t offset = start; offset < end; offset += size) {
+    size_t offset = start;
+    for (; size == RUN_BYTES && count >= QN_STRIP_ROWS && offset + sizeof(runs) <= end; offset += sizeof(runs)) {
+#pragma GCC unroll 4
+        for (size_t row = 0; row < QN_STRIP_ROWS; row += 4) {
+            transpose(rows + row * row_bytes + offset, row_bytes, tile + QN_STRIP_ROWS * offset + row * RUN_BYTES);
+        }
+    }
+
+    for (; offset < end; offset += size) {
         uint8_t *pieces = tile + QN_STRIP_ROWS * offset;
         if (count < QN_STRIP_ROWS) {
             memset(pieces, 0, QN_STRIP_ROWS * size);
@@ -201,16 +239,39 @@ typedef struct packer {
     }
 #define PACKER_ROW(type, ...) [QN_TYPE_##type] = {pack_##type, unpack_##type},
 
-// A float is a block of one piece: a half, or a run.
-#define FLOAT_FORMATS(X) X(F32, 0, 4, 0, 0, 0, false) X(F16, 2, 0, 0, 0, 0, false) X(BF16, 2, 0, 0, 0, 0, false)
-
-FLOAT_FORMATS(DEFINE_PACKER)
 QN_TILE_FORMATS(DEFINE_PACKER)
 
-static const packer packers[QN_TYPE_LIMIT] = {FLOAT_FORMATS(PACKER_ROW) QN_TILE_FORMATS(PACKER_ROW)};
+// A float is a block of one piece.
+static void pack_halves(const uint8_t *rows, size_t count, size_t row_bytes, uint8_t *strip) {
+    interleave(rows, count, row_bytes, 0, row_bytes, 2, strip);
+}
+
+static void unpack_halves(const uint8_t *strip, size_t row, size_t row_bytes, uint8_t *blocks) {
+    pick(strip, row, 0, row_bytes, 2, blocks);
+}
+
+static void pack_runs(const uint8_t *rows, size_t count, size_t row_bytes, uint8_t *strip) {
+    interleave(rows, count, row_bytes, 0, row_bytes, RUN_BYTES, strip);
+}
+
+static void unpack_runs(const uint8_t *strip, size_t row, size_t row_bytes, uint8_t *blocks) {
+    pick(strip, row, 0, row_bytes, RUN_BYTES, blocks);
+}
+
+static const packer packers[QN_TYPE_LIMIT] = {[QN_TYPE_F32] = {pack_runs, unpack_runs},
+                                              [QN_TYPE_F16] = {pack_halves, unpack_halves},
+                                              [QN_TYPE_BF16] = {pack_halves, unpack_halves},
+                                              QN_TILE_FORMATS(PACKER_ROW)};
 
 void qn_pack_rows(qn_type type, uint32_t columns, const void *rows, uint32_t row_count, void *strips) {
     size_t row_bytes = qn_row_bytes(type, columns);
+    if (!packers[type].pack) {
+        size_t padding = (QN_STRIP_ROWS - row_count % QN_STRIP_ROWS) % QN_STRIP_ROWS;
+        memcpy(strips, rows, row_count * row_bytes);
+        memset((uint8_t *)strips + row_count * row_bytes, 0, padding * row_bytes);
+        return;
+    }
+
     for (size_t row = 0; row < row_count; row += QN_STRIP_ROWS) {
         packers[type].pack((const uint8_t *)rows + row * row_bytes, row_count - row, row_bytes,
                            (uint8_t *)strips + row * row_bytes);
@@ -218,5 +279,10 @@ void qn_pack_rows(qn_type type, uint32_t columns, const void *rows, uint32_t row
 }
 
 void qn_unpack_row(qn_type type, uint32_t columns, const void *strip, uint32_t row, void *blocks) {
-    packers[type].unpack(strip, row, qn_row_bytes(type, columns), blocks);
+    size_t row_bytes = qn_row_bytes(type, columns);
+    if (packers[type].unpack) {
+        packers[type].unpack(strip, row, row_bytes, blocks);
+    } else {
+        memcpy(blocks, (const uint8_t *)strip + row * row_bytes, row_bytes);
+    }
 }

@@ -6,6 +6,8 @@
 // Within a block the pieces are in the order that kernels read them: the F16 scales, any scales of parts as the file
 // has them, and then the codes, in units of 32 values whose layout depends on their width in bits alone. Packing only
 // moves bits, so it is lossless and takes no more room than the file.
+//
+// A quantized type that is not listed below has no tiles: its strip is 16 rows as the file has them.
 #ifndef QN_QUANT_TILE_H
 #define QN_QUANT_TILE_H
 

@@ -60,11 +60,6 @@ static void cpu_limits(const qn_device *device, qn_device_limits *limits) {
 
 static double cpu_cost(const qn_device *device, const qn_command *command, uint32_t rows) {
     const qn_cpu *cpu = (const qn_cpu *)device;
-    for (uint32_t i = 0; i < QN_MAX_INPUTS; i++) {
-        if (command->inputs[i].slot == QN_SLOT_WEIGHTS && !cpu->kernels->matmul(command->inputs[i].type).run) {
-            return QN_CANNOT_RUN;
-        }
-    }
 
     // A core does some 50 multiply-adds in a nanosecond, and reading a weight takes as long as three of them.
     return op_of(command->op) ? qn_command_row_work(command) * (rows + 3) / (50.0 * cpu->threads) : QN_CANNOT_RUN;

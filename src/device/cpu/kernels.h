@@ -53,6 +53,7 @@ typedef struct qn_reading {
 
 // output[row][16 x strip + i] = row . (row i of that strip).
 typedef struct qn_matmul {
+    qn_type type;
     const uint8_t *strips;
     size_t strip_bytes;
     uint32_t strip_count;
@@ -70,7 +71,7 @@ typedef struct qn_matmul {
 
 typedef struct qn_matmul_kernel {
     qn_staging staging;
-    void (*run)(const qn_matmul *matmul); // NULL: the type has no kernel
+    void (*run)(const qn_matmul *matmul);
 } qn_matmul_kernel;
 
 // Attention works through fixed spans of absolute positions. Each yields its own maximum, sum and weighted values, and
@@ -121,8 +122,8 @@ typedef struct qn_peak_kernels {
 typedef struct qn_cpu_kernels {
     const char *name;
     const qn_row_kernels *row;
-    const qn_stager *stagers; // for each qn_staging
-    qn_matmul_kernel (*matmul)(qn_type type);
+    const qn_stager *stagers;                 // for each qn_staging
+    qn_matmul_kernel (*matmul)(qn_type type); // any type that has a decoder
     const qn_attention_kernels *attention;
     const qn_peak_kernels *peak;
 } qn_cpu_kernels;

@@ -172,6 +172,7 @@ static void multiply(const qn_cpu_call *call, const linear *l, const uint8_t *st
     }
 
     p->kernel.run(&(qn_matmul){
+        .type = p->matrix->type,
         .strips = strips,
         .strip_bytes = strip_bytes,
         .strip_count = (uint32_t)qn_divide_up(c->columns, QN_STRIP_ROWS),

@@ -45,9 +45,9 @@ typedef struct qn_float_product {
 
 void QN_OF_ISA(f16_product)(const qn_float_product *product);
 
-// NULL for a type of the other kind.
-qn_matmul_kernel QN_OF_ISA(float_matmul)(qn_type type);
+// The first has no kernel for a type that is not tiled as integers, and the second takes any other.
 qn_matmul_kernel QN_OF_ISA(int_matmul)(qn_type type);
+qn_matmul_kernel QN_OF_ISA(float_matmul)(qn_type type);
 
 extern const qn_row_kernels QN_OF_ISA(row_kernels);
 extern const qn_stager QN_OF_ISA(stagers)[QN_STAGING_COUNT];

@@ -1,4 +1,4 @@
-// Matmul over F32, F16 and BF16 weights, and the same product for attention.
+// Matmul over F32, F16 and BF16 weights and over types with no tiles, and the same product for attention.
 //
 // One formula for every row count: sum = fma(x[k], w[k], sum), for k in order.
 #include "device/cpu/kernels/isa.h"
@@ -167,11 +167,43 @@ static void bf16_matmul(const qn_matmul *m) {
     matmul(QN_TYPE_BF16, bf16_product, m);
 }
 
+// A type with no tiles goes through its reference decoder, a strip and a group at a time.
+static void decoded_matmul(const qn_matmul *m) {
+    const qn_type_info *type = qn_type_info_of(m->type);
+    float *decoded = m->panel;
+    float *packed = decoded + QN_STRIP_ROWS * QN_GROUP_SIZE;
+    _Static_assert(sizeof(float[2][QN_STRIP_ROWS][QN_GROUP_SIZE]) <= QN_PANEL_BYTES, "both must fit the panel");
+
+    qn_zero_output(m);
+    for (uint32_t start = 0; start < m->depth; start += QN_GROUP_SIZE) {
+        uint32_t depth = (uint32_t)qn_min(m->depth - start, QN_GROUP_SIZE);
+        for (size_t strip = 0; strip < m->strip_count; strip++) {
+            const uint8_t *blocks = m->strips + strip * m->strip_bytes + qn_row_bytes(m->type, start);
+            for (size_t row = 0; row < QN_STRIP_ROWS; row++) {
+                type->decode(blocks + row * (m->strip_bytes / QN_STRIP_ROWS), decoded + row * depth, depth);
+            }
+            qn_pack_rows(QN_TYPE_F32, depth, decoded, QN_STRIP_ROWS, packed);
+
+            f32_product(&(qn_float_product){
+                .a = (const float *)(m->groups + start / QN_GROUP_SIZE * m->group_stride),
+                .a_stride = QN_GROUP_SIZE,
+                .rows = m->rows,
+                .depth = depth,
+                .b = (const uint8_t *)packed,
+                .b_depth_stride = QN_STRIP_ROWS * sizeof(float),
+                .columns = QN_STRIP_ROWS,
+                .output = m->output + strip * QN_STRIP_ROWS,
+                .output_stride = m->output_stride,
+            });
+        }
+    }
+}
+
 qn_matmul_kernel QN_OF_ISA(float_matmul)(qn_type type) {
     static const qn_matmul_kernel kernels[QN_TYPE_LIMIT] = {
         [QN_TYPE_F32] = {QN_STAGING_FLOAT, f32_matmul},
         [QN_TYPE_F16] = {QN_STAGING_FLOAT, f16_matmul},
         [QN_TYPE_BF16] = {QN_STAGING_FLOAT, bf16_matmul},
     };
-    return kernels[type];
+    return kernels[type].run ? kernels[type] : (qn_matmul_kernel){QN_STAGING_FLOAT, decoded_matmul};
 }
