@@ -8,6 +8,7 @@
 #include <simde/x86/avx512/dpbusd.h>
 #include <simde/x86/avx512/madd.h>
 #include <simde/x86/avx512/max.h>
+#include <simde/x86/avx512/min.h>
 
 typedef union emulated_halves {
     qn_floats whole;
@@ -50,6 +51,7 @@ static inline qn_floats emulated_widen(__m256i halves) {
 #define _mm512_dpbusd_epi32 simde_mm512_dpbusd_epi32
 #define _mm512_madd_epi16 simde_mm512_madd_epi16
 #define _mm512_max_ps simde_mm512_max_ps
+#define _mm512_min_ps simde_mm512_min_ps
 #define _mm512_fmadd_ps emulated_fma
 #define _mm512_reduce_max_ps emulated_maximum_lane
 #define _mm512_cvtph_ps emulated_from_f16

@@ -1,5 +1,6 @@
 // Sharing out attention. A task is a block of one sequence's queries that read the same KV head, so that the head is
 // read once for all of them. When a decode step has too few tasks for the threads, each span is a task of its own.
+#include <math.h>
 #include <string.h>
 
 #include "base/checked.h"
@@ -95,7 +96,8 @@ static qn_query_block gather(const attention *a, const task *t) {
     };
 
     for (uint32_t q = 0; q < t->count; q++) {
-        memcpy(a->queries + (size_t)q * size, head_of(a, t, q, &command->inputs[0], size), size * sizeof(float));
+        a->call->kernels->row->scale(head_of(a, t, q, &command->inputs[0], size), command->attributes.scale, size,
+                                     a->queries + (size_t)q * size);
         block.positions[q] = t->sequence.position + (t->first_query + q) / a->group;
     }
     return block;
@@ -128,6 +130,27 @@ static void complete(const attention *a, const task *t, float *store, uint32_t s
 
     for (uint32_t q = 0; q < t->count; q++) {
         kernels->finish(a->running + q * a->partial_floats, value_size, head_of(a, t, q, &command->output, value_size));
+    }
+}
+
+static bool is_finite(const float *values, uint32_t count) {
+    uint32_t faults = 0;
+    for (uint32_t i = 0; i < count; i++) {
+        faults |= !isfinite(values[i]);
+    }
+    return faults == 0;
+}
+
+// A block gives a weight of 0 to the positions that only its other queries see, and 0 times an infinite value is NaN.
+// That must not reach a row that cannot see the value, since the row may be cached and shared. Alone, a query reads
+// just what it sees.
+static void redo_spoiled(const attention *a, const task *t) {
+    const qn_command *command = a->call->command;
+    uint32_t value_size = command->attributes.kv.value_size;
+    for (uint32_t q = 0; q < t->count && t->sequence.row_count > 1; q++) {
+        if (!is_finite(head_of(a, t, q, &command->output, value_size), value_size)) {
+            complete(a, &(task){t->sequence, t->kv_head, t->first_query + q, 1}, NULL, 0);
+        }
     }
 }
 
@@ -168,6 +191,7 @@ static void run_attention(qn_cpu_call *call) {
     while (qn_cpu_claim(call, tasks, &index)) {
         task t = task_at(&a, index);
         complete(&a, &t, store, spans);
+        redo_spoiled(&a, &t);
     }
 }
 

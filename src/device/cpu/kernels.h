@@ -84,7 +84,7 @@ enum {
 
 // Query heads of one sequence that share a KV head.
 typedef struct qn_query_block {
-    const float *queries; // [count][key size]
+    const float *queries; // [count][key size], times the attention's scale
     uint32_t count;
     uint32_t positions[QN_BLOCK_QUERIES]; // in rising order
 

@@ -6,6 +6,10 @@
 
 #include "device/cpu/kernels/isa.h"
 
+enum {
+    BATCH_SCORES = QN_EXP_BATCH * QN_LANES
+};
+
 // Positions [first, end).
 typedef struct range {
     uint32_t first;
@@ -20,55 +24,62 @@ static range visible(const qn_query_block *block, uint32_t from, uint32_t to, ui
                    (uint32_t)qn_min(qn_max(end, span_start) - span_start, QN_SPAN_POSITIONS)};
 }
 
-// The scores from `at`, with `fill` in the lanes outside `seen`.
-QN_INLINE qn_floats masked(qn_floats scores, uint32_t at, range seen, float fill) {
-    if (at >= seen.first && at + QN_LANES <= seen.end) {
-        return scores;
-    }
-    qn_floats positions = qn_lane_numbers() + (float)at;
-    return qn_select((positions >= (float)seen.first) & (positions < (float)seen.end), scores, qn_splat(fill));
-}
-
 // Turns one query's scores into weights, which are zero over the rest of `all`. Stores their maximum and sum.
-static void softmax(float *scores, range seen, range all, float scale, float *maximum_and_sum) {
+static void softmax(float *scores, range seen, range all, float *maximum_and_sum) {
     if (seen.first >= seen.end) {
         memset(scores + all.first, 0, (all.end - all.first) * sizeof *scores);
         return;
     }
 
-    uint32_t first = seen.first - seen.first % QN_LANES;
+    // Whole batches, in which a position that is not seen has a score that weighs nothing.
+    const range batches = {seen.first - seen.first % BATCH_SCORES, (uint32_t)qn_round_up(seen.end, BATCH_SCORES)};
+    for (uint32_t at = batches.first; at < seen.first; at++) {
+        scores[at] = -INFINITY;
+    }
+    for (uint32_t at = seen.end; at < batches.end; at++) {
+        scores[at] = -INFINITY;
+    }
+
     qn_floats maxima = qn_splat(-INFINITY);
-    for (uint32_t at = first; at < seen.end; at += QN_LANES) {
-        maxima = qn_maximum(maxima, masked(qn_load(scores + at) * scale, at, seen, -INFINITY));
+    for (const float *batch = scores + batches.first; batch < scores + batches.end; batch += BATCH_SCORES) {
+        qn_floats low = qn_maximum(qn_load(batch), qn_load(batch + QN_LANES));
+        qn_floats high = qn_maximum(qn_load(batch + 2 * QN_LANES), qn_load(batch + 3 * QN_LANES));
+        maxima = qn_maximum(maxima, qn_maximum(low, high));
     }
     float maximum = qn_maximum_lane(maxima);
 
     qn_floats sums = {0};
-    uint32_t at = first;
-    for (; at < seen.end; at += QN_LANES) {
-        qn_floats weights = masked(qn_exp(qn_load(scores + at) * scale - maximum), at, seen, 0);
-        qn_store(scores + at, weights);
-        sums += weights;
+    for (float *batch = scores + batches.first; batch < scores + batches.end; batch += BATCH_SCORES) {
+        qn_floats weights[QN_EXP_BATCH];
+        QN_UNROLL
+        for (size_t v = 0; v < QN_EXP_BATCH; v++) {
+            weights[v] = qn_load(batch + v * QN_LANES) - maximum;
+        }
+        qn_exp_batch(weights, QN_EXP_BATCH);
+
+        QN_UNROLL
+        for (size_t v = 0; v < QN_EXP_BATCH; v++) {
+            qn_store(batch + v * QN_LANES, weights[v]);
+            sums += weights[v];
+        }
     }
     maximum_and_sum[0] = maximum;
     maximum_and_sum[1] = qn_sum_lanes(sums);
 
-    if (all.first < first) {
-        memset(scores + all.first, 0, (first - all.first) * sizeof *scores);
+    if (all.first < batches.first) {
+        memset(scores + all.first, 0, (batches.first - all.first) * sizeof *scores);
     }
-    if (at < all.end) {
-        memset(scores + at, 0, (all.end - at) * sizeof *scores);
+    if (batches.end < all.end) {
+        memset(scores + batches.end, 0, (all.end - batches.end) * sizeof *scores);
     }
 }
 
 static void score_page(const qn_query_block *block, uint32_t page, uint32_t page_start, range all) {
     const qn_kv_shape *shape = &block->attributes->kv;
     uint32_t columns = (uint32_t)qn_round_up(qn_min(all.end - page_start, QN_PAGE_POSITIONS), QN_STRIP_ROWS);
-    for (uint32_t q = 0; q < block->count; q++) {
-        memset(block->scores + q * QN_SCORE_STRIDE + page_start, 0, QN_PAGE_POSITIONS * sizeof(float));
-    }
 
     const size_t channel_bytes = QN_PAGE_POSITIONS * sizeof(uint16_t);
+
     qn_float_product product = {
         .a = block->queries,
         .a_stride = shape->key_size,
@@ -78,7 +89,9 @@ static void score_page(const qn_query_block *block, uint32_t page, uint32_t page
         .b_depth_stride = channel_bytes,
         .b_strip_stride = QN_STRIP_ROWS * sizeof(uint16_t),
         .columns = columns,
-        .prefetch = (ptrdiff_t)(shape->key_size * channel_bytes), // this page's values
+        .ahead = (ptrdiff_t)(shape->key_size * channel_bytes), // this page's values
+        .ahead_strip_stride = (size_t)shape->key_size * QN_STRIP_ROWS * sizeof(uint16_t),
+        .overwrites = true,
         .output = block->scores + page_start,
         .output_stride = QN_SCORE_STRIDE,
     };
@@ -101,7 +114,8 @@ static void weigh_page(const qn_query_block *block, uint32_t page, uint32_t late
         .b_depth_stride = shape->value_size * sizeof(uint16_t),
         .b_strip_stride = QN_STRIP_ROWS * sizeof(uint16_t),
         .columns = (uint32_t)qn_partial_padding(shape->value_size),
-        .prefetch = (const char *)later_keys - (const char *)values,
+        .ahead = (const char *)later_keys - (const char *)values,
+        .ahead_strip_stride = (size_t)QN_PAGE_POSITIONS * QN_STRIP_ROWS * sizeof(uint16_t),
         .output = partials,
         .output_stride = qn_partial_floats(shape->value_size),
     };
@@ -125,7 +139,7 @@ static void span(const qn_query_block *block, uint32_t index, float *partials) {
         score_page(block, pages[p], p * QN_PAGE_POSITIONS, all);
     }
     for (uint32_t q = 0; q < block->count; q++) {
-        softmax(block->scores + q * QN_SCORE_STRIDE, visible(block, q, q, start), all, block->attributes->scale,
+        softmax(block->scores + q * QN_SCORE_STRIDE, visible(block, q, q, start), all,
                 partials + q * qn_partial_floats(value_size) + qn_partial_padding(value_size));
     }
     for (uint32_t p = all.first / QN_PAGE_POSITIONS; p * QN_PAGE_POSITIONS < all.end; p++) {

@@ -37,8 +37,12 @@ typedef struct qn_float_product {
     size_t b_depth_stride; // in bytes
     size_t b_strip_stride; // bytes from one 16 columns to the next
     uint32_t columns;      // a multiple of 16
-    ptrdiff_t prefetch;    // bytes ahead in b to ask for, when rows are few
 
+    // When rows are few, it asks for memory from this many bytes past b, as if that were strips of the same depth.
+    ptrdiff_t ahead;
+    size_t ahead_strip_stride;
+
+    bool overwrites; // the sums start from zero
     float *output;
     size_t output_stride;
 } qn_float_product;

@@ -27,17 +27,22 @@ QN_INLINE uint32_t tile_strips(uint32_t rows) {
 }
 
 QN_INLINE void tile(qn_type type, uint32_t rows, uint32_t strips, bool prefetch, const qn_float_product *p,
-                    const float *a, const uint8_t *b, float *output) {
+                    uint32_t first_row, size_t first_strip) {
     const uint32_t vectors = strips * QN_STRIP_VECTORS;
+    const float *a = p->a + first_row * p->a_stride;
+    const uint8_t *b = p->b + first_strip * p->b_strip_stride;
+    float *output = p->output + first_row * p->output_stride + first_strip * QN_STRIP_ROWS;
+    ptrdiff_t ahead = p->ahead + (ptrdiff_t)(first_strip * p->ahead_strip_stride);
     qn_floats sums[MAX_TILE_ROWS][MAX_TILE_STRIPS * QN_STRIP_VECTORS];
 
     QN_UNROLL
     for (uint32_t i = 0; i < rows * vectors; i++) {
-        sums[i / vectors][i % vectors] = qn_load(output + i / vectors * p->output_stride + i % vectors * QN_LANES);
+        const float *sum = output + i / vectors * p->output_stride + i % vectors * QN_LANES;
+        sums[i / vectors][i % vectors] = p->overwrites ? qn_splat(0) : qn_load(sum);
     }
 
     // Whichever there are fewer of, weights or inputs, stay in registers while the others pass.
-    for (uint32_t k = 0; k < p->depth; k++, b += p->b_depth_stride) {
+    for (uint32_t k = 0; k < p->depth; k++) {
         qn_floats weights[MAX_TILE_STRIPS * QN_STRIP_VECTORS];
         QN_UNROLL
         for (uint32_t i = 0; i < rows * vectors; i++) {
@@ -46,12 +51,14 @@ QN_INLINE void tile(qn_type type, uint32_t rows, uint32_t strips, bool prefetch,
             if (r == 0) {
                 const uint8_t *strip = b + v / QN_STRIP_VECTORS * p->b_strip_stride;
                 if (prefetch && v % QN_STRIP_VECTORS == 0) {
-                    qn_prefetch(strip, p->prefetch);
+                    qn_prefetch(p->b, ahead + (ptrdiff_t)(v / QN_STRIP_VECTORS * p->ahead_strip_stride));
                 }
                 weights[v] = load_values(type, strip + v % QN_STRIP_VECTORS * QN_LANES * value_bytes(type));
             }
             sums[r][v] = qn_fma(qn_splat(a[r * p->a_stride + k]), weights[v], sums[r][v]);
         }
+        b += p->b_depth_stride;
+        ahead += (ptrdiff_t)(QN_STRIP_ROWS * value_bytes(type));
     }
 
     QN_UNROLL
@@ -61,17 +68,15 @@ QN_INLINE void tile(qn_type type, uint32_t rows, uint32_t strips, bool prefetch,
 }
 
 QN_INLINE void tile_row(qn_type type, uint32_t rows, const qn_float_product *p, uint32_t first_row) {
-    const float *a = p->a + first_row * p->a_stride;
-    float *output = p->output + first_row * p->output_stride;
     const uint32_t strips = tile_strips(rows);
     const bool prefetch = rows < MAX_TILE_ROWS;
 
     uint32_t strip = 0;
     for (; (strip + strips) * QN_STRIP_ROWS <= p->columns; strip += strips) {
-        tile(type, rows, strips, prefetch, p, a, p->b + strip * p->b_strip_stride, output + strip * QN_STRIP_ROWS);
+        tile(type, rows, strips, prefetch, p, first_row, strip);
     }
     for (; strips > 1 && strip * QN_STRIP_ROWS < p->columns; strip++) {
-        tile(type, rows, 1, prefetch, p, a, p->b + strip * p->b_strip_stride, output + strip * QN_STRIP_ROWS);
+        tile(type, rows, 1, prefetch, p, first_row, strip);
     }
 }
 
@@ -143,7 +148,8 @@ QN_INLINE void matmul(qn_type type, void (*direct)(const qn_float_product *), co
             .b_depth_stride = QN_STRIP_ROWS * value_bytes(type),
             .b_strip_stride = m->strip_bytes,
             .columns = m->strip_count * QN_STRIP_ROWS,
-            .prefetch = m->reading.prefetch,
+            .ahead = m->reading.prefetch,
+            .ahead_strip_stride = m->strip_bytes,
             .output = m->output,
             .output_stride = m->output_stride,
         };

@@ -55,7 +55,7 @@ QN_INLINE void decode_abreast(qn_tile_kind kind, const qn_matmul *m, streams s, 
         qn_tile_begin(kind, &tiles[i], scales[i], sums[i]);
     }
 
-    qn_tile tile = tiles[0];
+    qn_tile tile = tile_at(kind.format, m, group, row, s.first);
     for (uint32_t unit = 0; unit < units_of(m, group); unit++) {
         for (uint32_t i = 0; i < s.count; i++) {
             tile.tiles = tiles[i].tiles;
@@ -102,7 +102,13 @@ QN_INLINE void expand(qn_tile_format format, const qn_tile *tile, uint32_t units
     }
 }
 
-QN_INLINE void multiply_panel(qn_tile_format format, uint32_t vectors, qn_tile tile, uint32_t units) {
+// The staged rows of a long prompt are in the last-level cache at best. So the tiles of one panel, between them, ask
+// for the rows of the tile after next.
+QN_INLINE void multiply_panel(qn_tile_format format, uint32_t vectors, qn_tile tile, uint32_t strip, uint32_t units) {
+    const ptrdiff_t rows_bytes = QN_INT_TILE_ROWS * sizeof(qn_int_group);
+    const ptrdiff_t ahead = 2 * rows_bytes + strip % PANEL_STRIPS * rows_bytes / PANEL_STRIPS;
+    const uint32_t lines = (uint32_t)qn_divide_up(rows_bytes * QN_INT_TILE_STRIPS / PANEL_STRIPS,
+                                                  QN_GROUP_SIZE / QN_UNIT_SIZE * QN_CACHE_LINE);
     const qn_tile_kind kind = {format, QN_INT_TILE_ROWS, vectors, true};
     qn_tile_scales scales;
     qn_tile_sums sums;
@@ -110,6 +116,10 @@ QN_INLINE void multiply_panel(qn_tile_format format, uint32_t vectors, qn_tile t
     qn_tile_begin(kind, &tile, scales, sums);
 #pragma GCC unroll 1
     for (uint32_t unit = 0; unit < units; unit++) {
+        QN_UNROLL
+        for (uint32_t line = 0; line < lines; line++) {
+            qn_prefetch(tile.groups, ahead + (unit * lines + line) * QN_CACHE_LINE);
+        }
         qn_tile_unit(kind, &tile, unit, scales, sums);
     }
     qn_tile_end(kind, &tile, sums);
@@ -126,10 +136,12 @@ QN_INLINE void many_rows(qn_tile_format format, const qn_matmul *m, uint32_t gro
         for (uint32_t row = 0; row < rows; row += QN_INT_TILE_ROWS) {
             uint32_t strip = first;
             for (; strip + QN_INT_TILE_STRIPS <= end; strip += QN_INT_TILE_STRIPS) {
-                multiply_panel(format, QN_TILE_VECTORS, tile_at(format, m, group, row, strip), units_of(m, group));
+                multiply_panel(format, QN_TILE_VECTORS, tile_at(format, m, group, row, strip), strip,
+                               units_of(m, group));
             }
             for (; QN_INT_TILE_STRIPS > 1 && strip < end; strip++) {
-                multiply_panel(format, QN_STRIP_VECTORS, tile_at(format, m, group, row, strip), units_of(m, group));
+                multiply_panel(format, QN_STRIP_VECTORS, tile_at(format, m, group, row, strip), strip,
+                               units_of(m, group));
             }
         }
     }

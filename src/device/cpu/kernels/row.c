@@ -33,7 +33,23 @@ static void scale(const float *x, float factor, size_t count, float *y) {
 }
 
 static void silu_glu(const float *gate, const float *up, size_t count, float *y) {
-    for (size_t i = 0; i < count; i += QN_LANES) {
+    size_t i = 0;
+    for (; i + QN_EXP_BATCH * QN_LANES <= count; i += QN_EXP_BATCH * QN_LANES) {
+        qn_floats decays[QN_EXP_BATCH];
+        QN_UNROLL
+        for (size_t v = 0; v < QN_EXP_BATCH; v++) {
+            decays[v] = -qn_load(gate + i + v * QN_LANES);
+        }
+        qn_exp_batch(decays, QN_EXP_BATCH);
+
+        QN_UNROLL
+        for (size_t v = 0; v < QN_EXP_BATCH; v++) {
+            size_t at = i + v * QN_LANES;
+            qn_store(y + at, qn_load(gate + at) / (1.0F + decays[v]) * qn_load(up + at));
+        }
+    }
+
+    for (; i < count; i += QN_LANES) {
         qn_floats gates = qn_load_some(gate + i, count - i);
         qn_store_some(y + i, gates / (1.0F + qn_exp(-gates)) * qn_load_some(up + i, count - i), count - i);
     }

@@ -2,7 +2,8 @@
 //
 // Arithmetic is the compiler's own on vector types. An ISA's header adds what that cannot express:
 //
-//   qn_fma, qn_maximum, qn_load_f16, qn_store_f16, qn_load_bf16
+//   qn_fma, qn_maximum, qn_maximum_lane, qn_load_f16, qn_store_f16, qn_load_bf16, qn_pin
+//   qn_minimum(a, b)      b where either is NaN
 //   qn_pairs_dot(a, b)    in each lane, the dot product of two pairs of signed 16-bit numbers
 //   qn_dot(codes, x)      in each lane, a partial: the dot product of 4 unsigned bytes and 4 signed ones
 //   qn_dot_add(p, c, x)   the same, added to a partial
@@ -136,25 +137,49 @@ QN_INLINE float qn_sum_lanes(qn_floats vector) {
 // Adding this to a float of magnitude under 2^22 rounds it to an integer, which the sum's low bits then hold.
 #define QN_ROUNDER 0x1.8p23F
 
-// Within 2 units in the last place. It is 0 below -80, which keeps subnormals, and their slowness, out of what follows.
+enum {
+    QN_EXP_BATCH = 4
+};
+
+// Replaces `count` vectors with their exponentials, to within 2 units in the last place. The result is 0 below -80,
+// which keeps subnormals, and their slowness, out of what follows. It is one long chain of dependent steps, so a
+// batch that takes each step together runs twice as fast as one vector after another.
+QN_INLINE void qn_exp_batch(qn_floats *x, uint32_t count) {
+    static const float series[] = {1.0F / 720, 1.0F / 120, 1.0F / 24, 1.0F / 6, 0.5F, 1, 1};
+    qn_floats powers[QN_EXP_BATCH];
+    qn_floats rests[QN_EXP_BATCH];
+
+    QN_UNROLL
+    for (uint32_t i = 0; i < count; i++) {
+        qn_floats capped = qn_minimum(qn_splat(88), x[i]);
+        qn_floats shifted = qn_fma(capped, qn_splat(1.44269504F), qn_splat(QN_ROUNDER));
+        qn_floats twos = shifted - QN_ROUNDER;
+        qn_ints vanishes = (qn_ints)(capped < -80.0F);
+        powers[i] = (qn_floats)(((qn_ints)shifted + 127) << 23 & ~vanishes);
+
+        // x - twos * ln 2, with ln 2 in two parts of which the first multiplies exactly.
+        qn_floats rest = qn_fma(twos, qn_splat(2.12194440e-4F), qn_fma(twos, qn_splat(-0.693359375F), capped));
+        rests[i] = (qn_floats)((qn_ints)rest & ~vanishes);
+        x[i] = qn_splat(series[0]);
+    }
+
+    QN_UNROLL
+    for (uint32_t term = 1; term < sizeof series / sizeof *series; term++) {
+        QN_UNROLL
+        for (uint32_t i = 0; i < count; i++) {
+            x[i] = (qn_floats)qn_pin((qn_ints)qn_fma(x[i], rests[i], qn_splat(series[term])));
+        }
+    }
+
+    QN_UNROLL
+    for (uint32_t i = 0; i < count; i++) {
+        x[i] *= powers[i];
+    }
+}
+
 QN_INLINE qn_floats qn_exp(qn_floats x) {
-    x = qn_select(x > 88.0F, qn_splat(88), x);
-    qn_floats shifted = qn_fma(x, qn_splat(1.44269504F), qn_splat(QN_ROUNDER));
-    qn_floats twos = shifted - QN_ROUNDER;
-
-    // x - twos * ln 2, with ln 2 in two parts of which the first multiplies exactly.
-    qn_floats rest = qn_fma(twos, qn_splat(-0.693359375F), x);
-    rest = qn_fma(twos, qn_splat(2.12194440e-4F), rest);
-
-    qn_floats series = qn_fma(rest, qn_splat(1.0F / 720), qn_splat(1.0F / 120));
-    series = qn_fma(rest, series, qn_splat(1.0F / 24));
-    series = qn_fma(rest, series, qn_splat(1.0F / 6));
-    series = qn_fma(rest, series, qn_splat(0.5F));
-    series = qn_fma(rest, series, qn_splat(1));
-    series = qn_fma(rest, series, qn_splat(1));
-
-    qn_floats power = (qn_floats)(((qn_ints)shifted + 127) << 23);
-    return qn_select(x < -80.0F, qn_splat(0), series * power);
+    qn_exp_batch(&x, 1);
+    return x;
 }
 
 #endif

@@ -27,6 +27,10 @@ QN_INLINE qn_floats qn_maximum(qn_floats a, qn_floats b) {
     return _mm256_max_ps(a, b);
 }
 
+QN_INLINE qn_floats qn_minimum(qn_floats a, qn_floats b) {
+    return _mm256_min_ps(a, b);
+}
+
 QN_INLINE float qn_maximum_lane(qn_floats vector) {
     __m128 four = _mm_max_ps(_mm256_castps256_ps128(vector), _mm256_extractf128_ps(vector, 1));
     __m128 two = _mm_max_ps(four, _mm_movehl_ps(four, four));

@@ -34,6 +34,10 @@ QN_INLINE qn_floats qn_maximum(qn_floats a, qn_floats b) {
     return _mm512_max_ps(a, b);
 }
 
+QN_INLINE qn_floats qn_minimum(qn_floats a, qn_floats b) {
+    return _mm512_min_ps(a, b);
+}
+
 QN_INLINE float qn_maximum_lane(qn_floats vector) {
     return _mm512_reduce_max_ps(vector);
 }

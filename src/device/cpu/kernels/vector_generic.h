@@ -28,6 +28,11 @@ QN_INLINE qn_floats qn_maximum(qn_floats a, qn_floats b) {
     return (qn_floats)((greater & (qn_signed)a) | (~greater & (qn_signed)b));
 }
 
+QN_INLINE qn_floats qn_minimum(qn_floats a, qn_floats b) {
+    qn_signed less = a < b;
+    return (qn_floats)((less & (qn_signed)a) | (~less & (qn_signed)b));
+}
+
 QN_INLINE float qn_maximum_lane(qn_floats vector) {
     float low = vector[0] > vector[1] ? vector[0] : vector[1];
     float high = vector[2] > vector[3] ? vector[2] : vector[3];

@@ -1,0 +1,127 @@
+// The CPU gives the same bits in cases that whole models do not reach: every type, very long steps, infinite values.
+#include <math.h>
+#include <string.h>
+
+#include "base/alloc.h"
+#include "base/checked.h"
+#include "plan/op_cases.h"
+#include "plan/runner.h"
+#include "support/testing.h"
+
+enum {
+    MOST_ROWS = 530, // more than one block of a matmul's rows
+    PAGES = MOST_ROWS / QN_PAGE_POSITIONS + 1,
+};
+
+// The graph's result for tokens 0, 1, 2..., which go in steps of `step_rows`. For qn_free.
+static float *run(const qn_graph *graph, size_t width, uint32_t rows, uint32_t step_rows, uint32_t threads) {
+    quern_error error;
+    qn_device *cpu = qn_device_open("cpu", &(qn_device_options){.threads = threads}, &error);
+    const qn_step_limits limits = {{step_rows, step_rows}, 1, rows};
+    qn_runner *runner = qn_runner_create(graph, &(qn_runner_options){&cpu, 1, limits, .no_fusion = false}, &error);
+    qn_step *step = qn_step_create(&limits, &error);
+    float *results = qn_alloc(rows * width, sizeof *results, &error);
+    assert_succeeded(runner && step && results && qn_runner_load(runner, PAGES, NULL, NULL, &error), &error);
+
+    int32_t tokens[MOST_ROWS];
+    uint32_t pages[PAGES];
+    for (uint32_t i = 0; i < MOST_ROWS; i++) {
+        tokens[i] = (int32_t)(i % QN_CASE_VOCABULARY);
+        pages[i % PAGES] = i % PAGES;
+    }
+
+    for (uint32_t done = 0; done < rows; done += step_rows) {
+        uint32_t count = (uint32_t)qn_min(rows - done, step_rows);
+        float *computed = NULL;
+        qn_step_clear(step);
+        qn_step_add(step, tokens + done, count, done, pages, count);
+        assert_succeeded(qn_runner_run(runner, step, NULL, &computed, &error), &error);
+        memcpy(results + done * width, computed, count * width * sizeof *results);
+    }
+
+    qn_step_destroy(step);
+    qn_runner_destroy(runner);
+    qn_device_close(cpu);
+    return results;
+}
+
+static void assert_same_bits(qn_op op, uint32_t type, uint32_t rows) {
+    size_t index = 0;
+    while (qn_op_case_at(index)->op != op) {
+        index++;
+    }
+
+    quern_error error;
+    qn_graph *graph = qn_op_case_graph(qn_op_case_at(index), type, 1, &error);
+    assert_succeeded(graph, &error);
+    size_t width = op == QN_OP_QKV ? 128 : qn_op_case_at(index)->outputs;
+    float *small_steps = run(graph, width, rows, 3, 1);
+    float *one_step = run(graph, width, rows, rows, 5);
+    assert_memory_equal(small_steps, one_step, rows * width * sizeof(float));
+
+    qn_free(small_steps);
+    qn_free(one_step);
+    qn_graph_destroy(graph);
+}
+
+static void every_type_on_any_number_of_threads(void **state) {
+    (void)state;
+    for (uint32_t type = 0; type < QN_TYPE_LIMIT; type++) {
+        if (qn_type_info_of(type) && qn_type_info_of(type)->decode) {
+            assert_same_bits(QN_OP_MATMUL, type, 14);
+        }
+    }
+}
+
+static void a_step_of_more_than_one_block_of_rows(void **state) {
+    (void)state;
+    assert_same_bits(QN_OP_LINEAR, QN_TYPE_Q4_K, MOST_ROWS);
+    assert_same_bits(QN_OP_GATED_LINEAR, QN_TYPE_Q8_0, MOST_ROWS);
+    assert_same_bits(QN_OP_QKV, QN_TYPE_F32, MOST_ROWS);
+}
+
+static void a_value_that_overflows_spoils_only_the_rows_that_see_it(void **state) {
+    (void)state;
+    enum {
+        WIDTH = 8,
+        ROWS = 70,
+        BAD_ROW = 20,
+        WINDOW = 5
+    };
+    float table[ROWS][WIDTH];
+    for (int i = 0; i < ROWS * WIDTH; i++) {
+        table[i / WIDTH][i % WIDTH] = i / WIDTH == BAD_ROW ? 1e5F : sinf((float)i);
+    }
+
+    quern_error error;
+    qn_graph *graph = qn_graph_create(&error);
+    qn_value x =
+        qn_embed(graph, qn_declare_weight(graph, &(qn_weight_info){"x", ROWS, WIDTH, true, .constant = table}));
+    qn_value kv = qn_declare_kv(graph, &(qn_kv_shape){1, WIDTH, WIDTH});
+    qn_kv_write(graph, kv, qn_scale(graph, x, 1e-5F), x);
+    assert_succeeded(qn_graph_finish(graph, qn_logit_rows(graph, qn_attention(graph, x, kv, 1, WINDOW)), &error),
+                     &error);
+
+    float *alone = run(graph, WIDTH, ROWS, 1, 2);
+    float *together = run(graph, WIDTH, ROWS, ROWS, 2);
+    for (size_t row = 0; row < ROWS; row++) {
+        bool sees_it = row >= BAD_ROW && row < BAD_ROW + WINDOW;
+        assert_int_equal(!isfinite(together[row * WIDTH]), sees_it);
+        if (!sees_it) {
+            assert_memory_equal(together + row * WIDTH, alone + row * WIDTH, WIDTH * sizeof(float));
+        }
+    }
+
+    qn_free(alone);
+    qn_free(together);
+    qn_graph_destroy(graph);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(every_type_on_any_number_of_threads),
+        cmocka_unit_test(a_step_of_more_than_one_block_of_rows),
+        cmocka_unit_test(a_value_that_overflows_spoils_only_the_rows_that_see_it),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
