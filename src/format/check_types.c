@@ -14,17 +14,6 @@ static void add_item(phrase *list, const char *item) {
     qn_print(list->text + length, sizeof list->text - length, "%s%s", length > 0 ? ", " : "", item);
 }
 
-static phrase supported_types(void) {
-    phrase list = {0};
-    for (uint32_t type = 0; type < QN_TYPE_LIMIT; type++) {
-        const qn_type_info *info = qn_type_info_of(type);
-        if (info && info->decode) {
-            add_item(&list, info->name);
-        }
-    }
-    return list;
-}
-
 // `*example` is the first tensor of such a type, or NULL.
 static phrase unsupported_types(const qn_model_file *file, bool (*ignored)(const char *name), const char **example) {
     const qn_tensor *tensors = NULL;
@@ -88,6 +77,6 @@ bool qn_model_file_check_types(const qn_model_file *file, bool (*ignored)(const 
     }
     return !example || qn_fail(error, QUERN_ERROR_UNSUPPORTED,
                                "%s: unsupported tensor types: %s; the first is in %s.\n"
-                               "Quern runs %s: choose another file of this model, such as Q4_K_M or Q8_0.",
-                               qn_model_file_path(file), types.text, example, supported_types().text);
+                               "Choose another file of this model, such as Q4_K_M or Q8_0.",
+                               qn_model_file_path(file), types.text, example);
 }

@@ -2,9 +2,14 @@
 
 written.gguf          every kind of metadata, the package's table of types, and random or encoded blocks of each type
 expected.safetensors  what the package decodes those blocks to, and the values that it encoded
+
+ggml's own library decodes the types that the package cannot: QUERN_LLAMA_CPP names the folder that holds it.
 """
 
+import ctypes
+import os
 from pathlib import Path
+from typing import Any, cast
 
 import gguf
 import numpy as np
@@ -13,6 +18,9 @@ from safetensors.numpy import save_file
 
 FIXTURES = Path(__file__).resolve().parent.parent / "fixtures" / "format"
 DECODED = ["F32", "F16", "BF16", "Q4_0", "Q4_1", "Q5_0", "Q5_1", "Q8_0", "Q4_K", "Q5_K", "Q6_K"]
+DECODED += ["Q2_K", "Q3_K", "IQ4_NL", "IQ4_XS", "MXFP4", "NVFP4", "TQ1_0"]
+DECODED += ["TQ2_0", "IQ1_S", "IQ1_M", "IQ2_XXS", "IQ2_XS", "IQ2_S", "IQ3_XXS", "IQ3_S"]
+DECODED_BY_GGML = {"Q1_0": (41, 128, 18), "Q2_0": (42, 64, 18)}  # id, values and bytes in a block
 ENCODED = ["F32", "F16", "BF16", "Q4_0", "Q8_0"]
 
 
@@ -25,6 +33,14 @@ def random_rows(kind: gguf.GGMLQuantizationType, random: np.random.Generator) ->
         if np.isfinite(gguf.dequantize(block, kind)).all():
             blocks.append(block)
     return np.concatenate(blocks).reshape(2, -1)
+
+
+def decode_with_ggml(name: str, rows: npt.NDArray[np.uint8]) -> npt.NDArray[np.float32]:
+    library = ctypes.CDLL(str(Path(os.environ["QUERN_LLAMA_CPP"]) / "libggml-base.so"))
+    values = np.empty((2, 256), dtype=np.float32)
+    library[f"dequantize_row_{name.lower()}"](rows.ctypes, values.ctypes, ctypes.c_int64(values.size))
+    assert np.isfinite(values).all()
+    return values
 
 
 def values_to_encode(random: np.random.Generator) -> npt.NDArray[np.float32]:
@@ -87,6 +103,10 @@ def main() -> None:
             rows = random_rows(kind, random)
             writer.add_tensor(f"random.{name}", rows, raw_dtype=kind)
             expected[f"random.{name}"] = gguf.dequantize(rows, kind)
+        for name, (type_id, size, byte_count) in DECODED_BY_GGML.items():
+            rows = random.integers(0, 256, (2, 256 // size * byte_count), dtype=np.uint8)
+            writer.add_tensor(f"random.{name}", rows.view(np.int8), raw_shape=(2, 256), raw_dtype=cast(Any, type_id))
+            expected[f"random.{name}"] = decode_with_ggml(name, rows)
         for name in ENCODED:
             kind = gguf.GGMLQuantizationType[name]
             writer.add_tensor(f"encoded.{name}", gguf.quantize(expected["input"], kind), raw_dtype=kind)

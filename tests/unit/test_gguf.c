@@ -190,11 +190,11 @@ static bool is_vision(const char *name) {
 static void all_unsupported_types_are_in_one_message(void **state) {
     (void)state;
     gguf_add_tensor(&writer, "a", QN_TYPE_Q8_0, 256, 1);
-    gguf_add_tensor(&writer, "v1", qn_type_named("IQ2_XS"), 256, 1);
-    gguf_add_tensor(&writer, "v2", qn_type_named("Q3_K"), 256, 1);
-    gguf_add_tensor(&writer, "v3", qn_type_named("IQ2_XS"), 256, 1);
+    gguf_add_tensor(&writer, "v1", qn_type_named("I32"), 256, 1);
+    gguf_add_tensor(&writer, "v2", qn_type_named("Q8_K"), 256, 1);
+    gguf_add_tensor(&writer, "v3", qn_type_named("I32"), 256, 1);
     qn_model_file *file = open_model_file(written());
-    assert_refused(qn_model_file_check_types(file, NULL, &error), &error, "Q3_K (1 tensor), IQ2_XS (2 tensors)");
+    assert_refused(qn_model_file_check_types(file, NULL, &error), &error, "Q8_K (1 tensor), I32 (2 tensors)");
     assert_int_equal(error.status, QUERN_ERROR_UNSUPPORTED);
     assert_succeeded(qn_model_file_check_types(file, is_vision, &error), &error);
     qn_model_file_close(file);

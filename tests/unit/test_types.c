@@ -87,7 +87,7 @@ static void decoders_give_the_bits_of_the_gguf_package(void **state) {
             checked++;
         }
     }
-    assert_int_equal(checked, 11);
+    assert_int_equal(checked, 28);
 }
 
 static void encoders_give_the_bytes_of_the_gguf_package(void **state) {
