@@ -15,6 +15,7 @@ typedef struct qn_op_case {
     const char *variant;
     qn_value (*build)(qn_case_builder *builder);
     bool each_type; // it is run for every tensor type; otherwise for F32
+    bool extras;    // has its pattern's optional parts, or extreme values
 
     // What `build` reads, where it applies.
     uint32_t width;   // of an input row; 0: an awkward one
@@ -23,7 +24,6 @@ typedef struct qn_op_case {
     qn_kv_shape kv;
     uint32_t window;
     qn_rope_pairing pairing;
-    bool extras; // has its pattern's optional parts, or extreme values
 } qn_op_case;
 
 // Small and awkward, for checking; the sizes of real models, for timing. NULL past the last.

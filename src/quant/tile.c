@@ -28,16 +28,30 @@ typedef struct file_layout {
 } file_layout;
 
 SPECIALIZED file_layout file_layout_of(qn_tile_format format) {
-    if (format.type == QN_TYPE_Q6_K) {
+    switch (format.type) {
+    case QN_TYPE_Q2_K:
+        return (file_layout){.halves = 80, .scales = 0};
+    case QN_TYPE_Q3_K:
+        return (file_layout){.halves = 108, .scales = 96};
+    case QN_TYPE_Q4_K:
+    case QN_TYPE_Q5_K:
+        return (file_layout){.halves = 0, .scales = 4};
+    case QN_TYPE_Q6_K:
         return (file_layout){.halves = 208, .scales = 192};
+    default:
+        return (file_layout){.in_order = true};
     }
-    return (file_layout){.scales = format.half_bytes, .in_order = format.units <= 1};
 }
 
 // As qn_code_field_of, for the file's layout, with the offset counted from the block's start.
 SPECIALIZED qn_code_field file_field(qn_type type, uint32_t unit, uint32_t step, uint32_t index) {
     qn_code_field fields[QN_MAX_CODE_FIELDS] = {{0}};
-    if (type == QN_TYPE_Q4_K) {
+    if (type == QN_TYPE_Q2_K) {
+        fields[0] = (qn_code_field){16 + unit / 4 * 32, unit % 4 * 2, 2, 0};
+    } else if (type == QN_TYPE_Q3_K) {
+        fields[0] = (qn_code_field){32 + unit / 4 * 32, unit % 4 * 2, 2, 0};
+        fields[1] = (qn_code_field){0, unit, 1, 2};
+    } else if (type == QN_TYPE_Q4_K) {
         fields[0] = (qn_code_field){16 + unit / 2 * 32, unit % 2 * 4, 4, 0};
     } else if (type == QN_TYPE_Q5_K) {
         fields[0] = (qn_code_field){48 + unit / 2 * 32, unit % 2 * 4, 4, 0};
@@ -190,7 +204,7 @@ SPECIALIZED void pack_block(qn_tile_format format, const uint8_t *rows, size_t c
 
     size_t after_halves = file.halves + format.half_bytes;
     interleave(rows, count, row_bytes, 0, file.halves, RUN_BYTES, interleaved);
-    interleave(rows, count, row_bytes, file.halves, after_halves, 2, interleaved);
+    interleave(rows, count, row_bytes, file.halves, after_halves, 2 - format.half_bytes % 2, interleaved);
     interleave(rows, count, row_bytes, after_halves, qn_unit_offset(format, format.units), RUN_BYTES, interleaved);
 
     if (!file.in_order) {
@@ -215,7 +229,7 @@ SPECIALIZED void unpack_block(qn_tile_format format, const uint8_t *tile, size_t
     }
 
     pick(tile, row, 0, file.halves, RUN_BYTES, block);
-    pick(tile, row, file.halves, after_halves, 2, block);
+    pick(tile, row, file.halves, after_halves, 2 - format.half_bytes % 2, block);
     pick(tile, row, after_halves, block_bytes, RUN_BYTES, block);
 }
 

@@ -22,7 +22,8 @@ enum {
     QN_MAX_CODE_FIELDS = 3,
 };
 
-// A weight is scale x (code - offset), plus a minimum in some types.
+// A weight is scale x (code - offset), plus a minimum in some types. In the IQ4 types and MXFP4 the stored bits pick
+// the code from a table. MXFP4's scale is a piece of one byte, and IQ4_XS's second half is the high bits of its scales.
 typedef struct qn_tile_format {
     qn_type type;
     uint32_t half_bytes;  // of F16 numbers: the block's scale, then any minimum or scale of minimums
@@ -40,8 +41,13 @@ typedef struct qn_tile_format {
     X(Q5_0, 2, 0, 1, 32, 5, true)                                                                                      \
     X(Q5_1, 4, 0, 1, 32, 5, false)                                                                                     \
     X(Q8_0, 2, 0, 1, 32, 8, true)                                                                                      \
+    X(IQ4_NL, 2, 0, 1, 32, 4, true)                                                                                    \
+    X(MXFP4, 1, 0, 1, 32, 4, true)                                                                                     \
     X(Q4_K, 4, 12, 8, 32, 4, false)                                                                                    \
     X(Q5_K, 4, 12, 8, 32, 5, false)                                                                                    \
+    X(IQ4_XS, 4, 4, 8, 32, 4, true)                                                                                    \
+    X(Q2_K, 4, 16, 8, 16, 2, false)                                                                                    \
+    X(Q3_K, 2, 12, 8, 16, 3, true)                                                                                     \
     X(Q6_K, 2, 16, 8, 16, 6, true)
 
 // Where a unit starts in its block. That of the unit after the last is the block's size.
@@ -64,6 +70,12 @@ static inline __attribute__((always_inline)) qn_code_field qn_code_field_of(uint
                                                                             uint32_t index) {
     const qn_code_field none = {0};
     switch (bits) {
+    case 2:
+        return index == 0 ? (qn_code_field){step / 4 * 4, step % 4 * 2, 2, 0} : none;
+    case 3:
+        return index == 0   ? (qn_code_field){4 + step / 4 * 4, step % 4 * 2, 2, 0}
+               : index == 1 ? (qn_code_field){0, step, 1, 2}
+                            : none;
     case 4:
         return index == 0 ? (qn_code_field){step % 4 * 4, step / 4 * 4, 4, 0} : none;
     case 5:

@@ -5,10 +5,12 @@
 
 #include <immintrin.h>
 
+#include <simde/x86/avx512/broadcast.h>
 #include <simde/x86/avx512/dpbusd.h>
 #include <simde/x86/avx512/madd.h>
 #include <simde/x86/avx512/max.h>
 #include <simde/x86/avx512/min.h>
+#include <simde/x86/avx512/shuffle.h>
 
 typedef union emulated_halves {
     qn_floats whole;
@@ -52,6 +54,8 @@ static inline qn_floats emulated_widen(__m256i halves) {
 #define _mm512_madd_epi16 simde_mm512_madd_epi16
 #define _mm512_max_ps simde_mm512_max_ps
 #define _mm512_min_ps simde_mm512_min_ps
+#define _mm512_shuffle_epi8 simde_mm512_shuffle_epi8
+#define _mm512_broadcast_i32x4 simde_mm512_broadcast_i32x4
 #define _mm512_fmadd_ps emulated_fma
 #define _mm512_reduce_max_ps emulated_maximum_lane
 #define _mm512_cvtph_ps emulated_from_f16

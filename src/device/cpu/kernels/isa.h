@@ -14,16 +14,22 @@ enum {
 // 256 values of a row, staged as int8 between -127 and 127.
 typedef struct qn_int_group {
     int8_t codes[QN_GROUP_SIZE];
-    float scales[8]; // for each 32 values, or the first for all
 
     // Minus the sum of the codes, as a partial of this ISA, for each 32 values or (under one scale) each 16. A dot
     // product that starts from a multiple of it takes a constant offset off unsigned weights, for free.
     uint32_t starts[16];
 
     union {
-        float scaled[8];  // the sum of each 32 values
-        int16_t whole[8]; // under one scale: of each 32 codes, in the order 0 2 1 3 4 6 5 7
-    } sums;
+        struct { // with a scale for each 32 values
+            float scales[8];
+            float sums[8]; // of the values
+        };
+        struct { // with one scale. The sums are of codes, and each four are in the order 0 2 1 3
+            float scale;
+            int16_t sums_of_32[8];
+            int16_t sums_of_16[16];
+        };
+    };
 } qn_int_group;
 
 // output[row][column] += a[row][...] . b[...][column], each sum taken in order.

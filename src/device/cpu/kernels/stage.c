@@ -88,28 +88,32 @@ static void stage_int8_32(const float *x, size_t count, void *groups, size_t gro
         narrow_and_sum(integers, group->codes, sums);
         for (size_t b = 0; b < blocks; b++) {
             group->starts[b] = start_of(sums[2 * b] + sums[2 * b + 1]);
-            group->sums.scaled[b] = group->scales[b] * (float)total_of(sums[2 * b] + sums[2 * b + 1]);
+            group->sums[b] = group->scales[b] * (float)total_of(sums[2 * b] + sums[2 * b + 1]);
         }
     }
 }
 
+// Swaps the middle two of each four.
+QN_INLINE size_t paired(size_t index) {
+    return index / 4 * 4 + index % 2 * 2 + index % 4 / 2;
+}
+
 static void stage_int8_256(const float *x, size_t count, void *groups, size_t group_stride) {
-    static const uint8_t order[8] = {0, 2, 1, 3, 4, 6, 5, 7};
     uint32_t integers[QN_GROUP_SIZE];
 
     for (size_t start = 0; start < count; start += QN_GROUP_SIZE) {
         qn_int_group *group = (qn_int_group *)((char *)groups + start / QN_GROUP_SIZE * group_stride);
         float magnitude = largest_magnitude(x + start, QN_GROUP_SIZE);
-        group->scales[0] =
-            quantize(x + start, QN_GROUP_SIZE, magnitude, integers) + poison_of(x + start, QN_GROUP_SIZE);
+        group->scale = quantize(x + start, QN_GROUP_SIZE, magnitude, integers) + poison_of(x + start, QN_GROUP_SIZE);
 
         uint32_t sums[16];
         narrow_and_sum(integers, group->codes, sums);
         for (size_t i = 0; i < 16; i++) {
             group->starts[i] = start_of(sums[i]);
+            group->sums_of_16[paired(i)] = (int16_t)total_of(sums[i]);
         }
         for (size_t b = 0; b < 8; b++) {
-            group->sums.whole[order[b]] = (int16_t)total_of(sums[2 * b] + sums[2 * b + 1]);
+            group->sums_of_32[paired(b)] = (int16_t)total_of(sums[2 * b] + sums[2 * b + 1]);
         }
     }
 }

@@ -67,9 +67,10 @@ QN_INLINE float *qn_tile_output(const qn_tile *tile, size_t row, size_t vector) 
 
 // The steps that one partial can hold. A narrow one takes 2 products a step, each of a code and at most 127.
 QN_INLINE uint32_t qn_partial_steps(qn_tile_format format) {
-    uint32_t largest_code = format.centred ? 1U << (format.bits - 1) : (1U << format.bits) - 1;
-    uint32_t steps = format.part_size / 4;
-    return QN_WIDE_PARTIALS ? steps : (uint32_t)qn_min(steps, INT16_MAX / (2 * 127 * largest_code));
+    uint32_t bits = qn_code_bits(format);
+    uint32_t largest_code = format.centred ? 1U << (bits - 1) : (1U << bits) - 1;
+    uint32_t largest_sum = QN_WIDE_PARTIALS ? INT32_MAX : INT16_MAX;
+    return (uint32_t)qn_min(format.part_size / 4, largest_sum / (2 * 127 * largest_code));
 }
 
 // A partial as a 32-bit sum, times a scale from qn_widening_scale.
@@ -86,18 +87,24 @@ QN_INLINE qn_ints qn_widening_scale(qn_ints scales, uint32_t index) {
 #endif
 }
 
+// Where a part's partial starts in a centred type: minus the offset, times the sum of the row's codes.
+QN_INLINE qn_ints qn_partial_start(qn_tile_format format, const qn_int_group *group, size_t part) {
+    uint32_t shift = qn_code_bits(format) - 1;
+    bool spans_two = format.units > 1 && format.part_size == 32;
+    qn_ints first = qn_splat_run(&group->starts[spans_two ? 2 * part : part]);
+    qn_ints second = spans_two ? qn_splat_run(&group->starts[2 * part + 1]) : (qn_ints){0};
+    return QN_WIDE_PARTIALS ? (first + second) << shift : (qn_ints)(((qn_shorts)first + (qn_shorts)second) << shift);
+}
+
 // Adds a step to a partial, or begins one with it.
-QN_INLINE qn_ints qn_dot_step(qn_tile_format format, bool begins, qn_ints partial, const uint32_t *start, qn_ints codes,
+QN_INLINE qn_ints qn_dot_step(qn_tile_format format, bool begins, qn_ints partial, qn_ints start, qn_ints codes,
                               qn_ints x) {
-#if QN_WIDE_PARTIALS
-    qn_ints offset = qn_splat_run(start) << (format.bits - 1);
-#else
-    qn_ints offset = (qn_ints)((qn_shorts)qn_splat_run(start) << (format.bits - 1));
-    if (format.bits == 8) {
+#if !QN_WIDE_PARTIALS
+    if (qn_code_bits(format) == 8) {
         return qn_dot_signed(codes, x);
     }
 #endif
-    return begins && !format.centred ? qn_dot(codes, x) : qn_dot_add(begins ? offset : partial, codes, x);
+    return begins && !format.centred ? qn_dot(codes, x) : qn_dot_add(begins ? start : partial, codes, x);
 }
 
 // Adds scales x the dot products of one unit to the totals; or with no scales, sets the totals to the dot products.
@@ -127,8 +134,8 @@ QN_INLINE void qn_tile_dots(qn_tile_kind kind, const qn_tile *tile, uint32_t uni
             uint32_t v = i % kind.vectors;
             const qn_int_group *group = &tile->groups[r];
             qn_ints x = qn_splat_run(group->codes + (size_t)unit * QN_UNIT_SIZE + 4 * step);
-            partials[r][v] =
-                qn_dot_step(format, turn % partial_steps == 0, partials[r][v], &group->starts[part], codes[v], x);
+            partials[r][v] = qn_dot_step(format, turn % partial_steps == 0, partials[r][v],
+                                         qn_partial_start(format, group, part), codes[v], x);
 
             if ((turn + 1) % partial_steps == 0) {
                 const qn_ints one = (qn_ints){0} + (QN_WIDE_PARTIALS ? 1 : 0x10001);
@@ -158,6 +165,25 @@ QN_INLINE void qn_tile_begin(qn_tile_kind kind, const qn_tile *tile, qn_tile_sca
     }
 }
 
+// With one scale: adds a unit's dot products to the sums.
+QN_INLINE void qn_tile_scale(qn_tile_kind kind, const qn_tile *tile, uint32_t unit, qn_tile_sums dots,
+                             qn_tile_sums sums) {
+    QN_UNROLL
+    for (uint32_t v = 0; v < kind.vectors; v++) {
+        qn_lanes from = qn_tile_lanes(tile, kind.format, unit, v);
+        qn_floats scale = qn_block_scale(kind.format, from);
+        QN_UNROLL
+        for (uint32_t r = 0; r < kind.rows; r++) {
+            const qn_int_group *group = &tile->groups[r];
+            qn_floats sum = qn_fma(qn_to_floats(dots[r][v]), scale * group->scales[unit], (qn_floats)sums[r][v]);
+            if (!kind.format.centred) {
+                sum = qn_fma(qn_block_minimum(from), qn_splat(group->sums[unit]), sum);
+            }
+            sums[r][v] = (qn_ints)sum;
+        }
+    }
+}
+
 QN_INLINE void qn_tile_unit(qn_tile_kind kind, const qn_tile *tile, uint32_t unit, qn_tile_scales scales,
                             qn_tile_sums sums) {
     if (kind.format.units > 1) {
@@ -167,30 +193,19 @@ QN_INLINE void qn_tile_unit(qn_tile_kind kind, const qn_tile *tile, uint32_t uni
 
     qn_tile_sums dots = {{{0}}};
     qn_tile_dots(kind, tile, unit, scales, dots);
-
-    QN_UNROLL
-    for (uint32_t v = 0; v < kind.vectors; v++) {
-        qn_lanes from = qn_tile_lanes(tile, kind.format, unit, v);
-        qn_floats scale = qn_block_scale(from);
-        QN_UNROLL
-        for (uint32_t r = 0; r < kind.rows; r++) {
-            const qn_int_group *group = &tile->groups[r];
-            qn_floats sum = qn_fma(qn_to_floats(dots[r][v]), scale * group->scales[unit], (qn_floats)sums[r][v]);
-            if (!kind.format.centred) {
-                sum = qn_fma(qn_block_minimum(from), qn_splat(group->sums.scaled[unit]), sum);
-            }
-            sums[r][v] = (qn_ints)sum;
-        }
-    }
+    qn_tile_scale(kind, tile, unit, dots, sums);
 }
 
 // The sum over parts of minimum x the codes' sum. Bytes 0 and 2 of a run make one pair, and bytes 1 and 3 another.
-QN_INLINE qn_ints qn_minimums_dot(qn_lanes from, const qn_int_group *group) {
+QN_INLINE qn_ints qn_minimums_dot(qn_tile_format format, qn_lanes from, const qn_int_group *group) {
+    const int16_t *sums = format.part_size == 16 ? group->sums_of_16 : group->sums_of_32;
+    const uint32_t pairs = QN_GROUP_SIZE / format.part_size / 2;
+
     qn_ints total = {0};
     QN_UNROLL
-    for (uint32_t pair = 0; pair < 4; pair++) {
-        qn_ints minimums = qn_six_bit_bytes(from, true, pair >= 2) >> pair % 2 * 8 & 0x00ff00ff;
-        total += qn_pairs_dot(minimums, qn_splat_run(&group->sums.whole[2 * pair]));
+    for (uint32_t pair = 0; pair < pairs; pair++) {
+        qn_ints minimums = qn_part_minimums(format, from, pair / 2) >> pair % 2 * 8 & 0x00ff00ff;
+        total += qn_pairs_dot(minimums, qn_splat_run(sums + 2 * pair));
     }
     return total;
 }
@@ -207,12 +222,12 @@ QN_INLINE void qn_tile_end(qn_tile_kind kind, const qn_tile *tile, qn_tile_sums 
             const qn_int_group *group = &tile->groups[r];
             results[r] = (qn_floats)sums[r][v];
             if (kind.format.units > 1) {
-                results[r] = qn_fma(qn_to_floats(sums[r][v]), qn_block_scale(from) * group->scales[0],
+                results[r] = qn_fma(qn_to_floats(sums[r][v]), qn_block_scale(kind.format, from) * group->scale,
                                     qn_load(qn_tile_output(tile, r, v)));
             }
             if (kind.format.units > 1 && !kind.format.centred) {
-                results[r] = qn_fma(qn_to_floats(qn_minimums_dot(from, group)),
-                                    -(qn_block_minimum(from) * group->scales[0]), results[r]);
+                results[r] = qn_fma(qn_to_floats(qn_minimums_dot(kind.format, from, group)),
+                                    -(qn_block_minimum(from) * group->scale), results[r]);
             }
         }
 

@@ -4,6 +4,7 @@
 //
 //   qn_fma, qn_maximum, qn_maximum_lane, qn_load_f16, qn_store_f16, qn_load_bf16, qn_pin
 //   qn_minimum(a, b)      b where either is NaN
+//   qn_look_up(table, v)  each byte of v, below 16, replaced by that byte of the table
 //   qn_pairs_dot(a, b)    in each lane, the dot product of two pairs of signed 16-bit numbers
 //   qn_dot(codes, x)      in each lane, a partial: the dot product of 4 unsigned bytes and 4 signed ones
 //   qn_dot_add(p, c, x)   the same, added to a partial
@@ -42,6 +43,7 @@ typedef float qn_floats __attribute__((vector_size(4 * QN_LANES)));
 typedef uint32_t qn_ints __attribute__((vector_size(4 * QN_LANES))); // unsigned, so that wrapping is defined
 typedef int32_t qn_signed __attribute__((vector_size(4 * QN_LANES)));
 typedef uint16_t qn_shorts __attribute__((vector_size(4 * QN_LANES)));
+typedef int16_t qn_signed_shorts __attribute__((vector_size(4 * QN_LANES)));
 
 #if QN_LANES == 16
 #include "device/cpu/kernels/vector_avx512.h"

@@ -49,6 +49,10 @@ QN_INLINE qn_floats qn_load_bf16(const void *halves) {
     return (qn_floats)((qn_ints)_mm256_cvtepu16_epi32(_mm_loadu_si128(halves)) << 16);
 }
 
+QN_INLINE qn_ints qn_look_up(const void *table, qn_ints indexes) {
+    return (qn_ints)_mm256_shuffle_epi8(_mm256_broadcastsi128_si256(_mm_loadu_si128(table)), (__m256i)indexes);
+}
+
 QN_INLINE qn_ints qn_pairs_dot(qn_ints a, qn_ints b) {
     return (qn_ints)_mm256_madd_epi16((__m256i)a, (__m256i)b);
 }
@@ -61,7 +65,8 @@ QN_INLINE qn_ints qn_dot_add(qn_ints partial, qn_ints codes, qn_ints x) {
     return qn_pin((qn_ints)((qn_shorts)partial + (qn_shorts)qn_dot(codes, x)));
 }
 
-// The sign moves from the code to x, which is never -128.
+// The sign moves from the code to x, which is never -128. Each such product then needs a second multiply to widen it.
+// Winograd's pairing, which has half the multiplies and more additions, was only 8% faster on Zen 2.
 QN_INLINE qn_ints qn_dot_signed(qn_ints codes, qn_ints x) {
     return qn_dot((qn_ints)_mm256_abs_epi8((__m256i)codes), (qn_ints)_mm256_sign_epi8((__m256i)x, (__m256i)codes));
 }

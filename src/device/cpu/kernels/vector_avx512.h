@@ -54,6 +54,10 @@ QN_INLINE qn_floats qn_load_bf16(const void *halves) {
     return (qn_floats)((qn_ints)_mm512_cvtepu16_epi32(_mm256_loadu_si256(halves)) << 16);
 }
 
+QN_INLINE qn_ints qn_look_up(const void *table, qn_ints indexes) {
+    return (qn_ints)_mm512_shuffle_epi8(_mm512_broadcast_i32x4(_mm_loadu_si128(table)), (__m512i)indexes);
+}
+
 QN_INLINE qn_ints qn_pairs_dot(qn_ints a, qn_ints b) {
     return (qn_ints)_mm512_madd_epi16((__m512i)a, (__m512i)b);
 }

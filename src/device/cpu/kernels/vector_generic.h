@@ -12,8 +12,6 @@ enum {
     QN_FLOAT_TILE_SUMS = 12,
 };
 
-typedef int16_t qn_signed_shorts __attribute__((vector_size(4 * QN_LANES)));
-
 QN_INLINE qn_ints qn_pin(qn_ints value) {
     return value;
 }
@@ -74,6 +72,16 @@ QN_INLINE qn_ints qn_low_short(qn_ints pairs) {
 
 QN_INLINE qn_ints qn_high_short(qn_ints pairs) {
     return (qn_ints)((qn_signed)pairs >> 16);
+}
+
+QN_INLINE qn_ints qn_look_up(const void *table, qn_ints indexes) {
+    uint8_t bytes[sizeof indexes];
+    memcpy(bytes, &indexes, sizeof bytes);
+    for (size_t i = 0; i < sizeof bytes; i++) {
+        bytes[i] = ((const uint8_t *)table)[bytes[i]];
+    }
+    memcpy(&indexes, bytes, sizeof bytes);
+    return indexes;
 }
 
 QN_INLINE qn_ints qn_pairs_dot(qn_ints a, qn_ints b) {
