@@ -188,6 +188,7 @@ typedef struct quern_engine_options {
     uint32_t ubatch;   // ...and ubatch (default 512)
     uint32_t parallel; // requests that run at once; the rest wait their turn. Default 1
     bool strict;       // fail rather than fall back to a device that was not asked for
+    bool profile;      // time every op, for quern_engine_get_profile
 } quern_engine_options;
 
 QUERN_API void quern_engine_options_init(quern_engine_options *options, size_t size);
@@ -241,6 +242,17 @@ typedef struct quern_device_stats {
 // For each of the engine's devices. False past the last.
 QUERN_API bool quern_engine_get_device_stats(quern_engine *engine, size_t index, quern_device_stats *stats,
                                              size_t size);
+
+typedef enum quern_profile_format {
+    QUERN_PROFILE_SUMMARY = 0,  // a few lines for a person
+    QUERN_PROFILE_CSV = 1,      // a row for each op and phase
+    QUERN_PROFILE_TIMELINE = 2, // JSON that Perfetto opens
+} quern_profile_format;
+
+// Where the time of all steps so far went, if the engine was made with `profile`. Give `*text` to quern_free.
+// `text_size` may be NULL.
+QUERN_API quern_status quern_engine_get_profile(quern_engine *engine, quern_profile_format format, char **text,
+                                                size_t *text_size, quern_error *error);
 
 // ---- Requests -------------------------------------------------------------------------------------------------------
 

@@ -256,7 +256,7 @@ bool cli_bench(const cli_settings *settings, quern_error *error) {
     }
 
     cli_bench_end_report(&settings->bench, state.row_count);
-    ok = ok && cli_session_write_stats(&state.session, error);
+    ok = ok && cli_session_write_reports(&state.session, error);
     cli_session_close(&state.session);
     cli_text_release(&state.model_name);
     free(state.seconds);

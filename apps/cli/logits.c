@@ -118,7 +118,7 @@ bool cli_logits(const cli_settings *settings, quern_error *error) {
     bool ok = parse_tokens(settings->tokens, &tokens, error) &&
               cli_session_open(&session, settings, settings->operands.items[0], CLI_NEEDS_WEIGHTS, error) &&
               cli_session_load(&session, error) && compute(&session, &tokens, settings->output_path, error) &&
-              cli_session_write_stats(&session, error);
+              cli_session_write_reports(&session, error);
 
     cli_session_close(&session);
     free(tokens.items);

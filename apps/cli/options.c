@@ -151,6 +151,8 @@ const cli_option cli_options[] = {
      .help = "Report each run on standard error, even off a terminal."},
     {"--stats", "FILE", COMPUTING, FIELD(CLI_STRING, stats_path),
      .help = "Write token counts, times and the work of each device as JSON; - is standard output."},
+    {"--profile", "FILE", COMPUTING, FIELD(CLI_STRING, profile_path),
+     .help = "Time every op: write counters to a .csv file, or a timeline for Perfetto to a .json file."},
     {"--metadata", NULL, CLI_INSPECT, FIELD(CLI_SWITCH, show_metadata),
      .help = "List the keys and values of a GGUF file, or of a folder's config.json."},
     {"--tensors", NULL, CLI_INSPECT, FIELD(CLI_SWITCH, show_tensors),
@@ -198,7 +200,6 @@ const cli_option cli_options[] = {
      .help = "constrained decoding"},
     {"-md, --model-draft", NULL, PLANNING, .kind = CLI_UNAVAILABLE, .help = "draft models"},
     {"--lora", NULL, PLANNING, .kind = CLI_UNAVAILABLE, .help = "LoRA adapters"},
-    {"--profile", NULL, PLANNING, .kind = CLI_UNAVAILABLE, .help = "profiler"},
     {"--model-cache", NULL, PLANNING, .kind = CLI_UNAVAILABLE, .help = "cache of packed weights"},
 };
 // clang-format on

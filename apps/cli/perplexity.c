@@ -107,7 +107,7 @@ static bool score_text(cli_session *session, int32_t *tokens, size_t token_count
         cli_status_bar("Scoring", i, chunks, detail);
         ok = score_chunk(session, tokens + i * context, context, &total, error);
     }
-    return ok && report(settings, &total, chunks, context, error) && cli_session_write_stats(session, error);
+    return ok && report(settings, &total, chunks, context, error) && cli_session_write_reports(session, error);
 }
 
 bool cli_perplexity(const cli_settings *settings, quern_error *error) {

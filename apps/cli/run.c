@@ -208,7 +208,7 @@ static bool converse(run *state, quern_error *error) {
                   ? cli_chat(&state->session, &state->request, state->system_prompt.data, state->prompt.data, error)
                   : answer(state, &finish, error);
 
-    return ok && cli_session_write_stats(&state->session, error) &&
+    return ok && cli_session_write_reports(&state->session, error) &&
            (finish != QUERN_FINISH_CANCELLED || cli_fail(error, QUERN_ERROR_CANCELLED, "interrupted"));
 }
 

@@ -84,6 +84,17 @@ bool cli_read_chat_template(const cli_settings *settings, cli_text *source, quer
     return !settings->template_path || cli_read_string(settings->template_path, source, error);
 }
 
+static bool has_extension(const char *path, const char *extension) {
+    const char *dot = strrchr(path, '.');
+    return dot && strcasecmp(dot, extension) == 0;
+}
+
+static bool check_profile_path(const char *path, quern_error *error) {
+    return !path || has_extension(path, ".csv") || has_extension(path, ".json") ||
+           cli_wrong_usage(error, "--profile takes a .csv file for counters or a .json file for a timeline, not '%s'",
+                           path);
+}
+
 static bool complete_options(cli_session *session, quern_error *error) {
     quern_engine_options *options = &session->options;
     *options = session->settings->engine;
@@ -91,6 +102,7 @@ static bool complete_options(cli_session *session, quern_error *error) {
     options->on_log = show_log;
     options->on_progress = show_load;
     options->user_data = session;
+    options->profile = session->settings->profile_path != NULL;
 
     // llama.cpp's word for "no GPU".
     if (options->devices && strcasecmp(options->devices, "none") == 0) {
@@ -114,7 +126,8 @@ bool cli_session_open(cli_session *session, const cli_settings *settings, const 
     qn_hub_options hub = cli_hub_options(settings);
     hub.text_only = need == CLI_NEEDS_TEXT;
 
-    if (!cli_read_chat_template(settings, &session->chat_template, error) ||
+    if (!check_profile_path(settings->profile_path, error) ||
+        !cli_read_chat_template(settings, &session->chat_template, error) ||
         !qn_hub_resolve(argument, &hub, &session->source, error) || !complete_options(session, error) ||
         quern_model_open(session->source.path, &session->model, error) != QUERN_OK) {
         return false;
@@ -146,7 +159,7 @@ void cli_session_close(cli_session *session) {
     *session = (cli_session){0};
 }
 
-// ---- --stats --------------------------------------------------------------------------------------------------------
+// ---- --stats and --profile ------------------------------------------------------------------------------------------
 
 static bool add_device_stats(quern_engine *engine, json_object *root) {
     json_object *list = json_object_new_array();
@@ -181,12 +194,7 @@ static bool add_stats(quern_engine *engine, json_object *root) {
            cli_json_add_count(root, "initializer_runs", stats.initializer_runs) && add_device_stats(engine, root);
 }
 
-bool cli_session_write_stats(const cli_session *session, quern_error *error) {
-    const char *path = session->settings->stats_path;
-    if (!path) {
-        return true;
-    }
-
+static bool write_stats(const cli_session *session, const char *path, quern_error *error) {
     json_object *root = json_object_new_object();
     const char *text = add_stats(session->engine, root) ? cli_json_text(root, true) : NULL;
     bool ok = text || cli_out_of_memory(error);
@@ -197,4 +205,38 @@ bool cli_session_write_stats(const cli_session *session, quern_error *error) {
     ok = file && cli_finish_file(file, path, error);
     json_object_put(root);
     return ok;
+}
+
+static bool show_profile_summary(const cli_session *session, quern_error *error) {
+    char *text = NULL;
+    if (quern_engine_get_profile(session->engine, QUERN_PROFILE_SUMMARY, &text, NULL, error) != QUERN_OK) {
+        return false;
+    }
+    for (const char *line = text, *end = NULL; (end = strchr(line, '\n')); line = end + 1) {
+        cli_note("%.*s", (int)(end - line), line);
+    }
+    quern_free(text);
+    return true;
+}
+
+static bool write_profile(const cli_session *session, const char *path, quern_error *error) {
+    quern_profile_format format = has_extension(path, ".csv") ? QUERN_PROFILE_CSV : QUERN_PROFILE_TIMELINE;
+    char *text = NULL;
+    size_t size = 0;
+    bool ok = show_profile_summary(session, error) &&
+              quern_engine_get_profile(session->engine, format, &text, &size, error) == QUERN_OK;
+
+    FILE *file = ok ? cli_create_file(path, error) : NULL;
+    if (file) {
+        fwrite(text, 1, size, file);
+    }
+    ok = file && cli_finish_file(file, path, error);
+    quern_free(text);
+    return ok;
+}
+
+bool cli_session_write_reports(const cli_session *session, quern_error *error) {
+    const cli_settings *settings = session->settings;
+    return (!settings->stats_path || write_stats(session, settings->stats_path, error)) &&
+           (!settings->profile_path || write_profile(session, settings->profile_path, error));
 }

@@ -33,8 +33,8 @@ bool cli_session_load(cli_session *session, quern_error *error);
 // The tokens that a request really has, once loaded.
 uint32_t cli_session_context(const cli_session *session);
 
-// Writes the file of --stats, if that was given.
-bool cli_session_write_stats(const cli_session *session, quern_error *error);
+// Writes the files of --stats and --profile, where they were given.
+bool cli_session_write_reports(const cli_session *session, quern_error *error);
 
 void cli_session_close(cli_session *session);
 

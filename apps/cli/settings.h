@@ -48,6 +48,7 @@ typedef struct cli_settings {
 
     quern_engine_options engine;
     const char *stats_path;
+    const char *profile_path;
 
     const char *prompt;
     const char *prompt_path;

@@ -50,6 +50,13 @@ static bool load(quern_engine *engine, quern_error *error) {
         }
     }
 
+    if (options->profile) {
+        engine->profile = qn_profile_create(setup->runner, QN_PROFILE_EVENTS, error);
+        if (!engine->profile) {
+            return false;
+        }
+    }
+
     engine->step = qn_step_create(&setup->limits, error);
     engine->sampler = qn_sampler_create(qn_model_vocabulary(engine->model), error);
     engine->batch = qn_alloc(setup->limits.sequences, sizeof(quern_request *), error);
@@ -108,6 +115,7 @@ void quern_engine_destroy(quern_engine *engine) {
     qn_sampler_destroy(engine->sampler);
     qn_step_destroy(engine->step);
     qn_chat_template_destroy(engine->chat);
+    qn_profile_destroy(engine->profile);
     qn_setup_release(&engine->setup);
     pthread_mutex_destroy(&engine->lock);
     qn_free(engine);
@@ -167,4 +175,37 @@ bool quern_engine_get_device_stats(quern_engine *engine, size_t index, quern_dev
     };
     qn_export_struct(stats, size, &ours, sizeof ours);
     return true;
+}
+
+static bool report_profile(const qn_profile *profile, quern_profile_format format, qn_bytes *text, quern_error *error) {
+    if (!profile) {
+        return qn_fail(error, QUERN_ERROR_ARGUMENT, "the engine has no profile: set `profile` in its options");
+    }
+    switch (format) {
+    case QUERN_PROFILE_SUMMARY:
+        return qn_profile_summary(profile, text, error);
+    case QUERN_PROFILE_CSV:
+        return qn_profile_csv(profile, text, error);
+    case QUERN_PROFILE_TIMELINE:
+        return qn_profile_timeline(profile, text, error);
+    }
+    return qn_fail(error, QUERN_ERROR_ARGUMENT, "%d is not a quern_profile_format", (int)format);
+}
+
+quern_status quern_engine_get_profile(quern_engine *engine, quern_profile_format format, char **text, size_t *text_size,
+                                      quern_error *error) {
+    quern_error cause;
+    qn_bytes report = {0};
+    pthread_mutex_lock(&engine->lock);
+    bool reported = report_profile(engine->profile, format, &report, &cause);
+    pthread_mutex_unlock(&engine->lock);
+
+    if (!reported) {
+        qn_bytes_release(&report);
+    }
+    *text = report.data;
+    if (text_size) {
+        *text_size = report.size;
+    }
+    return qn_report(reported, &cause, error);
 }

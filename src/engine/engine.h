@@ -7,6 +7,7 @@
 #include "engine/reply.h"
 #include "engine/sampler.h"
 #include "engine/setup.h"
+#include "plan/profile.h"
 #include "state/state.h"
 
 #define QN_NO_SEQUENCE UINT32_MAX
@@ -95,6 +96,7 @@ struct quern_engine {
     qn_engine_totals totals;
     qn_runner_counts counts; // as of the last step
     uint64_t preemptions;
+    qn_profile *profile; // NULL unless it was asked for
 
     atomic_int rows_to_interrupt; // once cancels have given up this many of the step's rows, it is not worth finishing
     atomic_bool interrupt;

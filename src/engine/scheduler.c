@@ -209,6 +209,16 @@ static void end_step(quern_engine *engine, float *logits, const quern_error *fai
     }
 }
 
+// A step decodes if it computes only each sequence's newest token.
+static qn_phase phase_of_step(const quern_engine *engine) {
+    for (uint32_t index = 0; index < engine->batch_count; index++) {
+        if (engine->batch[index]->computed + 1 < engine->batch[index]->length) {
+            return QN_PHASE_PREFILL;
+        }
+    }
+    return QN_PHASE_DECODE;
+}
+
 bool quern_engine_step(quern_engine *engine) {
     uint64_t start_time = qn_os_time();
     pthread_mutex_lock(&engine->lock);
@@ -222,6 +232,8 @@ bool quern_engine_step(quern_engine *engine) {
     add_prompts(engine);
 
     if (engine->batch_count > 0) {
+        qn_phase phase = phase_of_step(engine);
+        qn_profile_begin(engine->profile, engine->running.oldest->submit_time, start_time);
         arm_interrupt(engine);
         pthread_mutex_unlock(&engine->lock);
 
@@ -232,6 +244,8 @@ bool quern_engine_step(quern_engine *engine) {
         pthread_mutex_lock(&engine->lock);
         qn_runner_read_counts(engine->setup.runner, &engine->counts);
         end_step(engine, logits, ran ? NULL : &error, start_time);
+        qn_profile_lap(engine->profile, QN_ACTIVITY_SAMPLING);
+        qn_profile_end(engine->profile, phase, ran ? engine->step : NULL);
     }
     pthread_mutex_unlock(&engine->lock);
     return has_work;

@@ -48,9 +48,15 @@ static bool submit_segment(qn_runner *runner, const qn_plan *plan, const qn_segm
         }
     }
 
+    if (segment->crossing_count > 0) {
+        qn_profile_lap(runner->profile, QN_ACTIVITY_TRANSFERS);
+    }
+
     runner->counts.devices[segment->device].submits++;
     runner->counts.devices[segment->device].round_trips++;
-    return device->class->submit(device, segment->prepared, submission, fence, error);
+    bool queued = device->class->submit(device, segment->prepared, submission, fence, error);
+    qn_profile_lap(runner->profile, QN_ACTIVITY_SUBMITS);
+    return queued;
 }
 
 static bool fetch_logits(qn_runner *runner, const qn_plan *plan, const qn_step *step, qn_fence *fence, float **logits,
@@ -61,8 +67,10 @@ static bool fetch_logits(qn_runner *runner, const qn_plan *plan, const qn_step *
         return true;
     }
     *logits = runner->staging.host;
-    return cross(runner, &plan->logits, step, runner->devices[plan->logits.from_device], &runner->staging, fence,
-                 error);
+    bool queued =
+        cross(runner, &plan->logits, step, runner->devices[plan->logits.from_device], &runner->staging, fence, error);
+    qn_profile_lap(runner->profile, QN_ACTIVITY_TRANSFERS);
+    return queued;
 }
 
 // Waits even after a failure, since work that was queued may still be reading the step.
@@ -78,6 +86,7 @@ bool qn_runner_run(qn_runner *runner, const qn_step *step, const atomic_bool *ca
     }
     runner->counts.steps++;
     runner->last_plan = plan;
+    qn_profile_lap(runner->profile, QN_ACTIVITY_SETUP);
 
     qn_submission submission = {.step = step, .cancel = cancel};
     qn_fence fence = {0};
@@ -87,7 +96,9 @@ bool qn_runner_run(qn_runner *runner, const qn_step *step, const atomic_bool *ca
         queued = submit_segment(runner, plan, &plan->segments[s], &submission, &fence, error);
     }
     queued = queued && fetch_logits(runner, plan, step, &fence, logits, error);
-    if (!finish(queued, fence, error)) {
+    bool finished = finish(queued, fence, error);
+    qn_profile_lap(runner->profile, QN_ACTIVITY_WAITING);
+    if (!finished) {
         return false;
     }
 

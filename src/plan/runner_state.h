@@ -3,6 +3,7 @@
 #define QN_PLAN_RUNNER_STATE_H
 
 #include "plan/plan.h"
+#include "plan/profile.h"
 
 // Plans differ only in capacity. The small one keeps a step's values close together, and is what a GPU records.
 typedef enum qn_plan_class {
@@ -23,6 +24,7 @@ struct qn_runner {
 
     qn_plan *last_plan; // that was run
     qn_runner_counts counts;
+    qn_profile *profile; // may be NULL
 };
 
 // Builds and prepares one plan anew.

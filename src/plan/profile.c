@@ -1,0 +1,217 @@
+// Recording a profile. Each moment of a step is charged to one row, so the host's times add up to the wall time.
+#include <assert.h>
+#include <string.h>
+
+#include "base/alloc.h"
+#include "base/checked.h"
+#include "base/os.h"
+#include "device/work.h"
+#include "plan/profile_state.h"
+#include "plan/runner_state.h"
+
+static const char *const activity_names[QN_ACTIVITY_COUNT] = {
+    [QN_ACTIVITY_CALLER] = "caller",       [QN_ACTIVITY_SETUP] = "setup",     [QN_ACTIVITY_TRANSFERS] = "transfers",
+    [QN_ACTIVITY_SUBMITS] = "submits",     [QN_ACTIVITY_WAITING] = "waiting", [QN_ACTIVITY_SAMPLING] = "sampling",
+    [QN_ACTIVITY_PROFILING] = "profiling",
+};
+
+// ---- The rows -------------------------------------------------------------------------------------------------------
+
+// The ISA, then the types of the command's matrices or cache, such as "avx2 Q4_K+Q6_K".
+static void name_kernel(qn_profile_row *row, const char *isa, const qn_command *command) {
+    size_t length = qn_print(row->kernel, sizeof row->kernel, "%s", isa);
+    uint32_t last_type = QN_TYPE_LIMIT;
+    for (const qn_operand *input = command->inputs; input < command->inputs + QN_MAX_INPUTS; input++) {
+        bool is_matrix = (input->slot == QN_SLOT_WEIGHTS || input->slot == QN_SLOT_MAPPED) && input->rows > 1;
+        bool is_cache = input->slot >= QN_SLOT_FIRST_FREE && last_type == QN_TYPE_LIMIT;
+        if ((is_matrix || is_cache) && input->type != last_type && length < sizeof row->kernel) {
+            length += qn_print(row->kernel + length, sizeof row->kernel - length, "%s%s",
+                               last_type == QN_TYPE_LIMIT ? " " : "+", qn_type_info_of(input->type)->name);
+            last_type = input->type;
+        }
+    }
+    if (last_type == QN_TYPE_LIMIT) {
+        qn_print(row->kernel, sizeof row->kernel, "%s F32", isa);
+    }
+}
+
+// A block's second matmul is BLOCK/matmul.2.
+static qn_profile_row *add_op_row(qn_profile *profile, uint32_t block, qn_op op, uint32_t ordinal) {
+    qn_profile_row *row = &profile->rows[profile->row_count++];
+    row->op = qn_op_info_of(op)->name;
+    qn_print(row->name, sizeof row->name, "%s/%s%s%s", profile->runner->graph->block_names[block], row->op,
+             ordinal > 1 ? "." : "", ordinal > 1 ? qn_grouped(ordinal).text : "");
+    return row;
+}
+
+// Within a block, the graph's first nodes of an op are taken to be those that still have commands.
+static bool add_op_rows(qn_profile *profile, const qn_plan *plan, quern_error *error) {
+    const qn_graph *graph = profile->runner->graph;
+    struct {
+        uint32_t commands[QN_OP_COUNT];
+        uint32_t nodes[QN_OP_COUNT];
+    } *blocks = qn_alloc(graph->block_count, sizeof *blocks, error);
+    if (!blocks) {
+        return false;
+    }
+
+    for (const qn_segment *segment = plan->segments; segment < plan->segments + plan->segment_count; segment++) {
+        qn_command_list list = qn_plan_list(plan, segment);
+        for (const qn_command *command = list.commands; command < list.commands + list.count; command++) {
+            uint32_t ordinal = ++blocks[command->block].commands[command->op];
+            qn_profile_row *row = add_op_row(profile, command->block, command->op, ordinal);
+            row->device = segment->device;
+            name_kernel(row, profile->devices[segment->device].kernels, command);
+        }
+    }
+
+    for (const qn_node *node = graph->nodes; node < graph->nodes + graph->node_count; node++) {
+        uint32_t ordinal = ++blocks[node->block].nodes[node->op];
+        if (ordinal > blocks[node->block].commands[node->op]) {
+            add_op_row(profile, node->block, node->op, ordinal)->optimized_out = true;
+        }
+    }
+    qn_free(blocks);
+    return true;
+}
+
+// The plans differ in capacity alone, so one list of rows serves both.
+static bool add_rows(qn_profile *profile, const qn_plan *plan, quern_error *error) {
+    size_t most_rows = QN_ACTIVITY_COUNT + plan->command_count + profile->runner->graph->node_count;
+    profile->rows = qn_arena_alloc(&profile->arena, most_rows, sizeof *profile->rows, error);
+    if (!profile->rows) {
+        return false;
+    }
+
+    for (uint32_t activity = 0; activity < QN_ACTIVITY_COUNT; activity++) {
+        qn_profile_row *row = &profile->rows[profile->row_count++];
+        row->op = activity_names[activity];
+        row->device = QN_PROFILE_HOST;
+        qn_print(row->name, sizeof row->name, "%s", row->op);
+    }
+    return add_op_rows(profile, plan, error);
+}
+
+qn_profile *qn_profile_create(qn_runner *runner, uint32_t events, quern_error *error) {
+    const qn_plan *plan = &runner->plans[QN_PLAN_DECODE];
+    assert(plan->command_count == runner->plans[QN_PLAN_PREFILL].command_count);
+    qn_profile *profile = qn_alloc(1, sizeof *profile, error);
+    if (!profile) {
+        return NULL;
+    }
+
+    profile->runner = runner;
+    profile->device_count = runner->options.device_count;
+    for (uint32_t device = 0; device < profile->device_count; device++) {
+        qn_device_read_limits(runner->devices[device], &profile->devices[device]);
+    }
+
+    profile->lap_capacity = 2 * (QN_ACTIVITY_COUNT + plan->segment_count);
+    profile->laps = qn_arena_alloc(&profile->arena, profile->lap_capacity, sizeof *profile->laps, error);
+    profile->event_capacity = events;
+    profile->events = qn_alloc(events, sizeof *profile->events, error);
+    if (!profile->laps || !profile->events || !add_rows(profile, plan, error)) {
+        qn_profile_destroy(profile);
+        return NULL;
+    }
+
+    runner->options.timed = true;
+    runner->profile = profile;
+    return profile;
+}
+
+void qn_profile_destroy(qn_profile *profile) {
+    if (profile) {
+        qn_arena_release(&profile->arena);
+        qn_free(profile->events);
+        qn_free(profile);
+    }
+}
+
+// ---- A step ---------------------------------------------------------------------------------------------------------
+
+void qn_profile_begin(qn_profile *profile, uint64_t busy_since, uint64_t start) {
+    if (profile) {
+        profile->counted_until = qn_max(profile->counted_until, qn_min(busy_since, start));
+        profile->laps[0] = (qn_profile_lap_end){QN_ACTIVITY_CALLER, start};
+        profile->lap_count = 1;
+    }
+}
+
+void qn_profile_lap(qn_profile *profile, qn_activity activity) {
+    if (profile) {
+        assert(profile->lap_count < profile->lap_capacity);
+        profile->laps[profile->lap_count++] = (qn_profile_lap_end){activity, qn_os_time()};
+    }
+}
+
+static qn_profile_counters *count_call(qn_profile *profile, qn_profile_event event) {
+    if (profile->steps_left_out == 0) {
+        profile->events[profile->event_count++] = event;
+    }
+    qn_profile_counters *counters = &profile->rows[event.row].phases[event.phase];
+    counters->calls++;
+    return counters;
+}
+
+// Devices give durations only, so the commands are laid end to end from `*clock`. Returns the time that the host spent
+// in them.
+static uint64_t count_segment(qn_profile *profile, qn_phase phase, const qn_step *step, const qn_segment *segment,
+                              uint64_t *clock) {
+    const qn_plan *plan = profile->runner->last_plan;
+    uint64_t host_time = 0;
+
+    for (uint32_t index = segment->first_command; index < segment->first_command + segment->command_count; index++) {
+        const qn_command *command = &plan->commands[index];
+        if (step->live[command->axis] == 0) {
+            continue;
+        }
+
+        uint64_t time = plan->times[index];
+        uint64_t on_host = profile->devices[segment->device].is_host ? time : 0;
+        qn_command_work work = qn_command_work_of(command, step);
+        qn_profile_counters *counters =
+            count_call(profile, (qn_profile_event){*clock, time, QN_ACTIVITY_COUNT + index, phase});
+        counters->host_time += on_host;
+        counters->device_time += time;
+        counters->bytes += work.bytes;
+        counters->operations += work.int8_operations + work.float_operations;
+        host_time += on_host;
+        *clock += time;
+    }
+    return host_time;
+}
+
+// Charges the time up to the lap's end, but for the part that ops have been charged with.
+static void count_lap(qn_profile *profile, qn_phase phase, qn_profile_lap_end lap, uint64_t in_ops) {
+    uint64_t time = lap.time - profile->counted_until;
+    qn_profile_event event = {profile->counted_until, time, lap.activity, phase};
+    count_call(profile, event)->host_time += time - qn_min(time, in_ops);
+    profile->counted_until = lap.time;
+}
+
+void qn_profile_end(qn_profile *profile, qn_phase phase, const qn_step *step) {
+    if (!profile) {
+        return;
+    }
+
+    const qn_plan *plan = profile->runner->last_plan;
+    uint64_t most_events = profile->lap_count + 1 + (step ? plan->command_count : 0);
+    if (profile->steps_left_out > 0 || most_events > profile->event_capacity - profile->event_count) {
+        profile->steps_left_out++;
+    }
+    profile->steps[phase]++;
+    profile->tokens[phase] += step ? step->live[QN_AXIS_TOKENS] : 0;
+
+    uint32_t segment = 0;
+    uint64_t clock = 0;
+    for (const qn_profile_lap_end *lap = profile->laps; lap < profile->laps + profile->lap_count; lap++) {
+        uint64_t in_ops = 0;
+        if (step && lap->activity == QN_ACTIVITY_SUBMITS) {
+            clock = qn_max(clock, profile->counted_until);
+            in_ops = count_segment(profile, phase, step, &plan->segments[segment++], &clock);
+        }
+        count_lap(profile, phase, *lap, in_ops);
+    }
+    count_lap(profile, phase, (qn_profile_lap_end){QN_ACTIVITY_PROFILING, qn_os_time()}, 0);
+}
