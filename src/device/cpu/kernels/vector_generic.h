@@ -74,7 +74,8 @@ QN_INLINE qn_ints qn_high_short(qn_ints pairs) {
     return (qn_ints)((qn_signed)pairs >> 16);
 }
 
-QN_INLINE qn_ints qn_look_up(const void *table, qn_ints indexes) {
+// Not inlined: hundreds of unrolled copies of this loop are slow to compile.
+static __attribute__((noinline, unused)) qn_ints qn_look_up(const void *table, qn_ints indexes) {
     uint8_t bytes[sizeof indexes];
     memcpy(bytes, &indexes, sizeof bytes);
     for (size_t i = 0; i < sizeof bytes; i++) {
