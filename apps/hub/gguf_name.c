@@ -107,10 +107,14 @@ static bool is_offered(const qn_hub_files *files, const char *folder, const char
     return qn_hub_starts_with(file, folder) && qn_hub_gguf_is_model(file) && !is_split_copy(files, file);
 }
 
+static const char *usual_spelling(const char *quant) {
+    return strcasecmp(quant, "FP16") == 0 ? "F16" : strcasecmp(quant, "FP32") == 0 ? "F32" : quant;
+}
+
 static bool has_quant(const char *file, const char *wanted) {
     char quant[QN_HUB_FILE_SIZE];
     quant_of(file, quant);
-    return strcasecmp(quant, wanted) == 0;
+    return strcasecmp(usual_spelling(quant), usual_spelling(wanted)) == 0;
 }
 
 void qn_hub_gguf_label(const qn_hub_files *files, const char *file, char label[QN_HUB_FILE_SIZE]) {
@@ -138,8 +142,7 @@ static bool is_chosen(const qn_hub_files *files, const qn_hub_name *name, const 
     return qn_hub_gguf_matches(name, file) && (name->file[0] || !is_split_copy(files, file));
 }
 
-// With no quant named, a lone model leaves nothing to choose if its name has no quant, or if its own folder was named.
-static const char *lone_model(const qn_hub_files *files, const qn_hub_name *name) {
+const char *qn_hub_gguf_lone_model(const qn_hub_files *files, const qn_hub_name *name) {
     const char *found = NULL;
     for (size_t i = 0; !name->quant[0] && !name->file[0] && i < files->count; i++) {
         if (is_offered(files, name->folder, files->items[i].name)) {
@@ -149,15 +152,17 @@ static const char *lone_model(const qn_hub_files *files, const qn_hub_name *name
             found = files->items[i].name;
         }
     }
-    return found && (name->folder[0] || has_quant(found, "")) ? found : NULL;
+    return found;
 }
 
 size_t qn_hub_gguf_choose(const qn_hub_files *files, const qn_hub_name *name, const char **chosen) {
-    *chosen = lone_model(files, name);
-    if (*chosen) {
+    // A lone model leaves nothing to choose if its name has no quant, or if its own folder was named.
+    *chosen = qn_hub_gguf_lone_model(files, name);
+    if (*chosen && (name->folder[0] || has_quant(*chosen, ""))) {
         return 1;
     }
 
+    *chosen = NULL;
     size_t count = 0;
     for (size_t i = 0; i < files->count; i++) {
         if (is_chosen(files, name, files->items[i].name) && count++ == 0) {

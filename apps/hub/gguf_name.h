@@ -6,6 +6,10 @@
 
 #define QN_HUB_DEFAULT_QUANT "Q4_K_M"
 
+// The cache records this file as absent from a repo whose only model has another quant. One cached GGUF does not show
+// that by itself: the repo may have more.
+#define QN_HUB_DEFAULT_GGUF QN_HUB_DEFAULT_QUANT ".gguf"
+
 // N for a name that ends in -0000K-of-0000N.gguf; otherwise 1.
 size_t qn_hub_gguf_part_count(const char *file);
 
@@ -20,6 +24,9 @@ void qn_hub_gguf_label(const qn_hub_files *files, const char *file, char label[Q
 
 // The models among `files` that `name` asks for. Returns how many there are, and the first in `*chosen`.
 size_t qn_hub_gguf_choose(const qn_hub_files *files, const qn_hub_name *name, const char **chosen);
+
+// The only model among `files`, whatever its quant. NULL if there are more, or if `name` has a quant or a file.
+const char *qn_hub_gguf_lone_model(const qn_hub_files *files, const qn_hub_name *name);
 
 // The labels of the models in `name`'s folder, with commas. With `only_chosen`, of those that it asks for.
 void qn_hub_gguf_describe(const qn_hub_files *files, const qn_hub_name *name, bool only_chosen, char *list,

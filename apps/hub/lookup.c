@@ -120,7 +120,11 @@ static void search_snapshot(const qn_hub_cache *cache, const qn_hub_name *name, 
                             const qn_hub_files *files, bool text_only, qn_hub_found *best) {
     qn_hub_found found;
     const char *gguf = NULL;
-    if (qn_hub_gguf_choose(files, name, &gguf) == 1) {
+    size_t count = qn_hub_gguf_choose(files, name, &gguf);
+    if (count == 0 && qn_hub_cache_is_known_absent(cache, commit, QN_HUB_DEFAULT_GGUF)) {
+        gguf = qn_hub_gguf_lone_model(files, name);
+    }
+    if (gguf && count <= 1) {
         qn_hub_examine_gguf(files, commit, gguf, &found);
         keep_better(best, &found);
     }

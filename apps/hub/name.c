@@ -86,7 +86,9 @@ static bool parse_repo_and_quant(char *text, qn_hub_name *name) {
 
     size_t length = strlen(repo) - (qn_hub_ends_with(repo, ".git") ? strlen(".git") : 0); // as copied from `git clone`
     memcpy(name->repo, repo, length);
-    memcpy(qn_hub_ends_with(text, ".gguf") ? name->file : name->quant, text, strlen(text) + 1);
+    if (strcasecmp(text, "latest") != 0) { // Ollama's tag for the default
+        memcpy(qn_hub_ends_with(text, ".gguf") ? name->file : name->quant, text, strlen(text) + 1);
+    }
     return true;
 }
 

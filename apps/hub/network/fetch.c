@@ -253,6 +253,13 @@ static bool refuse_other_quants(fetcher *job) {
                        *quant ? quant : QN_HUB_DEFAULT_QUANT, labels);
 }
 
+static bool fetch_lone_gguf(fetcher *job, const char *lone, char gguf[QN_HUB_FILE_SIZE]) {
+    qn_hub_notice(job->options, "%s has no %s GGUF, so its only model is used: %s", job->name->repo,
+                  QN_HUB_DEFAULT_QUANT, lone);
+    return qn_hub_format(gguf, QN_HUB_FILE_SIZE, job->error, "%s", lone) && fetch_gguf(job, gguf) &&
+           qn_hub_cache_mark_absent(job->cache, job->remote.commit, QN_HUB_DEFAULT_GGUF, job->error);
+}
+
 static bool fetch_model(fetcher *job, char gguf[QN_HUB_FILE_SIZE]) {
     bool may_be_gguf = job->purpose != QN_HUB_TO_CONFIRM;
     if (may_be_gguf && (!qn_hub_remote_list(&job->remote, job->error) || !choose_gguf(job, gguf))) {
@@ -260,6 +267,10 @@ static bool fetch_model(fetcher *job, char gguf[QN_HUB_FILE_SIZE]) {
     }
     if (gguf[0]) {
         return fetch_gguf(job, gguf);
+    }
+    const char *lone = qn_hub_gguf_lone_model(&job->remote.listing, job->name);
+    if (lone && !lists_safetensors(job)) {
+        return fetch_lone_gguf(job, lone, gguf);
     }
 
     qn_hub_file config;
