@@ -11,6 +11,7 @@
 #include "text/jinja/jinja.h"
 #include "text/jinja/json.h"
 #include "text/jinja/text.h"
+#include "text/template_file.h"
 
 // A model may have one template for conversations with tools, and one for the rest.
 typedef enum purpose {
@@ -125,21 +126,6 @@ static bool load_from_metadata(qn_chat_template *chat, const qn_model_file *file
     return true;
 }
 
-static bool load_from_jinja_file(qn_chat_template *chat, purpose use, const qn_model_file *file, quern_error *error) {
-    const char *name = purposes[use].file_name;
-    if (!qn_model_file_has(file, name)) {
-        return true;
-    }
-    qn_bytes text = {0};
-    bool succeeded = qn_model_file_read_text(file, name, &text, error);
-    if (succeeded && text.size > 0 && !parse_source(chat, use, text.data, text.size, error)) {
-        qn_error_prefix(error, "%s/%s", qn_model_file_path(file), name);
-        succeeded = false;
-    }
-    qn_bytes_release(&text);
-    return succeeded;
-}
-
 // An item of a list such as [{"name": "default", "template": "..."}].
 static bool parse_named(qn_chat_template *chat, const json_object *entry, quern_error *error) {
     const char *name = NULL;
@@ -175,6 +161,45 @@ static bool parse_setting(qn_chat_template *chat, const json_object *settings, q
                        "none of the chat templates is named 'default': give the one to use");
     }
     return true;
+}
+
+static bool parse_file(qn_chat_template *chat, purpose use, const qn_bytes *text, quern_error *error) {
+    json_object *settings = NULL;
+    if (!qn_template_file_identify(text, &settings, error)) {
+        return false;
+    }
+    bool succeeded =
+        settings ? parse_setting(chat, settings, error) : parse_source(chat, use, text->data, text->size, error);
+    json_object_put(settings);
+    return succeeded && (has_template(chat) || qn_fail(error, QUERN_ERROR_FORMAT, "its \"chat_template\" is empty"));
+}
+
+qn_chat_template *qn_chat_template_parse_file(const char *content, size_t size, const qn_chat_token *tokens,
+                                              size_t token_count, quern_error *error) {
+    qn_bytes text = {0};
+    qn_chat_template *chat = create(tokens, token_count, error);
+    if (chat && !(qn_bytes_append(&text, content, size, error) && qn_convert_to_utf8(&text, error) &&
+                  parse_file(chat, FOR_DEFAULT, &text, error))) {
+        qn_chat_template_destroy(chat);
+        chat = NULL;
+    }
+    qn_bytes_release(&text);
+    return chat;
+}
+
+static bool load_from_jinja_file(qn_chat_template *chat, purpose use, const qn_model_file *file, quern_error *error) {
+    const char *name = purposes[use].file_name;
+    if (!qn_model_file_has(file, name)) {
+        return true;
+    }
+    qn_bytes text = {0};
+    bool succeeded = qn_model_file_read_text(file, name, &text, error);
+    if (succeeded && !parse_file(chat, use, &text, error)) {
+        qn_error_prefix(error, "%s/%s", qn_model_file_path(file), name);
+        succeeded = false;
+    }
+    qn_bytes_release(&text);
+    return succeeded;
 }
 
 static bool load_from_json_file(qn_chat_template *chat, const qn_model_file *file, const char *name,

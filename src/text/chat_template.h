@@ -37,6 +37,11 @@ bool qn_chat_template_load(const struct qn_model_file *file, const qn_chat_token
 qn_chat_template *qn_chat_template_parse(const char *source, size_t size, const qn_chat_token *tokens,
                                          size_t token_count, quern_error *error);
 
+// The same for the content of a file that someone gave as a template: Jinja source, or JSON with a "chat_template".
+// What is neither, such as a web page or text with no Jinja tag, gives QUERN_ERROR_FORMAT.
+qn_chat_template *qn_chat_template_parse_file(const char *content, size_t size, const qn_chat_token *tokens,
+                                              size_t token_count, quern_error *error);
+
 void qn_chat_template_destroy(qn_chat_template *chat);
 
 // Renders an object of variables (messages, tools, add_generation_prompt and any others), which is only read, and

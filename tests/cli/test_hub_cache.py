@@ -80,7 +80,7 @@ def test_a_missing_template_file_is_asked_for_only_if_there_is_no_other_template
     files = hub.repos[FOLDER_REPO]
     files.setdefault("generation_config.json", b"{}")
     files["chat_template.jinja"] = b"{{ messages[0].content }}"
-    for config, expected in ((b'{"chat_template": "Hi"}', set()), (b"{}", {"chat_template.jinja"})):
+    for config, expected in ((b'{"chat_template": "{{ messages }}"}', set()), (b"{}", {"chat_template.jinja"})):
         files["tokenizer_config.json"] = config
         link = user.pull(FOLDER_REPO) / "chat_template.jinja"
         link.resolve().unlink()

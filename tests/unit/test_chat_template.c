@@ -226,9 +226,9 @@ static void a_folder_prefers_its_newest_kind_of_file(void **state) {
     assert_model_renders(folder, "b", "c");
     test_write_text(folder, "chat_template.json", "{\"chat_template\": \"d\"}");
     assert_model_renders(folder, "d", "d");
-    test_write_text(folder, "chat_template.jinja", "e\n");
+    test_write_text(folder, "chat_template.jinja", "{{ 'e' }}\n");
     assert_model_renders(folder, "e", "e");
-    test_write_text(folder, "additional_chat_templates/tool_use.jinja", "f");
+    test_write_text(folder, "additional_chat_templates/tool_use.jinja", "{{ 'f' }}");
     assert_model_renders(folder, "e", "f");
 }
 

@@ -16,7 +16,8 @@ struct qn_tokenizer {
     qn_pipeline pre_tokenizer;
     qn_bpe bpe;
     int32_t roles[QN_TOKEN_ROLE_COUNT];
-    int32_t first_token; // what add_bos adds, or QN_NO_TOKEN
+    bool is_null[QN_TOKEN_ROLE_COUNT]; // the tokenizer's own files deny the role, though the model's may give an id
+    int32_t first_token;               // what add_bos adds, or QN_NO_TOKEN
 
     // Worked out from the above.
     qn_added_tokens raw_tokens;

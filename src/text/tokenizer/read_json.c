@@ -208,8 +208,15 @@ static bool read_named_roles(qn_tokenizer *tokenizer, const json_object *config,
             return false;
         }
 
+        if (tokenizer->roles[role] != QN_NO_TOKEN) {
+            continue;
+        }
+        if (json_object_object_get_ex(config, role_keys[role], NULL)) {
+            tokenizer->is_null[role] = !json;
+        }
+
         int32_t token = find_token(&tokenizer->vocabulary, spelling);
-        if (token != QN_NO_TOKEN && tokenizer->roles[role] == QN_NO_TOKEN) {
+        if (token != QN_NO_TOKEN) {
             qn_token_entry *entry = &tokenizer->vocabulary.entries[token];
             tokenizer->roles[role] = token;
             // A lone character, as some models use for padding, must stay usable as text.

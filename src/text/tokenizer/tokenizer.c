@@ -129,6 +129,20 @@ int32_t qn_tokenizer_special(const qn_tokenizer *tokenizer, qn_token_role role) 
     return tokenizer->roles[role];
 }
 
+const char *qn_tokenizer_template_text(const qn_tokenizer *tokenizer, qn_token_role role) {
+    int32_t token = tokenizer->roles[role];
+    return token == QN_NO_TOKEN || tokenizer->is_null[role] ? NULL : qn_tokenizer_text(tokenizer, token).bytes;
+}
+
+uint32_t qn_tokenizer_base_size(const qn_tokenizer *tokenizer) {
+    const qn_token_entry *entries = tokenizer->vocabulary.entries;
+    uint32_t size = qn_tokenizer_size(tokenizer);
+    while (size > 0 && (qn_token_is_added(&entries[size - 1]) || entries[size - 1].kind == QN_KIND_UNUSED)) {
+        size--;
+    }
+    return size;
+}
+
 bool qn_tokenizer_adds_bos(const qn_tokenizer *tokenizer) {
     return tokenizer->first_token != QN_NO_TOKEN;
 }

@@ -25,6 +25,9 @@ void qn_tokenizer_destroy(qn_tokenizer *tokenizer);
 // One more than the highest id. A model may have more rows of embeddings than this.
 uint32_t qn_tokenizer_size(const qn_tokenizer *tokenizer);
 
+// The same, without the added tokens at its end. A model may lack rows for those, but needs one for all the rest.
+uint32_t qn_tokenizer_base_size(const qn_tokenizer *tokenizer);
+
 // A list of ids that grows. A zeroed one is empty and ready.
 typedef struct qn_tokens {
     int32_t *ids;
@@ -75,8 +78,11 @@ typedef enum qn_token_role {
     QN_TOKEN_ROLE_COUNT,
 } qn_token_role;
 
-// The token that has a role, or QN_NO_TOKEN. qn_tokenizer_text gives what a chat template calls bos_token and so on.
+// The token that has a role, or QN_NO_TOKEN.
 int32_t qn_tokenizer_special(const qn_tokenizer *tokenizer, qn_token_role role);
+
+// What a chat template calls bos_token and so on. NULL if there is none, or if tokenizer_config.json sets it to null.
+const char *qn_tokenizer_template_text(const qn_tokenizer *tokenizer, qn_token_role role);
 
 // Whether qn_encode_options.add_bos has any effect.
 bool qn_tokenizer_adds_bos(const qn_tokenizer *tokenizer);
