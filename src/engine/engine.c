@@ -43,6 +43,9 @@ static bool create_state(quern_engine *engine, quern_error *error) {
 static bool load(quern_engine *engine, quern_error *error) {
     const qn_setup *setup = &engine->setup;
     const quern_engine_options *options = &setup->settings.options;
+    if (!qn_model_check_weights(engine->model, error)) {
+        return false;
+    }
     if (options->chat_template) {
         engine->chat = qn_model_parse_template(engine->model, options->chat_template, error);
         if (!engine->chat) {

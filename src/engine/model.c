@@ -8,6 +8,7 @@
 #include "base/file.h"
 #include "engine/boundary.h"
 #include "engine/sampling.h"
+#include "format/unwritten.h"
 
 static const char *const token_variables[QN_TOKEN_ROLE_COUNT] = {
     [QN_TOKEN_BOS] = "bos_token",
@@ -18,16 +19,15 @@ static const char *const token_variables[QN_TOKEN_ROLE_COUNT] = {
 
 static void list_special_tokens(const quern_model *model, qn_chat_token tokens[QN_TOKEN_ROLE_COUNT]) {
     for (int role = 0; role < QN_TOKEN_ROLE_COUNT; role++) {
-        int32_t token = model ? qn_tokenizer_special(model->tokenizer, (qn_token_role)role) : QN_NO_TOKEN;
         tokens[role].name = token_variables[role];
-        tokens[role].text = token == QN_NO_TOKEN ? NULL : qn_tokenizer_text(model->tokenizer, token).bytes;
+        tokens[role].text = model ? qn_tokenizer_template_text(model->tokenizer, (qn_token_role)role) : NULL;
     }
 }
 
 qn_chat_template *qn_model_parse_template(const quern_model *model, const char *source, quern_error *error) {
     qn_chat_token tokens[QN_TOKEN_ROLE_COUNT];
     list_special_tokens(model, tokens);
-    return qn_chat_template_parse(source, strlen(source), tokens, QN_TOKEN_ROLE_COUNT, error);
+    return qn_chat_template_parse_file(source, strlen(source), tokens, QN_TOKEN_ROLE_COUNT, error);
 }
 
 const qn_chat_template *qn_model_template(const quern_model *model, quern_error *error) {
@@ -117,9 +117,27 @@ uint32_t qn_model_vocabulary(const quern_model *model) {
     return model->summary.vocabulary > 0 ? model->summary.vocabulary : qn_tokenizer_size(model->tokenizer);
 }
 
+static bool refuse_tokenizer(const quern_model *model, uint32_t token, quern_error *error) {
+    return qn_fail(error, QUERN_ERROR_FORMAT,
+                   "%s: %s has token %u, but the model has weights only for tokens 0 to %u.\n"
+                   "The tokenizer is probably another model's.",
+                   qn_model_file_path(model->file),
+                   qn_model_file_format(model->file) == QN_FORMAT_GGUF ? "its tokenizer" : "tokenizer.json", token,
+                   qn_model_vocabulary(model) - 1);
+}
+
+bool qn_model_check_weights(const quern_model *model, quern_error *error) {
+    uint32_t needed = qn_tokenizer_base_size(model->tokenizer);
+    return (needed <= qn_model_vocabulary(model) || refuse_tokenizer(model, needed - 1, error)) &&
+           qn_model_file_check_written(model->file, error);
+}
+
 bool qn_model_check_tokens(const quern_model *model, const int32_t *tokens, size_t count, quern_error *error) {
     uint32_t vocabulary = qn_model_vocabulary(model);
     for (size_t at = 0; at < count; at++) {
+        if ((uint32_t)tokens[at] >= vocabulary && (uint32_t)tokens[at] < qn_tokenizer_size(model->tokenizer)) {
+            return refuse_tokenizer(model, (uint32_t)tokens[at], error);
+        }
         if (tokens[at] < 0 || (uint32_t)tokens[at] >= vocabulary) {
             return qn_fail(error, QUERN_ERROR_ARGUMENT, "token %d is not in the model's vocabulary, which is 0 to %u",
                            tokens[at], vocabulary - 1);

@@ -24,6 +24,9 @@ struct quern_model {
 
 uint32_t qn_model_vocabulary(const quern_model *model);
 
+// Fails if the weights have fewer tokens than the tokenizer needs, or were left as zeros by a download.
+bool qn_model_check_weights(const quern_model *model, quern_error *error);
+
 // Fails unless every token is in the vocabulary.
 bool qn_model_check_tokens(const quern_model *model, const int32_t *tokens, size_t count, quern_error *error);
 

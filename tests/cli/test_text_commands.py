@@ -62,7 +62,11 @@ def test_template_takes_a_file_with_or_without_a_model(cli, tiny_gguf, tmp_path)
 
 @pytest.mark.parametrize(
     ("source", "variables", "cause"),
-    [("{% if %}", b"{}", "line 1"), ("{{ raise_exception('not so') }}", b"{}", "not so"), ("x", b"{oops", "line 1")],
+    [
+        ("{% if %}", b"{}", "line 1"),
+        ("{{ raise_exception('not so') }}", b"{}", "not so"),
+        ("{{ 1 }}", b"{oops", "line 1"),
+    ],
 )
 def test_template_reports_faults(cli, tmp_path, source, variables, cause):
     (tmp_path / "own.jinja").write_text(source)
