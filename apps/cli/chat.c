@@ -140,6 +140,7 @@ static bool take_turn(chat *state, const char *message, quern_error *error) {
               push_message(state->messages, "assistant", reply.data, reply.size)) ||
              cli_out_of_memory(error);
     }
+    state->is_over = ok && state->session->settings->single_turn;
     cli_text_release(&reply);
     json_object_put(owner);
 

@@ -104,7 +104,7 @@ static void print_command(const cli_command *command, bool markdown) {
 static void print_overview(void) {
     printf("Quern runs generative models on your own machine.\n\nUsage: quern COMMAND [OPTIONS]\n\n");
     for (size_t i = 0; i < cli_command_count; i++) {
-        printf("  %-10s%s\n", cli_commands[i].name, cli_commands[i].summary);
+        printf("  %-11s %s\n", cli_commands[i].name, cli_commands[i].summary);
     }
     printf("\nMODEL is a GGUF file, a Hugging Face folder, a hub name ORG/REPO[:QUANT] or a hub URL.\n"
            "With none, `run` uses " CLI_DEFAULT_MODEL ".\n\n"

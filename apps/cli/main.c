@@ -30,7 +30,7 @@ static bool perform(const cli_settings *settings, quern_error *error) {
         printf("quern %s\n", quern_version());
         return true;
     }
-    return settings->command->action(settings, error);
+    return cli_check_writable(settings->stats_path, error) && settings->command->action(settings, error);
 }
 
 int main(int argc, char **argv) {

@@ -21,6 +21,7 @@ typedef enum cli_option_kind {
     CLI_NEEDLESS,    // asks for what Quern does anyway, or for what makes no difference to it
     CLI_NEEDS_GPU,   // gets a note; a value in `choices` asks for no GPU, and gets none
     CLI_UNAVAILABLE, // is refused, and `help` names the feature
+    CLI_REPLACED,    // is refused, and `help` says what to do in its place
 } cli_option_kind;
 
 typedef struct cli_option {

@@ -2,10 +2,12 @@
 #include "output.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <utf8proc.h>
@@ -15,6 +17,7 @@ enum {
     BAR_WIDTH = 20,
 };
 
+static bool colour_is_off;
 static bool status_is_shown;
 static int output_failure; // the errno of the first write to standard output that failed
 
@@ -27,11 +30,15 @@ bool cli_can_redraw(FILE *stream) {
     return cli_is_terminal(stream) && !(kind && strcmp(kind, "dumb") == 0);
 }
 
+void cli_turn_colour_off(void) {
+    colour_is_off = true;
+}
+
 const char *cli_style_code(FILE *stream, cli_style style) {
     static const char *const codes[] = {
         [CLI_PLAIN] = "\033[0m", [CLI_FAINT] = "\033[2m", [CLI_PROMPT] = "\033[1;32m", [CLI_ALARM] = "\033[1;31m"};
     const char *no_colour = getenv("NO_COLOR");
-    return cli_can_redraw(stream) && !(no_colour && *no_colour) ? codes[style] : "";
+    return cli_can_redraw(stream) && !colour_is_off && !(no_colour && *no_colour) ? codes[style] : "";
 }
 
 // The length of the character at `text`. A byte that starts none has a length of 1 and the value -1.
@@ -187,6 +194,26 @@ void cli_status_clear(void) {
         fputs("\r\033[K", stderr);
         fflush(stderr);
     }
+}
+
+// A file that exists is not opened, since the reader of a named pipe would take the close for its end.
+static int find_write_failure(const char *path) {
+    struct stat status;
+    if (stat(path, &status) == 0) {
+        return S_ISDIR(status.st_mode) ? EISDIR : access(path, W_OK) == 0 ? 0 : errno;
+    }
+    int descriptor = open(path, O_WRONLY | O_CREAT | O_EXCL, 0600);
+    if (descriptor < 0) {
+        return errno == EEXIST ? 0 : errno; // a link to a file that is yet to be made
+    }
+    close(descriptor);
+    unlink(path);
+    return 0;
+}
+
+bool cli_check_writable(const char *path, quern_error *error) {
+    int cause = path && strcmp(path, "-") != 0 ? find_write_failure(path) : 0;
+    return cause == 0 || cli_fail(error, QUERN_ERROR_IO, "cannot write %s: %s", path, strerror(cause));
 }
 
 FILE *cli_create_file(const char *path, quern_error *error) {

@@ -21,7 +21,9 @@ bool cli_is_terminal(FILE *stream);
 // A terminal that understands escape sequences.
 bool cli_can_redraw(FILE *stream);
 
-// The sequence that starts a style; "" off a terminal, and under NO_COLOR.
+void cli_turn_colour_off(void);
+
+// The sequence that starts a style; "" off a terminal, under NO_COLOR, and once colour is turned off.
 const char *cli_style_code(FILE *stream, cli_style style);
 
 // Results. A pipe or a file gets the exact bytes. A failure to write shows at the next cli_flush.
@@ -52,6 +54,9 @@ void cli_status_clear(void);
 
 // Files of results. The path "-" is standard output.
 FILE *cli_create_file(const char *path, quern_error *error);
+
+// Fails now if cli_create_file would fail later, and changes no file. `path` may be NULL.
+bool cli_check_writable(const char *path, quern_error *error);
 
 // Closes the file, and fails if any write to it did.
 bool cli_finish_file(FILE *file, const char *path, quern_error *error);

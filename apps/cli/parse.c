@@ -96,7 +96,7 @@ static bool store_real(const flag *given, float *field, quern_error *error) {
 
 static bool store_string(const flag *given, const char **field, quern_error *error) {
     const char *choices = given->option->choices;
-    if (choices && !is_listed(choices, given->value)) {
+    if (choices && given->has_value && !is_listed(choices, given->value)) {
         return cli_wrong_usage(error, "%s takes one of %s, not '%s'", given->name, choices, given->value);
     }
     *field = given->value;
@@ -221,7 +221,7 @@ static const cli_option *find_option(const char *name, unsigned commands) {
 static const cli_command *first_command_with(const char *name) {
     for (size_t i = 0; i < cli_command_count; i++) {
         const cli_option *option = find_option(name, cli_commands[i].bit);
-        if (option && option->kind != CLI_UNAVAILABLE) {
+        if (option && option->kind < CLI_UNAVAILABLE) {
             return &cli_commands[i];
         }
     }
@@ -239,7 +239,7 @@ static bool refuse_unknown(const cli_command *command, const char *name, quern_e
     for (size_t i = 0; i < cli_option_count; i++) {
         const char *names = cli_options[i].names;
         char item[64];
-        bool is_valid = (cli_options[i].commands & command->bit) && cli_options[i].kind != CLI_UNAVAILABLE;
+        bool is_valid = (cli_options[i].commands & command->bit) && cli_options[i].kind < CLI_UNAVAILABLE;
         while (is_valid && cli_next_item(&names, item)) {
             cli_nearest_offer(&nearest, item);
         }
@@ -295,6 +295,9 @@ static bool parse_flag(parser *state, const char *argument, quern_error *error) 
         return cli_wrong_usage(error, "%s is not available: this version of Quern has no %s", given.name,
                                given.option->help);
     }
+    if (given.option->kind == CLI_REPLACED) {
+        return cli_wrong_usage(error, "%s is not available.\n%s", given.name, given.option->help);
+    }
     return take_value(state, &given, error) && store(state, &given, error);
 }
 
@@ -329,6 +332,26 @@ static bool check_operands(const cli_settings *settings, quern_error *error) {
                                has_prompt ? " A prompt goes after -p, in quotes." : "", command->name, command->usage);
     }
     return true;
+}
+
+// As in llama.cpp, the file takes the place of any quant.
+static bool join_hub_file(cli_settings *settings, quern_error *error) {
+    const char *file = settings->hub_file;
+    if (!file) {
+        return true;
+    }
+    const char *extension = strrchr(file, '.');
+    if (settings->operands.count != 1 || !extension || strcmp(extension, ".gguf") != 0) {
+        return cli_wrong_usage(error, "-hff names a GGUF file of one repo, as in -hf ORG/REPO -hff FILE.gguf");
+    }
+
+    const char *repo = settings->operands.items[0];
+    const char *colon = strrchr(repo, ':');
+    int length = (int)(colon && !strchr(colon, '/') ? (size_t)(colon - repo) : strlen(repo));
+    int size = snprintf(settings->model_with_file, sizeof settings->model_with_file, "%.*s:%s", length, repo, file);
+    settings->operands.items[0] = settings->model_with_file;
+    return (size_t)size < sizeof settings->model_with_file ||
+           cli_wrong_usage(error, "the repo and the file of -hff make too long a name");
 }
 
 static bool report_gpu_flags(const parser *state, quern_error *error) {
@@ -378,8 +401,11 @@ bool cli_parse(int count, char *const *arguments, cli_settings *settings, quern_
 
     parser state = {.arguments = arguments, .count = count, .next = 1, .settings = settings};
     bool ok = parse_arguments(&state, error);
+    if (settings->colour && strcmp(settings->colour, "off") == 0) {
+        cli_turn_colour_off();
+    }
     if (ok && !settings->help && !settings->version) {
-        ok = check_operands(settings, error) && report_gpu_flags(&state, error);
+        ok = check_operands(settings, error) && join_hub_file(settings, error) && report_gpu_flags(&state, error);
     }
     cli_text_release(&state.gpu_flags);
     return ok;

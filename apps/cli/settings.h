@@ -45,6 +45,10 @@ typedef struct cli_settings {
     bool version;
     bool verbose;
     bool offline;
+    const char *colour;
+
+    const char *hub_file;
+    char model_with_file[1024]; // the operand that -hff completes
 
     quern_engine_options engine;
     const char *stats_path;
@@ -58,6 +62,7 @@ typedef struct cli_settings {
     const char *template_kwargs;
     bool raw;
     bool conversation;
+    bool single_turn;
     bool escape;
     bool no_escape;
 

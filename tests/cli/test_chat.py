@@ -196,3 +196,12 @@ def test_faulty_template_variables_are_reported_before_the_first_message(chat):
     with chat("--chat-template-kwargs", "{oops") as session:
         assert session.finish() == 2
         assert b"quern:" in session.shown and b"Type a message" not in session.shown
+
+
+def test_a_single_turn_ends_the_chat(chat):
+    with chat("-st") as session:
+        session.turn("Hi")
+        assert session.finish() == 0
+    with chat("-st", "-cnv", "-p", "Hi") as session:
+        session.expect(FIGURES)
+        assert session.finish() == 0

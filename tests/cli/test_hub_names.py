@@ -26,6 +26,7 @@ def many_quants(hub):
     [
         (GGUF_REPO, [GGUF]),
         (f"{GGUF_REPO}:q4_k_m", [GGUF]),
+        (f"{GGUF_REPO}:latest", [GGUF]),
         (f"{GGUF_REPO}:UD-Q4_K_M", ["tiny-UD-Q4_K_M.gguf"]),
         (f"{GGUF_REPO}:F16", ["tiny.f16.gguf"]),
         (f"{GGUF_REPO}:Q4_0", ["tiny_q4_0.gguf"]),
@@ -76,6 +77,34 @@ def test_a_lone_gguf_with_no_quant_in_its_name_is_taken(hub, user):
     assert user.pull(GGUF_REPO).name == name
 
 
+def test_the_only_model_of_a_repo_is_taken_whatever_its_quant(hub, user):
+    gguf = hub.repos[GGUF_REPO][GGUF]
+    hub.repos[GGUF_REPO] = {"tiny-Q8_0.gguf": gguf, "mmproj-F16.gguf": b"projector"}
+    assert "no Q6_K GGUF" in user.refused("pull", f"{GGUF_REPO}:Q6_K")
+    assert "its only model is used: tiny-Q8_0.gguf" in user.finish(user.start("pull", GGUF_REPO), 0)[1]
+    assert user.reply(GGUF_REPO, "--offline") == user.reply(f"{GGUF_REPO}:Q8_0", "--offline")
+
+
+def test_the_only_cached_quant_does_not_stand_for_the_default(user, many_quants):
+    user.pull(f"{GGUF_REPO}:BF16")
+    assert "not in the cache" in user.refused("run", GGUF_REPO, "-p", "hello", "--offline")
+
+
+def test_f16_and_fp16_are_one_quant(hub, user):
+    hub.repos[GGUF_REPO]["tiny-fp16.gguf"] = marked(hub.repos[GGUF_REPO][GGUF], "half")
+    assert user.pull(f"{GGUF_REPO}:F16").name == "tiny-fp16.gguf"
+
+
+def test_a_colon_makes_a_repo_of_a_name_that_ends_like_a_file(hub, user):
+    hub.repos["org/tiny.gguf"] = hub.repos[GGUF_REPO]
+    assert user.reply("org/tiny.gguf:Q4_K_M") == user.reply("org/tiny.gguf:latest")
+
+
+@pytest.mark.parametrize("repo", [GGUF_REPO, f"{GGUF_REPO}:Q8_0", f"https://huggingface.co/{GGUF_REPO}"])
+def test_a_flag_names_the_file(user, many_quants, repo):
+    assert user.run("pull", "-hf", repo, "-hff", "tiny-BF16.gguf").endswith("/tiny-BF16.gguf\n")
+
+
 def test_a_missing_part_is_found_before_the_others_are_fetched(hub, user, many_quants):
     del hub.repos[GGUF_REPO][SPLIT[1]]
     assert SPLIT[1] in user.refused("pull", f"{GGUF_REPO}:Q8_0")
@@ -92,7 +121,7 @@ def test_a_url_names_a_revision(hub, user):
 
 @pytest.mark.parametrize("no_listing", [None, Reply(404), Reply(403), Reply(200, body=b"<html></html>")])
 def test_shards_are_found_with_or_without_a_listing(hub, user, hub_models, no_listing):
-    needed = sharded(hub.repos[FOLDER_REPO]) | {"additional_chat_templates/tool_use.jinja": b"Tools"}
+    needed = sharded(hub.repos[FOLDER_REPO]) | {"additional_chat_templates/tool_use.jinja": b"{{ tools }}"}
     needed["chat_template.jinja"] = json.loads(needed["tokenizer_config.json"])["chat_template"].encode()
     hub.repos[FOLDER_REPO] = {**needed, "consolidated.safetensors": b"again", "onnx/model.onnx": b"again"}
     hub.no_listing = no_listing

@@ -25,6 +25,10 @@ def test_each_command_has_help(cli, command):
     assert max(map(len, text.splitlines())) <= 100
 
 
+def test_each_command_stands_apart_from_its_summary(cli):
+    assert all(re.match(r"  [a-z]+  +[A-Z]", line) for line in cli.ok("--help").text.split("\n\n")[2].splitlines())
+
+
 def test_the_options_page_is_current(cli):
     page = (ROOT / "docs" / "options.md").read_text()
     assert cli.ok("help", "--markdown").text == page, "run `build/quern help --markdown > docs/options.md`"
@@ -46,6 +50,13 @@ def test_the_options_page_is_current(cli):
         (["run", "-seed", "1"], "'--seed'"),
         (["run", "--" + "x" * 5000], "unknown option"),
         (["run", "--no-bos"], "`tokenize`"),
+        (["run", "--chat-template", "chatml"], "no built-in templates"),
+        (["run", "--reasoning-budget", "0"], "enable_thinking"),
+        (["run", "-tb", "4"], "-t sets"),
+        (["run", "--mlock"], "Leave it out"),
+        (["run", "-i"], "-cnv"),
+        (["run", "-hff", "a.gguf"], "-hf ORG/REPO"),
+        (["pull", "a/b", "-hff", "README.md"], "GGUF file"),
         (["run", "-p"], "-p needs a value"),
         (["run", "--raw=1"], "takes no value"),
         (["run", "model.gguf", "Hello"], "after -p"),
@@ -117,6 +128,7 @@ def test_long_forms_mean_the_same_as_short_ones(cli, tiny_gguf):
 def test_pasted_flags_change_nothing(cli, tiny_gguf):
     common = ("-p", "Hi", "-n", 8, *GREEDY)
     pasted = "--jinja -fa on --no-mmap -fmoe -rtr -ngl 0 -ctk f16 -ctv f16 -t -1 -c 0 -dev none -fa"
+    pasted += " --no-context-shift --no-perf --simple-io --log-disable -st --color"
     outcome = cli.ok("run", *pasted.split(), tiny_gguf, *common)
     assert outcome.out == cli.ok("run", tiny_gguf, *common).out
     assert "quern:" not in outcome.err
@@ -138,4 +150,11 @@ def test_colour_is_for_terminals_that_want_it(cli, variables, coloured):
     cli.environment |= variables
     with Terminal(cli, "rnu") as terminal:
         assert terminal.finish() == 2
+        assert (b"\x1b[" in terminal.shown) == coloured
+
+
+@pytest.mark.parametrize(("flags", "coloured"), [(["--color", "off"], False), (["-co=on"], True), (["--color"], True)])
+def test_a_flag_turns_colour_off(cli, flags, coloured):
+    with Terminal(cli, "run", *flags, "absent.gguf") as terminal:
+        assert terminal.finish() == 1
         assert (b"\x1b[" in terminal.shown) == coloured
