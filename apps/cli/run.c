@@ -8,6 +8,7 @@
 #include "interrupt.h"
 #include "output.h"
 #include "reply.h"
+#include "template_checks.h"
 
 // How long -p waits for the first byte from a pipe. Scripts and editors often leave one open and never write to it.
 static const double pipe_patience_seconds = 1;
@@ -143,15 +144,17 @@ static void prepare_request(run *state) {
 // ---- The model ------------------------------------------------------------------------------------------------------
 
 static bool check_template(const cli_session *session, quern_error *error) {
-    if (session->settings->raw || session->settings->template_path || session->info.has_chat_template) {
+    if (session->settings->raw || cli_check_template_exists(session, error)) {
         return true;
     }
+    cli_error_advise(error, "With --raw the model continues a prompt, and needs no template.");
+
     // A model that cannot run at all has a worse fault to report.
-    return quern_model_check(session->source.path, NULL, error) != QUERN_ERROR_UNSUPPORTED &&
-           cli_fail(error, QUERN_ERROR_TEMPLATE,
-                    "%s has no chat template, so it is probably a base model and not made for chat.\n"
-                    "Use --raw to have it continue a prompt, or give a template with --chat-template-file.",
-                    session->argument);
+    quern_error worse;
+    if (quern_model_check(session->source.path, NULL, &worse) == QUERN_ERROR_UNSUPPORTED) {
+        *error = worse;
+    }
+    return false;
 }
 
 static bool load_model(run *state, quern_error *error) {
@@ -203,6 +206,11 @@ static bool answer(run *state, quern_finish *finish, quern_error *error) {
 
 static bool converse(run *state, quern_error *error) {
     prepare_request(state);
+    if (!state->settings->raw &&
+        !cli_check_template_keeps_messages(&state->session, &state->request, state->system_prompt.size > 0, error)) {
+        return false;
+    }
+
     quern_finish finish = QUERN_FINISH_NONE;
     bool ok = wants_chat(state->settings)
                   ? cli_chat(&state->session, &state->request, state->system_prompt.data, state->prompt.data, error)

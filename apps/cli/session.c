@@ -81,7 +81,20 @@ static bool show_load(void *user_data, uint64_t done, uint64_t total) {
 }
 
 bool cli_read_chat_template(const cli_settings *settings, cli_text *source, quern_error *error) {
-    return !settings->template_path || cli_read_string(settings->template_path, source, error);
+    const char *path = settings->template_path;
+    if (!path) {
+        return true;
+    }
+    if (!cli_read_string(path, source, error)) {
+        return false;
+    }
+
+    // A trial finds a file that is no template, before any download. Other faults may come from the lack of variables.
+    quern_error cause;
+    char *prompt = NULL;
+    quern_status status = quern_render_template(NULL, source->data ? source->data : "", "{}", &prompt, NULL, &cause);
+    quern_free(prompt);
+    return status != QUERN_ERROR_FORMAT || cli_fail(error, status, "%s: %s", cli_input_name(path), cause.message);
 }
 
 static bool has_extension(const char *path, const char *extension) {

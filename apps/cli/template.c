@@ -2,19 +2,15 @@
 #include "commands.h"
 #include "input.h"
 #include "output.h"
-#include "session.h"
+#include "template_checks.h"
 
 static bool open_template(const cli_settings *settings, cli_session *session, quern_error *error) {
     if (settings->operands.count == 0) {
         return settings->template_path ? cli_read_chat_template(settings, &session->chat_template, error)
                                        : cli_wrong_usage(error, "`template` needs a MODEL or --chat-template-file");
     }
-    if (!cli_session_open(session, settings, settings->operands.items[0], CLI_NEEDS_TEXT, error)) {
-        return false;
-    }
-    return settings->template_path || session->info.has_chat_template ||
-           cli_fail(error, QUERN_ERROR_TEMPLATE, "%s has no chat template.\nGive one with --chat-template-file.",
-                    session->argument);
+    return cli_session_open(session, settings, settings->operands.items[0], CLI_NEEDS_TEXT, error) &&
+           cli_check_template_exists(session, error);
 }
 
 static bool read_variables(cli_text *variables, quern_error *error) {

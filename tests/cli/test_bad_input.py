@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import resource
 import struct
 
@@ -64,6 +65,55 @@ def test_weights_altered_to_nan_fail_and_leave_no_array(cli, tiny_gguf, tmp_path
     assert "finite" in cli.fails(1, "run", "bad.gguf", "-p", "Hi")
     assert "finite" in cli.fails(1, "logits", "bad.gguf", "--tokens", "1,2", "-o", "out.npy")
     assert not (tmp_path / "out.npy").exists()
+
+
+def test_weights_that_a_download_left_as_zeros_are_refused(cli, tiny_gguf, own_folder, tmp_path):
+    weights, gguf = own_folder / "model.safetensors", tmp_path / "bad.gguf"
+    for path, data in ((weights, weights.read_bytes()), (gguf, tiny_gguf.read_bytes())):
+        path.write_bytes(data[: len(data) // 2].ljust(len(data), b"\0"))
+        message = cli.fails(1, "run", path, "-p", "Hi")
+        assert re.search(rf"{path.name}: tensor \S+\.weight has zeros", message) and "incomplete" in message
+        assert re.search(r"runs +no: .* has zeros", cli.ok("inspect", path).text)
+
+
+def test_the_zeros_of_real_models_are_no_fault(cli, own_folder):
+    path = own_folder / "model.safetensors"
+    data = bytearray(path.read_bytes())
+    start = 8 + struct.unpack_from("<Q", data)[0]
+    for name, tensor in json.loads(data[8:start]).items():
+        if name != "__metadata__":
+            begin, end = (start + offset for offset in tensor["data_offsets"])
+            is_all_zero = re.search("o_proj|down_proj|layernorm", name)
+            size = end - begin if is_all_zero else (end - begin) // 16 * 4  # the others are padded by a quarter
+            data[end - size : end] = bytes(size)
+    path.write_bytes(data)
+    cli.ok("run", own_folder, "-p", "Hi", "-n", 1)
+
+
+def test_a_tokenizer_may_outgrow_the_model_only_by_added_tokens(cli, own_folder):
+    path = own_folder / "tokenizer.json"
+    tokenizer = json.loads(path.read_text())
+    tokenizer["added_tokens"].append({"id": 261, "content": "<image>", "special": False})
+    path.write_text(json.dumps(tokenizer))
+    cli.ok("run", own_folder, "-p", "Hi", "-n", 1)
+    assert "tokenizer.json has token 261" in cli.fails(1, "run", own_folder, "-p", "<image>")
+
+    tokenizer["model"]["vocab"]["zzz"] = 262
+    path.write_text(json.dumps(tokenizer))
+    assert "tokenizer.json has token 262" in cli.fails(1, "run", own_folder, "-p", "Hi")
+    assert re.search(r"runs +no: .*tokenizer\.json", cli.ok("inspect", own_folder).text)
+
+
+@pytest.mark.parametrize(("path", "cause"), [("absent/stats.json", "No such file"), (".", "Is a directory")])
+def test_a_stats_file_that_cannot_be_written_is_found_before_the_run(cli, tiny_gguf, path, cause):
+    assert cause in cli.fails(1, "run", tiny_gguf, "-p", "Hi", "--stats", path)
+
+
+def test_a_failed_run_changes_no_stats_file(cli, tmp_path):
+    (tmp_path / "old.json").write_text("{}")
+    for name in ("old.json", "new.json"):
+        cli.fails(1, "run", "absent.gguf", "-p", "Hi", "--stats", name)
+    assert (tmp_path / "old.json").read_text() == "{}" and not (tmp_path / "new.json").exists()
 
 
 def test_a_missing_model_is_named(cli):

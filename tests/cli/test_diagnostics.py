@@ -40,6 +40,13 @@ def test_inspect_shows_a_model_that_cannot_run_and_why(cli, tiny_gguf, tmp_path)
     assert has_line(outcome, "runs +no: .*camel.*") and has_line(outcome, "camel.block_count +2")
 
 
+def test_inspect_describes_a_folder_with_no_weights(cli, own_folder):
+    (own_folder / "model.safetensors").unlink()
+    outcome = cli.ok("inspect", own_folder)
+    for line in ("family +llama", "vocabulary +261", "runs +no: .*holds no weights.*"):
+        assert has_line(outcome, line)
+
+
 def test_inspect_escapes_control_characters_even_in_a_pipe(cli, own_folder):
     config = json.loads((own_folder / "config.json").read_text())
     (own_folder / "config.json").write_text(json.dumps(config | {"\x1b[2J\n": "\x9b"}))

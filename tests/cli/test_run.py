@@ -94,9 +94,9 @@ def test_a_dash_waits_for_a_slow_pipe(cli, tiny_gguf):
 
 
 def test_template_variables_reach_the_template(cli, tiny_gguf, tmp_path):
-    (tmp_path / "own.jinja").write_text("{{ 'x' * count }}")
+    (tmp_path / "own.jinja").write_text("{{ messages[0].content * count }}")
     arguments = ("run", tiny_gguf, "-p", "Hi", "-n", 1, "--chat-template-file", "own.jinja", "--chat-template-kwargs")
-    assert cli.stats(*arguments, '{"count": 7}')["prompt_tokens"] == 7
+    assert cli.stats(*arguments, '{"count": 7}')["prompt_tokens"] == 7 * len("Hi")
 
 
 def test_sampling_follows_the_seed_and_the_flags(cli, tiny_gguf):

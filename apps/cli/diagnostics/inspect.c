@@ -31,7 +31,26 @@ static void show_failure(const char *label, const char *verdict, const quern_err
 
 // ---- The summary ----------------------------------------------------------------------------------------------------
 
-static void show_network(const qn_model_file *file, size_t tensor_count) {
+// `model` is NULL if its tokenizer is unusable.
+static void show_verdict(const qn_model_file *file, const quern_model *model) {
+    quern_error failure;
+    const qn_tensor *tensors = NULL;
+    size_t count = 0;
+    if (qn_model_file_tensors(file, &tensors, &count, NULL) && count == 0) {
+        show("runs", "no: it has no weights");
+        return;
+    }
+
+    qn_graph *graph = qn_model_build(file, &(qn_model_options){0}, NULL, &failure);
+    if (!graph || (model && !qn_model_check_weights(model, &failure))) {
+        show_failure("runs", "no", &failure);
+    } else {
+        show("runs", "%s", model ? "yes" : "no: its vocabulary is unusable");
+    }
+    qn_graph_destroy(graph);
+}
+
+static void show_network(const qn_model_file *file, const quern_model *model) {
     quern_error failure;
     qn_model_summary summary;
     if (!qn_model_summarize(file, &summary, &failure)) {
@@ -43,18 +62,7 @@ static void show_network(const qn_model_file *file, size_t tensor_count) {
     show("width", "%u, feed-forward %u", summary.width, summary.feed_forward);
     show("attention", "%u heads of %u, %u for keys and values", summary.heads, summary.head_size, summary.kv_heads);
     show("context", "%u", summary.trained_context);
-    if (tensor_count == 0) {
-        show("runs", "no: it has no weights");
-        return;
-    }
-
-    qn_graph *graph = qn_model_build(file, &(qn_model_options){0}, NULL, &failure);
-    if (graph) {
-        show("runs", "yes");
-    } else {
-        show_failure("runs", "no", &failure);
-    }
-    qn_graph_destroy(graph);
+    show_verdict(file, model);
 }
 
 static void show_token(const quern_model *model, const char *label, int32_t token) {
@@ -63,13 +71,7 @@ static void show_token(const quern_model *model, const char *label, int32_t toke
     }
 }
 
-static void show_text(const char *path) {
-    quern_error failure;
-    quern_model *model = NULL;
-    if (quern_model_open(path, &model, &failure) != QUERN_OK) {
-        show_failure("vocabulary", "unusable", &failure);
-        return;
-    }
+static void show_text(const quern_model *model) {
     quern_model_info info;
     quern_model_get_info(model, &info, sizeof info);
     show("vocabulary", "%u", info.vocabulary_size);
@@ -86,6 +88,20 @@ static void show_text(const char *path) {
     quern_model_get_sampling(model, &sampling, sizeof sampling);
     show("sampling", "--temp %g --top-k %d --top-p %g --min-p %g --repeat-penalty %g", (double)sampling.temperature,
          (int)sampling.top_k, (double)sampling.top_p, (double)sampling.min_p, (double)sampling.repeat_penalty);
+}
+
+static void show_summary(const qn_model_file *file) {
+    quern_error failure;
+    quern_model *model = NULL;
+    quern_status status = quern_model_open(qn_model_file_path(file), &model, &failure);
+    if (qn_model_file_format(file) != QN_FORMAT_TOKENIZER) {
+        show_network(file, model);
+    }
+    if (status == QUERN_OK) {
+        show_text(model);
+    } else {
+        show_failure("vocabulary", "unusable", &failure);
+    }
     quern_model_close(model);
 }
 
@@ -190,18 +206,17 @@ static bool show_file(const cli_settings *settings, const qn_model_file *file, q
         [QN_FORMAT_GGUF] = "GGUF", [QN_FORMAT_FOLDER] = "Hugging Face folder", [QN_FORMAT_TOKENIZER] = "tokenizer"};
     qn_model_format format = qn_model_file_format(file);
 
+    // A folder whose weights are absent, or in a format that Quern does not read, still has settings to show.
     const qn_tensor *tensors = NULL;
     size_t count = 0;
-    if (format != QN_FORMAT_TOKENIZER && !qn_model_file_tensors(file, &tensors, &count, error)) {
+    if (format != QN_FORMAT_TOKENIZER && !qn_model_file_tensors(file, &tensors, &count, error) &&
+        error->status != QUERN_ERROR_IO && error->status != QUERN_ERROR_UNSUPPORTED) {
         return false;
     }
 
     show("path", "%s", qn_model_file_path(file));
     show("format", "%s", format_names[format]);
-    if (format != QN_FORMAT_TOKENIZER) {
-        show_network(file, count);
-    }
-    show_text(qn_model_file_path(file));
+    show_summary(file);
 
     return (count == 0 || show_types(tensors, count, error)) &&
            (!settings->show_metadata || show_metadata(file, error)) &&
