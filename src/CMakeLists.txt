@@ -27,3 +27,7 @@ target_link_libraries(quern_internals INTERFACE libquern PkgConfig::LIBRARY_DEPE
 
 install(TARGETS libquern)
 install(FILES ${PROJECT_SOURCE_DIR}/include/quern.h TYPE INCLUDE)
+
+file(RELATIVE_PATH include_from_library ${CMAKE_INSTALL_FULL_LIBDIR} ${CMAKE_INSTALL_FULL_INCLUDEDIR})
+configure_file(${PROJECT_SOURCE_DIR}/cmake/quern.pc.in quern.pc @ONLY)
+install(FILES ${CMAKE_CURRENT_BINARY_DIR}/quern.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
