@@ -30,7 +30,8 @@ static bool perform(const cli_settings *settings, quern_error *error) {
         printf("quern %s\n", quern_version());
         return true;
     }
-    return cli_check_writable(settings->stats_path, error) && settings->command->action(settings, error);
+    return cli_check_writable(settings->stats_path, error) && cli_check_writable(settings->profile_path, error) &&
+           settings->command->action(settings, error);
 }
 
 int main(int argc, char **argv) {
