@@ -13,6 +13,8 @@ enum {
     BLOCK_ROWS = 512, // of a tile
     CHUNK_COLUMNS = 64,
     CHUNKS_PER_THREAD = 4, // chunks shrink until there are this many, so that the threads end together
+    STREAMING_ROWS = 8,    // up to here memory sets the pace, and it is faster over long runs...
+    LONG_CHUNK = 4,        // ...so all but the last chunks are this many times as wide
 };
 
 // One of the command's matrices.
@@ -22,6 +24,7 @@ typedef struct part {
     qn_matmul_kernel kernel;
     uint32_t head_size; // columns that must be finished together; 1 outside attention
     uint32_t chunk_columns;
+    uint32_t long_count; // the first chunks are long ones
     uint32_t chunk_count;
 } part;
 
@@ -29,6 +32,7 @@ typedef struct part {
 typedef struct linear {
     part parts[MAX_PARTS];
     uint32_t part_count;
+    uint32_t chunk_count; // for each block of rows
     const qn_operand *x;
     uint32_t rows;
 
@@ -62,7 +66,23 @@ static void size_chunks(part *p, uint32_t threads) {
 
     uint64_t even_share = p->matrix->rows / (CHUNKS_PER_THREAD * threads);
     p->chunk_columns = (uint32_t)qn_max(qn_min(even_share, CHUNK_COLUMNS) / unit, 1) * unit;
-    p->chunk_count = (uint32_t)qn_divide_up(p->matrix->rows, p->chunk_columns);
+}
+
+// Leaves short chunks at the end, as much as a long one for each thread. A chunk of a gate brings that of `up` with it.
+static void count_chunks(linear *l, qn_op op, uint32_t threads) {
+    uint64_t reserve = (uint64_t)threads * LONG_CHUNK * l->parts[0].chunk_columns;
+    for (uint32_t i = op == QN_OP_GATED_LINEAR ? 1 : l->part_count; i-- > 0;) {
+        part *p = &l->parts[i];
+        uint32_t long_columns = LONG_CHUNK * p->chunk_columns;
+        uint32_t reserved = (uint32_t)qn_min(reserve, p->matrix->rows);
+        reserve -= reserved;
+
+        p->long_count = l->rows <= STREAMING_ROWS ? (p->matrix->rows - reserved) / long_columns : 0;
+        p->chunk_count =
+            p->long_count + (uint32_t)qn_divide_up(p->matrix->rows - p->long_count * long_columns, p->chunk_columns);
+        l->chunk_count += p->chunk_count;
+        l->tile_stride = (uint32_t)qn_max(l->tile_stride, p->long_count > 0 ? long_columns : p->chunk_columns);
+    }
 }
 
 static void find_parts(linear *l, const qn_cpu_kernels *kernels, const qn_command *command, uint32_t threads) {
@@ -82,13 +102,13 @@ static void find_parts(linear *l, const qn_cpu_kernels *kernels, const qn_comman
         size_chunks(p, threads);
 
         l->needs[p->kernel.staging] = true;
-        l->tile_stride = (uint32_t)qn_max(l->tile_stride, p->chunk_columns);
     }
 }
 
 static linear lay_out(const qn_cpu_kernels *kernels, const qn_command *command, uint32_t rows, uint32_t threads) {
     linear l = {.x = &command->inputs[QN_FUSED_X], .rows = rows};
     find_parts(&l, kernels, command, threads);
+    count_chunks(&l, command->op, threads);
 
     uint64_t groups = qn_divide_up(l.x->width, QN_GROUP_SIZE) * rows;
     for (uint32_t s = 0; s < QN_STAGING_COUNT; s++) {
@@ -103,17 +123,20 @@ static linear lay_out(const qn_cpu_kernels *kernels, const qn_command *command, 
     uint64_t packed_bytes = 0;
     for (const part *p = l.parts; p < l.parts + l.part_count; p++) {
         if (p->matrix->slot == QN_SLOT_MAPPED) {
-            packed_bytes = qn_max(packed_bytes, p->chunk_columns * qn_row_bytes(p->matrix->type, p->matrix->width));
+            packed_bytes = qn_max(packed_bytes, l.tile_stride * qn_row_bytes(p->matrix->type, p->matrix->width));
         }
     }
     l.packed = qn_cpu_carve(&l.own_bytes, packed_bytes);
     return l;
 }
 
+// The layout depends on the row count, and grows with it between these.
 static qn_cpu_scratch linear_scratch(const qn_cpu *cpu, const qn_command *command, const qn_step_limits *limits) {
-    linear most = lay_out(cpu->kernels, command, limits->rows[command->axis], cpu->threads);
     linear few = lay_out(cpu->kernels, command, OWN_STAGING_ROWS, cpu->threads);
-    return (qn_cpu_scratch){.own = most.own_bytes + few.staging_bytes, .shared = most.staging_bytes};
+    linear streaming = lay_out(cpu->kernels, command, STREAMING_ROWS, cpu->threads);
+    linear most = lay_out(cpu->kernels, command, limits->rows[command->axis], cpu->threads);
+    uint64_t own = qn_max(few.own_bytes + few.staging_bytes, qn_max(streaming.own_bytes, most.own_bytes));
+    return (qn_cpu_scratch){.own = own, .shared = most.staging_bytes};
 }
 
 // NULL if the command lacks that input.
@@ -271,8 +294,9 @@ static chunk chunk_at(const linear *l, uint32_t row_block, uint32_t index, uint8
 
     const part *p = &l->parts[c.part];
     c.rows = (uint32_t)qn_min(l->rows - c.first_row, BLOCK_ROWS);
-    c.first_column = index * p->chunk_columns;
-    c.columns = (uint32_t)qn_min(p->matrix->rows - c.first_column, p->chunk_columns);
+    c.first_column = (index + (LONG_CHUNK - 1) * (uint32_t)qn_min(index, p->long_count)) * p->chunk_columns;
+    c.columns = index < p->long_count ? LONG_CHUNK * p->chunk_columns
+                                      : (uint32_t)qn_min(p->matrix->rows - c.first_column, p->chunk_columns);
     return c;
 }
 
@@ -281,12 +305,9 @@ static void run_linear(qn_cpu_call *call) {
     const linear l = lay_out(call->kernels, call->command, call->rows, call->worker->count);
     const uint8_t *staging = stage(call, &l);
 
-    // A chunk of the gate brings its chunk of `up` with it.
-    uint32_t per_block =
-        l.parts[0].chunk_count + (op == QN_OP_QKV ? l.parts[1].chunk_count + l.parts[2].chunk_count : 0);
     uint32_t index = 0;
-    while (qn_cpu_claim(call, per_block * (uint32_t)qn_divide_up(l.rows, BLOCK_ROWS), &index)) {
-        chunk c = chunk_at(&l, index / per_block, index % per_block, call->own_scratch);
+    while (qn_cpu_claim(call, l.chunk_count * (uint32_t)qn_divide_up(l.rows, BLOCK_ROWS), &index)) {
+        chunk c = chunk_at(&l, index / l.chunk_count, index % l.chunk_count, call->own_scratch);
         multiply(call, &l, staging, &c);
 
         if (op == QN_OP_QKV) {
