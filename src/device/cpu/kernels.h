@@ -77,7 +77,8 @@ typedef struct qn_matmul_kernel {
 // Attention works through fixed spans of absolute positions. Each yields its own maximum, sum and weighted values, and
 // spans merge in order, so the result does not depend on which thread took which.
 enum {
-    QN_SPAN_POSITIONS = 4 * QN_PAGE_POSITIONS,
+    QN_SPAN_PAGES = 4,
+    QN_SPAN_POSITIONS = QN_SPAN_PAGES * QN_PAGE_POSITIONS,
     QN_BLOCK_QUERIES = 48,
     QN_SCORE_STRIDE = QN_SPAN_POSITIONS + 16, // not a power of two, or a tile's rows would share cache sets
 };

@@ -9,6 +9,12 @@ enum {
     PANEL_ROWS = 3 * MAX_TILE_ROWS, // from here it pays to widen the weights once
 };
 
+// What b is, which decides how to prefetch.
+typedef enum source {
+    WEIGHTS,
+    PAGES,
+} source;
+
 QN_INLINE size_t value_bytes(qn_type type) {
     return type == QN_TYPE_F32 ? 4 : 2;
 }
@@ -26,13 +32,21 @@ QN_INLINE uint32_t tile_strips(uint32_t rows) {
     return strips >= 4 ? 4 : strips >= 2 ? 2 : 1;
 }
 
-QN_INLINE void tile(qn_type type, uint32_t rows, uint32_t strips, bool prefetch, const qn_float_product *p,
+// Called for each 16 values of b. They stand for piece number `piece` of one of the later pages.
+QN_INLINE void prefetch(source from, const qn_float_product *p, const uint8_t *values, size_t page, size_t piece) {
+    if (from == WEIGHTS) {
+        qn_prefetch(values, p->ahead);
+    } else {
+        qn_prefetch(p->later[page], (ptrdiff_t)(piece * QN_STRIP_ROWS * sizeof(uint16_t)));
+    }
+}
+
+QN_INLINE void tile(qn_type type, uint32_t rows, uint32_t strips, source from, const qn_float_product *p,
                     uint32_t first_row, size_t first_strip) {
     const uint32_t vectors = strips * QN_STRIP_VECTORS;
     const float *a = p->a + first_row * p->a_stride;
     const uint8_t *b = p->b + first_strip * p->b_strip_stride;
     float *output = p->output + first_row * p->output_stride + first_strip * QN_STRIP_ROWS;
-    ptrdiff_t ahead = p->ahead + (ptrdiff_t)(first_strip * p->ahead_strip_stride);
     qn_floats sums[MAX_TILE_ROWS][MAX_TILE_STRIPS * QN_STRIP_VECTORS];
 
     QN_UNROLL
@@ -50,15 +64,16 @@ QN_INLINE void tile(qn_type type, uint32_t rows, uint32_t strips, bool prefetch,
             uint32_t v = rows > vectors ? i % vectors : i / rows;
             if (r == 0) {
                 const uint8_t *strip = b + v / QN_STRIP_VECTORS * p->b_strip_stride;
-                if (prefetch && v % QN_STRIP_VECTORS == 0) {
-                    qn_prefetch(p->b, ahead + (ptrdiff_t)(v / QN_STRIP_VECTORS * p->ahead_strip_stride));
+                if (rows < MAX_TILE_ROWS && v % QN_STRIP_VECTORS == 0) {
+                    size_t turn = first_strip * p->depth + (size_t)k * strips + v / QN_STRIP_VECTORS;
+                    prefetch(from, p, strip, strips == QN_SPAN_PAGES ? v / QN_STRIP_VECTORS : turn % QN_SPAN_PAGES,
+                             turn / QN_SPAN_PAGES);
                 }
                 weights[v] = load_values(type, strip + v % QN_STRIP_VECTORS * QN_LANES * value_bytes(type));
             }
             sums[r][v] = qn_fma(qn_splat(a[r * p->a_stride + k]), weights[v], sums[r][v]);
         }
         b += p->b_depth_stride;
-        ahead += (ptrdiff_t)(QN_STRIP_ROWS * value_bytes(type));
     }
 
     QN_UNROLL
@@ -67,44 +82,47 @@ QN_INLINE void tile(qn_type type, uint32_t rows, uint32_t strips, bool prefetch,
     }
 }
 
-QN_INLINE void tile_row(qn_type type, uint32_t rows, const qn_float_product *p, uint32_t first_row) {
+QN_INLINE void tile_row(qn_type type, source from, uint32_t rows, const qn_float_product *p, uint32_t first_row) {
     const uint32_t strips = tile_strips(rows);
-    const bool prefetch = rows < MAX_TILE_ROWS;
 
     uint32_t strip = 0;
     for (; (strip + strips) * QN_STRIP_ROWS <= p->columns; strip += strips) {
-        tile(type, rows, strips, prefetch, p, first_row, strip);
+        tile(type, rows, strips, from, p, first_row, strip);
     }
     for (; strips > 1 && strip * QN_STRIP_ROWS < p->columns; strip++) {
-        tile(type, rows, 1, prefetch, p, first_row, strip);
+        tile(type, rows, 1, from, p, first_row, strip);
     }
 }
 
-QN_INLINE void product(qn_type type, const qn_float_product *shared) {
+QN_INLINE void product(qn_type type, source from, const qn_float_product *shared) {
     const qn_float_product own = *shared; // so that stores to the output cannot be thought to change it
 
     uint32_t row = 0;
     for (; row + MAX_TILE_ROWS <= own.rows; row += MAX_TILE_ROWS) {
-        tile_row(type, MAX_TILE_ROWS, &own, row);
+        tile_row(type, from, MAX_TILE_ROWS, &own, row);
     }
     QN_UNROLL
     for (uint32_t rows = 1; rows < MAX_TILE_ROWS; rows++) {
         if (own.rows - row == rows) {
-            tile_row(type, rows, &own, row);
+            tile_row(type, from, rows, &own, row);
         }
     }
 }
 
 static __attribute__((noinline)) void f32_product(const qn_float_product *p) {
-    product(QN_TYPE_F32, p);
+    product(QN_TYPE_F32, WEIGHTS, p);
 }
 
-__attribute__((noinline)) void QN_OF_ISA(f16_product)(const qn_float_product *p) {
-    product(QN_TYPE_F16, p);
+void QN_OF_ISA(page_product)(const qn_float_product *p) {
+    product(QN_TYPE_F16, PAGES, p);
+}
+
+static __attribute__((noinline)) void f16_product(const qn_float_product *p) {
+    product(QN_TYPE_F16, WEIGHTS, p);
 }
 
 static __attribute__((noinline)) void bf16_product(const qn_float_product *p) {
-    product(QN_TYPE_BF16, p);
+    product(QN_TYPE_BF16, WEIGHTS, p);
 }
 
 // Widens the weights to F32 a panel at a time, and runs every row over each.
@@ -149,7 +167,6 @@ QN_INLINE void matmul(qn_type type, void (*direct)(const qn_float_product *), co
             .b_strip_stride = m->strip_bytes,
             .columns = m->strip_count * QN_STRIP_ROWS,
             .ahead = m->reading.prefetch,
-            .ahead_strip_stride = m->strip_bytes,
             .output = m->output,
             .output_stride = m->output_stride,
         };
@@ -166,7 +183,7 @@ static void f32_matmul(const qn_matmul *m) {
 }
 
 static void f16_matmul(const qn_matmul *m) {
-    matmul(QN_TYPE_F16, QN_OF_ISA(f16_product), m);
+    matmul(QN_TYPE_F16, f16_product, m);
 }
 
 static void bf16_matmul(const qn_matmul *m) {
