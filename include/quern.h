@@ -167,10 +167,14 @@ typedef void quern_log_callback(void *user_data, quern_log_level level, const ch
 // Returning false stops the load with QUERN_ERROR_CANCELLED.
 typedef bool quern_progress_callback(void *user_data, uint64_t bytes_done, uint64_t bytes_total);
 
+// The recipes that a model can be quantized by, such as "Q4_K_M", largest first; NULL past the last. Any letter case
+// is accepted.
+QUERN_API const char *quern_quant_name(size_t index);
+
 // Zero or NULL means the default, in every field. Lists are separated by commas.
 typedef struct quern_engine_options {
     size_t size;
-    const char *quant;         // quantize while loading: "Q8_0" or "Q4_0". Default: keep the file's precision
+    const char *quant;         // quantize while loading: see quern_quant_name. Default: keep the file's precision
     const char *isa;           // the best CPU kernels to use, such as "avx2"
     const char *devices;       // a list of names, in any letter case. Default: the best device
     const char *cache_type_k;  // "f16"

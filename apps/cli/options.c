@@ -29,7 +29,7 @@ const cli_option cli_options[] = {
     {"-hff, --hf-file", "FILE", OPENING | CLI_PULL | CLI_REMOVE, FIELD(CLI_STRING, hub_file),
      .help = "The GGUF file to take from the repo, as with ORG/REPO:FILE."},
     {"--quant", "TYPE", PLANNING, FIELD(CLI_STRING, engine.quant),
-     .help = "Quantize while loading, to Q8_0 or Q4_0. Default: keep the file's precision."},
+     .help = "Quantize while loading, to Q8_0, Q6_K, Q5_K_M, Q4_K_M or Q4_0. Default: keep the file's precision."},
     {"--offline", NULL, OPENING | CLI_PULL, FIELD(CLI_SWITCH, offline),
      .help = "Use only the cache, never the network."},
 

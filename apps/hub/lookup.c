@@ -102,11 +102,13 @@ void qn_hub_examine_folder(const qn_hub_cache *cache, const qn_hub_files *files,
     }
 }
 
-bool qn_hub_can_quantize(const char *quant, const char **types) {
-    if (types) {
-        *types = "Q8_0 or Q4_0";
+bool qn_hub_can_quantize(const char *quant) {
+    for (size_t i = 0; quern_quant_name(i); i++) {
+        if (strcasecmp(quant, quern_quant_name(i)) == 0) {
+            return true;
+        }
     }
-    return strcasecmp(quant, "Q8_0") == 0 || strcasecmp(quant, "Q4_0") == 0;
+    return false;
 }
 
 // Of two in the same state a GGUF wins, and otherwise the one found first.
@@ -128,7 +130,7 @@ static void search_snapshot(const qn_hub_cache *cache, const qn_hub_name *name, 
         qn_hub_examine_gguf(files, commit, gguf, &found);
         keep_better(best, &found);
     }
-    if (!name->file[0] && (!name->quant[0] || qn_hub_can_quantize(name->quant, NULL))) {
+    if (!name->file[0] && (!name->quant[0] || qn_hub_can_quantize(name->quant))) {
         qn_hub_examine_folder(cache, files, commit, name->folder, text_only, &found);
         keep_better(best, &found);
     }

@@ -29,8 +29,8 @@ void qn_hub_examine_gguf(const qn_hub_files *files, const char *commit, const ch
 void qn_hub_examine_folder(const qn_hub_cache *cache, const qn_hub_files *files, const char *commit, const char *folder,
                            bool text_only, qn_hub_found *found);
 
-// Whether the library can quantize to this type while loading. `*types` lists those that it can.
-bool qn_hub_can_quantize(const char *quant, const char **types);
+// Whether the library can quantize to this type while loading.
+bool qn_hub_can_quantize(const char *quant);
 
 // The best that the cache has of `name`.
 bool qn_hub_lookup(const qn_hub_cache *cache, const qn_hub_name *name, bool text_only, qn_hub_found *found,

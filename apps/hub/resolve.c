@@ -86,7 +86,7 @@ static bool take_local_path(const char *argument, qn_hub_model *model) {
         return qn_hub_path(model->path, NULL, "%s", argument);
     }
 
-    if (colon && qn_hub_can_quantize(colon + 1, NULL) &&
+    if (colon && qn_hub_can_quantize(colon + 1) &&
         qn_hub_path(model->path, NULL, "%.*s", (int)(colon - argument), argument) && lstat(model->path, &status) == 0) {
         qn_hub_format(model->quant, sizeof model->quant, NULL, "%s", colon + 1);
         qn_hub_capitalize(model->quant);

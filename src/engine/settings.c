@@ -23,6 +23,11 @@ void quern_engine_options_init(quern_engine_options *options, size_t size) {
     qn_export_struct(options, size, &size, sizeof size);
 }
 
+const char *quern_quant_name(size_t index) {
+    const qn_recipe *recipe = qn_recipe_at(index);
+    return recipe ? recipe->name : NULL;
+}
+
 static bool is_given(const char *text) {
     return text && *text;
 }
@@ -81,30 +86,14 @@ static bool read_devices(qn_settings *settings, quern_error *error) {
     return true;
 }
 
-static bool can_quantize_to(uint32_t type) {
-    const qn_type_info *info = qn_type_info_of(type);
-    return info && info->encode && info->block_size > 1;
-}
-
 static bool read_quant(qn_settings *settings, quern_error *error) {
     const char *name = settings->options.quant;
     if (!is_given(name)) {
         return true;
     }
 
-    settings->model.quantize = true;
-    settings->model.quant_type = qn_type_named(name);
-    if (can_quantize_to(settings->model.quant_type)) {
-        return true;
-    }
-
-    qn_error_set(error, QUERN_ERROR_ARGUMENT, "cannot quantize to \"%.64s\" while loading. The choices:", name);
-    for (uint32_t type = 0; type < QN_TYPE_LIMIT; type++) {
-        if (can_quantize_to(type)) {
-            qn_error_set(error, error->status, "%s %s", error->message, qn_type_info_of(type)->name);
-        }
-    }
-    return false;
+    settings->model.recipe = qn_recipe_named(name, error);
+    return settings->model.recipe != NULL;
 }
 
 static bool check_cache_type(const char *name, quern_error *error) {

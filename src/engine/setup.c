@@ -184,11 +184,11 @@ static void log_surprises(const qn_setup *setup, const quern_model *model) {
     if (setup->quant_counts.unaligned > 0) {
         qn_settings_log(settings, QUERN_LOG_WARNING,
                         "%u matrices keep their type, since their rows are no whole number of %s blocks",
-                        setup->quant_counts.unaligned, qn_type_info_of(settings->model.quant_type)->name);
+                        setup->quant_counts.unaligned, settings->model.recipe->name);
     }
     if (setup->quant_counts.already_small > 0) {
         qn_settings_log(settings, QUERN_LOG_WARNING, "%u matrices keep their type, which is no larger than %s",
-                        setup->quant_counts.already_small, qn_type_info_of(settings->model.quant_type)->name);
+                        setup->quant_counts.already_small, settings->model.recipe->name);
     }
     if (model->sampling_error.status != QUERN_OK) {
         qn_settings_log(settings, QUERN_LOG_WARNING, "the model's own sampling settings are not used: %s",

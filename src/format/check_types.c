@@ -61,7 +61,7 @@ static bool check_scheme(const qn_model_file *file, const phrase *types, quern_e
     if (scheme) {
         qn_error_set(error, QUERN_ERROR_UNSUPPORTED,
                      "%s: the weights are quantized with %.40s, which Quern cannot run%s%s.\n"
-                     "Use a GGUF file of this model, or its unquantized weights with --quant Q8_0 or Q4_0.",
+                     "Use a GGUF file of this model, or its unquantized weights with --quant.",
                      qn_model_file_path(file), scheme, types->text[0] ? ": " : "", types->text);
     }
     bool succeeded = config && !scheme;

@@ -3,6 +3,7 @@
 #define QN_MODELS_MODEL_H
 
 #include "graph/builder.h"
+#include "quant/recipe.h"
 
 struct qn_model_file;
 
@@ -28,12 +29,11 @@ typedef struct qn_model_summary {
 bool qn_model_summarize(const struct qn_model_file *file, qn_model_summary *summary, quern_error *error);
 
 typedef struct qn_model_options {
-    uint32_t context; // the most positions that a sequence will have; 0: the default context
-    bool quantize;
-    qn_type quant_type; // with `quantize`: a quantized type that has an encoder
+    uint32_t context;        // the most positions that a sequence will have; 0: the default context
+    const qn_recipe *recipe; // to quantize by; NULL keeps each type
 } qn_model_options;
 
-// What `quantize` did with each matrix.
+// What the recipe did with each matrix.
 typedef struct qn_quant_counts {
     uint32_t quantized;
     uint32_t already_small; // kept, since its own type is no larger

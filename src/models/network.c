@@ -72,15 +72,29 @@ static qn_type quantized_type(qn_network *net, const qn_weight_info *weight, qn_
     return wanted;
 }
 
-// An error in the output matrix goes straight into the logits, with no later layer to average it out.
-static qn_value declare_matrix(qn_network *net, qn_weight_info weight, bool is_output) {
+// The first and the last eighth of the layers, and every third one between them.
+static bool is_sensitive_layer(uint32_t layer, uint32_t count) {
+    return layer < count / 8 || layer >= 7 * count / 8 || (layer - count / 8) % 3 == 2;
+}
+
+static qn_matrix_role role_of(const qn_network *net, const char *stem) {
+    bool holds_values = strcmp(stem, "attn_v") == 0 || strcmp(stem, "attn_qkv") == 0;
+    if (!net->layer || !(holds_values || strcmp(stem, "ffn_down") == 0)) {
+        return QN_MATRIX_PLAIN;
+    }
+    if (is_sensitive_layer(layer_index(net), net->config->layer_count)) {
+        return QN_MATRIX_SENSITIVE;
+    }
+    bool is_70b = net->config->layer_count == 80 && net->layer->kv_heads < net->layer->heads;
+    return holds_values && is_70b ? QN_MATRIX_SHARED_VALUES : QN_MATRIX_PLAIN;
+}
+
+static qn_value declare_matrix(qn_network *net, qn_weight_info weight, qn_matrix_role role) {
     if (!weight.tensor) {
         return QN_NO_VALUE;
     }
-    if (net->options.quantize) {
-        qn_type wanted = net->options.quant_type;
-        weight.type =
-            quantized_type(net, &weight, is_output && is_smaller(wanted, QN_TYPE_Q8_0) ? QN_TYPE_Q8_0 : wanted);
+    if (net->options.recipe) {
+        weight.type = quantized_type(net, &weight, qn_recipe_type(net->options.recipe, role, weight.columns));
     }
     return qn_declare_weight(net->graph, &weight);
 }
@@ -96,7 +110,7 @@ qn_value qn_bias_weight(qn_network *net, const char *stem, uint32_t size, qn_bia
 }
 
 qn_value qn_matrix_weight(qn_network *net, const char *stem, uint32_t rows, uint32_t columns) {
-    return declare_matrix(net, take(net, name_of(net, stem, "weight"), rows, columns), false);
+    return declare_matrix(net, take(net, name_of(net, stem, "weight"), rows, columns), role_of(net, stem));
 }
 
 void qn_stacked_weights(qn_network *net, const char *stem, const uint32_t *rows, uint32_t part_count, uint32_t columns,
@@ -111,7 +125,7 @@ void qn_stacked_weights(qn_network *net, const char *stem, const uint32_t *rows,
     for (uint32_t index = 0; index < part_count; index++) {
         part.rows = rows[index];
         qn_print(part.name, sizeof part.name, "%s[%u]", whole.name, index);
-        parts[index] = declare_matrix(net, part, false);
+        parts[index] = declare_matrix(net, part, role_of(net, stem));
         part.first_row += rows[index];
     }
 }
@@ -151,7 +165,7 @@ qn_value qn_vocabulary_weights(qn_network *net) {
     qn_weight_info table = take(net, table_name, config->vocabulary, config->width);
     qn_weight_info output = take(net, output_name, config->vocabulary, config->width);
     bool shared = table.tensor == output.tensor || (config->tied && are_copies(net, table.tensor, output.tensor));
-    qn_value table_value = declare_matrix(net, table, shared);
-    net->output = shared ? table_value : declare_matrix(net, output, true);
+    qn_value table_value = declare_matrix(net, table, shared ? QN_MATRIX_OUTPUT : QN_MATRIX_PLAIN);
+    net->output = shared ? table_value : declare_matrix(net, output, QN_MATRIX_OUTPUT);
     return table_value;
 }

@@ -8,6 +8,12 @@ void qn_encode_f32(const float *values, void *blocks, size_t count);
 void qn_encode_f16(const float *values, void *blocks, size_t count);
 void qn_encode_bf16(const float *values, void *blocks, size_t count);
 void qn_encode_q4_0(const float *values, void *blocks, size_t count);
+void qn_encode_q5_0(const float *values, void *blocks, size_t count);
+void qn_encode_q5_1(const float *values, void *blocks, size_t count);
 void qn_encode_q8_0(const float *values, void *blocks, size_t count);
+
+void qn_encode_q4_k(const float *values, void *blocks, size_t count);
+void qn_encode_q5_k(const float *values, void *blocks, size_t count);
+void qn_encode_q6_k(const float *values, void *blocks, size_t count);
 
 #endif

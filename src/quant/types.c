@@ -1,8 +1,6 @@
 // The table of tensor types.
 #include "quant/types.h"
 
-#include <stdbool.h>
-
 #include "base/checked.h"
 #include "quant/decode.h"
 #include "quant/encode.h"
@@ -13,12 +11,12 @@ static const qn_type_info types[QN_TYPE_LIMIT] = {
     [QN_TYPE_BF16] = {"BF16", 1, 2, qn_decode_bf16, qn_encode_bf16},
     [QN_TYPE_Q4_0] = {"Q4_0", 32, 18, qn_decode_q4_0, qn_encode_q4_0},
     [QN_TYPE_Q4_1] = {"Q4_1", 32, 20, qn_decode_q4_1, NULL},
-    [QN_TYPE_Q5_0] = {"Q5_0", 32, 22, qn_decode_q5_0, NULL},
-    [QN_TYPE_Q5_1] = {"Q5_1", 32, 24, qn_decode_q5_1, NULL},
+    [QN_TYPE_Q5_0] = {"Q5_0", 32, 22, qn_decode_q5_0, qn_encode_q5_0},
+    [QN_TYPE_Q5_1] = {"Q5_1", 32, 24, qn_decode_q5_1, qn_encode_q5_1},
     [QN_TYPE_Q8_0] = {"Q8_0", 32, 34, qn_decode_q8_0, qn_encode_q8_0},
-    [QN_TYPE_Q4_K] = {"Q4_K", 256, 144, qn_decode_q4_k, NULL},
-    [QN_TYPE_Q5_K] = {"Q5_K", 256, 176, qn_decode_q5_k, NULL},
-    [QN_TYPE_Q6_K] = {"Q6_K", 256, 210, qn_decode_q6_k, NULL},
+    [QN_TYPE_Q4_K] = {"Q4_K", 256, 144, qn_decode_q4_k, qn_encode_q4_k},
+    [QN_TYPE_Q5_K] = {"Q5_K", 256, 176, qn_decode_q5_k, qn_encode_q5_k},
+    [QN_TYPE_Q6_K] = {"Q6_K", 256, 210, qn_decode_q6_k, qn_encode_q6_k},
     [QN_TYPE_Q2_K] = {"Q2_K", 256, 84, qn_decode_q2_k, NULL},
     [QN_TYPE_Q3_K] = {"Q3_K", 256, 110, qn_decode_q3_k, NULL},
     [QN_TYPE_IQ4_NL] = {"IQ4_NL", 32, 18, qn_decode_iq4_nl, NULL},
@@ -71,7 +69,7 @@ const qn_type_info *qn_type_info_of(uint32_t type) {
 }
 
 // Not strcasecmp, for which "i" and "I" differ in a Turkish locale.
-static bool spells(const char *text, const char *upper_case) {
+bool qn_spells_in_any_case(const char *text, const char *upper_case) {
     for (; *upper_case; text++, upper_case++) {
         if ((*text >= 'a' && *text <= 'z' ? *text - 'a' + 'A' : *text) != *upper_case) {
             return false;
@@ -82,7 +80,7 @@ static bool spells(const char *text, const char *upper_case) {
 
 qn_type qn_type_named(const char *name) {
     for (uint32_t type = 0; type < QN_TYPE_LIMIT; type++) {
-        if (types[type].name && spells(name, types[type].name)) {
+        if (types[type].name && qn_spells_in_any_case(name, types[type].name)) {
             return (qn_type)type;
         }
     }

@@ -2,6 +2,7 @@
 #ifndef QN_QUANT_TYPES_H
 #define QN_QUANT_TYPES_H
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -51,6 +52,8 @@ typedef struct qn_type_info {
 
 // NULL for an id that names no type.
 const qn_type_info *qn_type_info_of(uint32_t type);
+
+bool qn_spells_in_any_case(const char *text, const char *upper_case);
 
 // In any letter case. QN_TYPE_LIMIT for an unknown name.
 qn_type qn_type_named(const char *name);

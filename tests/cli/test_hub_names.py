@@ -156,7 +156,7 @@ def test_tokenizing_fetches_no_weights(hub, user, hub_models):
 @pytest.mark.parametrize(
     ("suffix", "config", "missing", "words"),
     [
-        (":Q5_K_M", {}, None, "Q8_0 or Q4_0"),
+        (":Q3_K_M", {}, None, "Q4_K_M, Q4_0"),
         ("", {"model_type": "abacus", "architectures": ["AbacusForCausalLM"]}, None, "abacus"),
         ("", {"quantization_config": {"quant_method": "gptq", "bits": 4}}, None, "gptq"),
         ("", {}, "tokenizer.json", "no tokenizer.json"),

@@ -21,7 +21,7 @@ DECODED = ["F32", "F16", "BF16", "Q4_0", "Q4_1", "Q5_0", "Q5_1", "Q8_0", "Q4_K",
 DECODED += ["Q2_K", "Q3_K", "IQ4_NL", "IQ4_XS", "MXFP4", "NVFP4", "TQ1_0"]
 DECODED += ["TQ2_0", "IQ1_S", "IQ1_M", "IQ2_XXS", "IQ2_XS", "IQ2_S", "IQ3_XXS", "IQ3_S"]
 DECODED_BY_GGML = {"Q1_0": (41, 128, 18), "Q2_0": (42, 64, 18)}  # id, values and bytes in a block
-ENCODED = ["F32", "F16", "BF16", "Q4_0", "Q8_0"]
+ENCODED = ["F32", "F16", "BF16", "Q4_0", "Q5_0", "Q5_1", "Q8_0"]
 
 
 def random_rows(kind: gguf.GGMLQuantizationType, random: np.random.Generator) -> npt.NDArray[np.uint8]:

@@ -113,9 +113,10 @@ def test_a_recipe_that_mixes_types(quern, llama_cpp, tmp_path, name):
 @pytest.mark.parametrize("type_name", ["Q8_0", "Q4_0"])
 @pytest.mark.parametrize("name", ["llama", "qwen2", "phi3"])
 def test_quantizing_while_loading_equals_llama_quantize(quern, llama_cpp, tmp_path, name, type_name):
-    tiny = TinyModel.create(VARIANTS[name] | WIDE)
+    # Rows that are no multiple of 256 keep Q6_K, whose search differs, out of the output matrix.
+    tiny = TinyModel.create(VARIANTS[name] | WIDE | {"hidden_size": 192})
     folder = tiny.write_folder(tmp_path / "folder")
-    quantize(llama_cpp, tiny, tmp_path, type_name, "--output-tensor-type", "q8_0")
+    quantize(llama_cpp, tiny, tmp_path, type_name)
     actual = quern_logits(quern, folder, TOKENS, "-dev", "ref", "--quant", type_name)
     assert nmse(actual, tiny.logits(TOKENS)) < MATCH
 

@@ -161,8 +161,8 @@ static void quantizing_while_loading_stays_close(void **state) {
     const model_edit edit = {.variant = "aligned", .format = TINY_FOLDER};
     for (size_t device = 0; qn_device_name(device); device++) {
         const char *name = qn_device_name(device);
-        double fine = distance_of(&edit, name, (qn_model_options){.quantize = true, .quant_type = QN_TYPE_Q8_0});
-        double coarse = distance_of(&edit, name, (qn_model_options){.quantize = true, .quant_type = QN_TYPE_Q4_0});
+        double fine = distance_of(&edit, name, (qn_model_options){.recipe = qn_recipe_named("Q8_0", NULL)});
+        double coarse = distance_of(&edit, name, (qn_model_options){.recipe = qn_recipe_named("Q4_0", NULL)});
         assert_true(fine > MATCH && fine < 2e-3);
         assert_true(coarse > fine && coarse < 0.2);
     }

@@ -225,7 +225,7 @@ static void quantizing_spares_the_output_matrix_the_vectors_and_unaligned_rows(v
         quern_error error;
         qn_quant_counts counts;
         qn_model_file *file = open_edited(&rows[index].edit);
-        qn_model_options options = {.quantize = true, .quant_type = QN_TYPE_Q4_0};
+        qn_model_options options = {.recipe = qn_recipe_named("Q4_0", NULL)};
         qn_graph *graph = qn_model_build(file, &options, &counts, &error);
         assert_succeeded(graph != NULL, &error);
 

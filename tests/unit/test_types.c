@@ -98,7 +98,7 @@ static void encoders_give_the_bytes_of_the_gguf_package(void **state) {
     size_t checked = 0;
     for (uint32_t id = 0; id < QN_TYPE_LIMIT; id++) {
         const qn_type_info *type = qn_type_info_of(id);
-        if (type && type->encode) {
+        if (type && type->encode && type->block_size <= 32) {
             uint8_t expected[4096];
             size_t bytes = read_tensor(files->written, "encoded.", type->name, expected)->bytes;
             assert_int_equal(qn_row_bytes((qn_type)id, count), bytes);
@@ -107,23 +107,54 @@ static void encoders_give_the_bytes_of_the_gguf_package(void **state) {
             checked++;
         }
     }
-    assert_int_equal(checked, 5);
+    assert_int_equal(checked, 7);
 }
 
 static float after_quantizing(qn_type type, float value) {
-    float values[32] = {[5] = value};
-    qn_type_info_of(type)->encode(values, blocks, 32);
-    qn_type_info_of(type)->decode(blocks, values, 32);
+    float values[256] = {[5] = value};
+    qn_type_info_of(type)->encode(values, blocks, 256);
+    qn_type_info_of(type)->decode(blocks, values, 256);
     return values[5];
 }
 
 static void quantizing_hides_no_nan_and_makes_none(void **state) {
     (void)state;
-    const qn_type types[] = {QN_TYPE_Q4_0, QN_TYPE_Q8_0};
+    const qn_type types[] = {QN_TYPE_Q4_0, QN_TYPE_Q5_0, QN_TYPE_Q5_1, QN_TYPE_Q8_0,
+                             QN_TYPE_Q4_K, QN_TYPE_Q5_K, QN_TYPE_Q6_K};
     for (size_t i = 0; i < QN_COUNT(types); i++) {
         assert_true(isnan(after_quantizing(types[i], NAN)));
         assert_false(isfinite(after_quantizing(types[i], -INFINITY)));
         assert_true(after_quantizing(types[i], 1e-40F) == 0);
+    }
+}
+
+// The package has no encoders for these. The bound is the error of rounding to even levels over each group's range.
+static void searching_encoders_beat_plain_rounding_on_any_kind_of_block(void **state) {
+    (void)state;
+    const struct {
+        qn_type type;
+        float steps;
+    } rows[] = {{QN_TYPE_Q4_K, 15}, {QN_TYPE_Q5_K, 31}, {QN_TYPE_Q6_K, 63}};
+    const float ranges[][2] = {{-1, 1}, {-1e-3F, 1e-3F}, {-900, 900}, {0, 1}, {-1, 0}, {2, 2}, {-2, -2}, {0, 0}};
+
+    for (size_t i = 0; i < QN_COUNT(rows) * QN_COUNT(ranges); i++) {
+        const qn_type_info *type = qn_type_info_of(rows[i / QN_COUNT(ranges)].type);
+        const float *range = ranges[i % QN_COUNT(ranges)];
+        float values[2048], decoded[2048];
+        uint32_t random = 1;
+        for (size_t at = 0; at < QN_COUNT(values); at++) {
+            random = random * 1664525 + 1013904223;
+            values[at] = range[0] + (range[1] - range[0]) * (float)random * 0x1p-32F;
+        }
+        type->encode(values, blocks, QN_COUNT(values));
+        type->decode(blocks, decoded, QN_COUNT(values));
+
+        double error = 0;
+        for (size_t at = 0; at < QN_COUNT(values); at++) {
+            error += pow(decoded[at] - values[at], 2);
+        }
+        double step = 2 * fmaxf(-range[0], range[1]) / rows[i / QN_COUNT(ranges)].steps;
+        assert_true(error <= step * step / 12 * (double)QN_COUNT(values));
     }
 }
 
@@ -133,6 +164,7 @@ int main(void) {
         cmocka_unit_test(types_are_found_by_name_in_any_case),
         cmocka_unit_test(decoders_give_the_bits_of_the_gguf_package),
         cmocka_unit_test(encoders_give_the_bytes_of_the_gguf_package),
+        cmocka_unit_test(searching_encoders_beat_plain_rounding_on_any_kind_of_block),
         cmocka_unit_test(quantizing_hides_no_nan_and_makes_none),
     };
     return cmocka_run_group_tests(tests, open_fixtures, close_fixtures);

@@ -216,8 +216,11 @@ static bool find_weights(fetcher *job) {
 }
 
 static bool fetch_folder(fetcher *job, const qn_hub_file *config) {
-    const char *types = NULL;
-    if (job->name->quant[0] && !qn_hub_can_quantize(job->name->quant, &types)) {
+    if (job->name->quant[0] && !qn_hub_can_quantize(job->name->quant)) {
+        char types[128] = "";
+        for (size_t i = 0; quern_quant_name(i); i++) {
+            qn_hub_join(types, sizeof types, quern_quant_name(i));
+        }
         return qn_hub_fail(job->error, QUERN_ERROR_UNSUPPORTED,
                            "the repo has no %s GGUF, and its safetensors can be quantized only to %s", job->name->quant,
                            types);
@@ -246,7 +249,7 @@ static bool refuse_other_quants(fetcher *job) {
     const char *quant = job->name->quant;
     char labels[700];
     qn_hub_gguf_describe(&job->remote.listing, job->name, false, labels, sizeof labels);
-    if (!labels[0] || (lists_safetensors(job) && (!*quant || qn_hub_can_quantize(quant, NULL)))) {
+    if (!labels[0] || (lists_safetensors(job) && (!*quant || qn_hub_can_quantize(quant)))) {
         return true;
     }
     return qn_hub_fail(job->error, QUERN_ERROR_IO, "the repo has no %s GGUF. Name one of these after a colon: %s",
