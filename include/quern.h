@@ -167,10 +167,6 @@ typedef void quern_log_callback(void *user_data, quern_log_level level, const ch
 // Returning false stops the load with QUERN_ERROR_CANCELLED.
 typedef bool quern_progress_callback(void *user_data, uint64_t bytes_done, uint64_t bytes_total);
 
-// The recipes that a model can be quantized by, such as "Q4_K_M", largest first; NULL past the last. Any letter case
-// is accepted.
-QUERN_API const char *quern_quant_name(size_t index);
-
 // Zero or NULL means the default, in every field. Lists are separated by commas.
 typedef struct quern_engine_options {
     size_t size;
@@ -226,7 +222,8 @@ typedef struct quern_engine_stats {
     uint64_t steps;
     uint64_t plans_built;
     uint64_t initializer_runs;
-    uint64_t preemptions; // times that a request gave up its state for lack of memory, to compute it again later
+    uint64_t preemptions;        // times that a request gave up its state for lack of memory, to compute it again later
+    uint64_t quantized_matrices; // that the load converted, for quern_engine_options.quant
 } quern_engine_stats;
 
 QUERN_API void quern_engine_get_stats(quern_engine *engine, quern_engine_stats *stats, size_t size);
@@ -370,6 +367,28 @@ QUERN_API void quern_request_release(quern_request *request);
 // Submits a request and steps the engine until it finishes. Give `*text` to quern_free.
 QUERN_API quern_status quern_generate(quern_engine *engine, const quern_request_options *options, char **text,
                                       quern_error *error);
+
+// ---- Quantizing -----------------------------------------------------------------------------------------------------
+
+// The recipes that a model can be quantized by, such as "Q4_K_M", largest first; NULL past the last. Any letter case
+// is accepted.
+QUERN_API const char *quern_quant_name(size_t index);
+
+// Zero or NULL means the default, in every field.
+typedef struct quern_quantize_options {
+    size_t size;
+    quern_log_callback *on_log;
+    quern_progress_callback *on_progress; // in bytes of the new file. Returning false cancels
+    void *user_data;                      // for both
+    uint32_t threads;                     // default: one for each processor that the process may use
+} quern_quantize_options;
+
+QUERN_API void quern_quantize_options_init(quern_quantize_options *options, size_t size);
+
+// Writes the model as a GGUF file, by the recipe `quant`. The file appears at `path` only once it is whole: a failure
+// leaves what was there. QUERN_ERROR_UNSUPPORTED names what GGUF cannot hold. `options` may be NULL.
+QUERN_API quern_status quern_model_quantize(const quern_model *model, const char *path, const char *quant,
+                                            const quern_quantize_options *options, quern_error *error);
 
 #ifdef __cplusplus
 }

@@ -22,6 +22,7 @@ enum {
     CLI_LOGITS = 1 << 11,
     CLI_HELP = 1 << 12,
     CLI_PERPLEXITY = 1 << 13,
+    CLI_QUANTIZE = 1 << 14,
     CLI_EVERY_COMMAND = INT32_MAX,
 };
 
@@ -49,6 +50,7 @@ cli_action cli_pull;
 cli_action cli_list;
 cli_action cli_remove;
 cli_action cli_inspect;
+cli_action cli_quantize;
 cli_action cli_devices;
 cli_action cli_plan;
 cli_action cli_bench;

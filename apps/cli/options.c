@@ -30,7 +30,7 @@ const cli_option cli_options[] = {
      .help = "The GGUF file to take from the repo, as with ORG/REPO:FILE."},
     {"--quant", "TYPE", PLANNING, FIELD(CLI_STRING, engine.quant),
      .help = "Quantize while loading, to Q8_0, Q6_K, Q5_K_M, Q4_K_M or Q4_0. Default: keep the file's precision."},
-    {"--offline", NULL, OPENING | CLI_PULL, FIELD(CLI_SWITCH, offline),
+    {"--offline", NULL, OPENING | CLI_PULL | CLI_QUANTIZE, FIELD(CLI_SWITCH, offline),
      .help = "Use only the cache, never the network."},
 
     HEADING("Prompt"),
@@ -126,6 +126,8 @@ const cli_option cli_options[] = {
      .help = "The most tokens of a prompt and its reply. Default: the model's own, or as much as fits."},
     {"-t, --threads", "N", ONE_ENGINE | CLI_OPS, FIELD(CLI_AMOUNT, engine.threads), RANGE(-1, MOST_THREADS),
      .help = "Threads. Default: one for each core that the process may use."},
+    {"-t, --threads", "N", CLI_QUANTIZE, FIELD(CLI_AMOUNT, engine.threads), RANGE(-1, MOST_THREADS),
+     .help = "Threads. Default: one for each processor that the process may use."},
     {"-b, --batch-size", "N", ONE_ENGINE, FIELD(CLI_AMOUNT, engine.batch), RANGE(1, MOST_TOKENS),
      .help = "A cap on -ub. Default: 2048."},
     {"-ub, --ubatch-size", "N", ONE_ENGINE, FIELD(CLI_AMOUNT, engine.ubatch), RANGE(1, MOST_TOKENS),

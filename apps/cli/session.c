@@ -149,6 +149,16 @@ bool cli_session_open(cli_session *session, const cli_settings *settings, const 
     return true;
 }
 
+static void advise_keeping(cli_session *session) {
+    quern_engine_stats stats;
+    quern_engine_get_stats(session->engine, &stats, sizeof stats);
+    if (stats.quantized_matrices > 0 && !session->has_advised) {
+        session->has_advised = true;
+        cli_note("Quantized while loading. To keep the result: quern quantize %s OUT.gguf %s", session->argument,
+                 session->options.quant);
+    }
+}
+
 bool cli_session_load(cli_session *session, quern_error *error) {
     quern_engine_destroy(session->engine);
     session->engine = NULL;
@@ -156,6 +166,9 @@ bool cli_session_load(cli_session *session, quern_error *error) {
 
     quern_status status = quern_engine_create(session->model, &session->options, &session->engine, error);
     cli_status_clear();
+    if (status == QUERN_OK) {
+        advise_keeping(session);
+    }
     return status == QUERN_OK;
 }
 

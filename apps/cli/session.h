@@ -16,6 +16,7 @@ typedef struct cli_session {
     quern_engine_options options; // the flags, completed. A command may change them before loading
     quern_engine *engine;
     int shown_percent;
+    bool has_advised; // on keeping what a load quantized
 } cli_session;
 
 typedef enum cli_need {

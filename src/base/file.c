@@ -22,7 +22,7 @@ struct qn_file {
     char path[];
 };
 
-static void report_errno(const char *path, const char *action, quern_error *error) {
+void qn_report_errno(const char *path, const char *action, quern_error *error) {
     int number = errno;
     char reason[128];
     if (strerror_r(number, reason, sizeof reason) != 0) {
@@ -51,7 +51,7 @@ static bool open_regular(qn_file *file, quern_error *error) {
     struct stat status;
     if (stat(file->path, &status) != 0) {
         bool missing = errno == ENOENT;
-        report_errno(file->path, "open", error);
+        qn_report_errno(file->path, "open", error);
         if (missing && is_link(file->path)) {
             qn_error_set(error, QUERN_ERROR_IO, "%s: this is a link to a file that does not exist", file->path);
         }
@@ -63,7 +63,7 @@ static bool open_regular(qn_file *file, quern_error *error) {
 
     file->descriptor = open(file->path, O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK);
     if (file->descriptor < 0 || fstat(file->descriptor, &status) != 0) {
-        report_errno(file->path, "open", error);
+        qn_report_errno(file->path, "open", error);
         return false;
     }
     file->size = (uint64_t)status.st_size;
@@ -117,7 +117,7 @@ bool qn_file_read(const qn_file *file, uint64_t offset, size_t size, void *desti
                            file->path, qn_grouped(file->size).text, qn_grouped(offset + done).text);
         }
         if (count < 0 && errno != EINTR) {
-            report_errno(file->path, "read", error);
+            qn_report_errno(file->path, "read", error);
             return false;
         }
         done += count > 0 ? (size_t)count : 0;
@@ -141,7 +141,7 @@ static bool read_within(const qn_file *file, uint64_t limit, qn_bytes *bytes, qu
 
 bool qn_file_map(const qn_file *file, uint64_t offset, uint64_t size, void *address, quern_error *error) {
     if (mmap(address, size, PROT_READ, MAP_SHARED | MAP_FIXED, file->descriptor, (off_t)offset) != address) {
-        report_errno(file->path, "map", error);
+        qn_report_errno(file->path, "map", error);
         return false;
     }
     return true;
@@ -189,7 +189,7 @@ bool qn_folder_visit(const char *path, bool (*visit)(void *context, const char *
                      void *context, quern_error *error) {
     DIR *folder = opendir(path);
     if (!folder) {
-        report_errno(path, "list", error);
+        qn_report_errno(path, "list", error);
         return false;
     }
 
@@ -200,7 +200,7 @@ bool qn_folder_visit(const char *path, bool (*visit)(void *context, const char *
         if (!entry) {
             succeeded = errno == 0;
             if (!succeeded) {
-                report_errno(path, "list", error);
+                qn_report_errno(path, "list", error);
             }
             break;
         }

@@ -33,6 +33,9 @@ bool qn_file_map(const qn_file *file, uint64_t offset, uint64_t size, void *addr
 // Fills an empty `bytes` with a whole regular file of at most `limit` bytes. A failure leaves it empty.
 bool qn_file_read_whole(const char *path, uint64_t limit, qn_bytes *bytes, quern_error *error);
 
+// Says that `action`, such as "read", failed on `path` for the reason in errno.
+void qn_report_errno(const char *path, const char *action, quern_error *error);
+
 typedef enum qn_path_kind {
     QN_PATH_MISSING, // or out of reach
     QN_PATH_FILE,

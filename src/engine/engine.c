@@ -149,6 +149,7 @@ void quern_engine_get_stats(quern_engine *engine, quern_engine_stats *stats, siz
         .steps = engine->counts.steps,
         .plans_built = engine->counts.plans_built,
         .preemptions = engine->preemptions,
+        .quantized_matrices = engine->setup.quant_counts.quantized,
     };
     pthread_mutex_unlock(&engine->lock);
 

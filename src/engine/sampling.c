@@ -132,3 +132,19 @@ bool qn_sampling_read(const qn_model_file *file, quern_sampling *sampling, quern
     }
     return read;
 }
+
+void qn_sampling_write_gguf(const quern_sampling *sampling, qn_gguf_writer *writer) {
+    quern_sampling defaults;
+    quern_sampling_init(&defaults, sizeof defaults);
+    for (const setting *which = settings; which < settings + QN_COUNT(settings); which++) {
+        double value = get_value(sampling, which);
+        if (!which->gguf_key || value == get_value(&defaults, which)) {
+            continue;
+        }
+        if (which->is_integer) {
+            qn_gguf_put_i32(writer, which->gguf_key, (int32_t)value);
+        } else {
+            qn_gguf_put_float(writer, which->gguf_key, (float)value);
+        }
+    }
+}

@@ -2,6 +2,7 @@
 #ifndef QN_MODELS_CONFIG_H
 #define QN_MODELS_CONFIG_H
 
+#include "format/gguf_writer.h"
 #include "format/model_file.h"
 #include "models/rope.h"
 
@@ -54,6 +55,9 @@ typedef struct qn_config {
 // Reads and checks the settings, for qn_free. It reads no tensor, so RoPE's divisors are still 1 where GGUF has them
 // as tensors.
 qn_config *qn_config_read(const qn_model_file *file, quern_error *error);
+
+// For settings that came from a folder. Fails, naming the setting, if GGUF cannot hold one.
+bool qn_config_write_gguf(const qn_config *config, qn_gguf_writer *writer, quern_error *error);
 
 // For qn_config_read: each fills a config that holds the neutral values.
 bool qn_config_read_gguf(const qn_model_file *file, qn_config *config, quern_error *error);

@@ -42,6 +42,9 @@ typedef struct qn_family {
     bool (*read_json)(const json_object *json, qn_config *config, quern_error *error);
     bool (*read_gguf)(const qn_metadata *metadata, qn_config *config, quern_error *error);
 
+    // Writes what read_gguf reads. It may be NULL.
+    void (*write_gguf)(const qn_config *config, qn_gguf_writer *writer);
+
     // From the step's tokens to its logits.
     qn_value (*build)(qn_network *net);
 } qn_family;

@@ -41,6 +41,13 @@ static bool read_gguf(const qn_metadata *metadata, qn_config *config, quern_erro
            qn_metadata_get_float(metadata, "granite.logit_scale", &config->logit_divisor, error);
 }
 
+static void write_gguf(const qn_config *config, qn_gguf_writer *writer) {
+    qn_gguf_put_float(writer, "granite.embedding_scale", config->embedding_scale);
+    qn_gguf_put_float(writer, "granite.attention.scale", config->attention_scale);
+    qn_gguf_put_float(writer, "granite.residual_scale", config->residual_scale);
+    qn_gguf_put_float(writer, "granite.logit_scale", config->logit_divisor);
+}
+
 static const qn_default defaults[] = {
     {"vocab_size", 32000},        {"hidden_size", 4096},
     {"intermediate_size", 11008}, {"num_hidden_layers", 32},
@@ -54,5 +61,6 @@ const qn_family qn_family_granite = {
     .gguf_pairing = QN_ROPE_ADJACENT,
     .read_json = read_json,
     .read_gguf = read_gguf,
+    .write_gguf = write_gguf,
     .build = granite,
 };

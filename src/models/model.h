@@ -1,4 +1,4 @@
-// From a model file to its graph. This is the only header of the folder that other layers include.
+// From a model file to its graph. Other layers include only this header of the folder, and export.h.
 #ifndef QN_MODELS_MODEL_H
 #define QN_MODELS_MODEL_H
 

@@ -88,6 +88,23 @@ static double stretch_of(const qn_rope_config *rope, uint32_t pair, double frequ
     }
 }
 
+static double plain_frequency(const qn_rope_config *rope, uint32_t pair) {
+    return pow(rope->base, -2.0 * pair / rope->channels);
+}
+
+// What the scaling multiplies a pair's frequency by.
+static double slowing_of(const qn_rope_config *rope, uint32_t pair) {
+    double stretch = stretch_of(rope, pair, plain_frequency(rope, pair));
+    return 1 - stretch + stretch / rope->factor;
+}
+
+void qn_rope_fold_scaling(qn_rope_config *rope) {
+    for (uint32_t pair = 0; pair < rope->channels / 2; pair++) {
+        rope->divisors[pair] = (float)(rope->divisors[pair] / slowing_of(rope, pair));
+    }
+    rope->scaling = QN_SCALING_NONE;
+}
+
 bool qn_rope_frequencies(const qn_rope_config *rope, uint32_t context, float *frequencies, quern_error *error) {
     bool is_long = context > rope->original_context;
     if (is_long && rope->scaling == QN_SCALING_DYNAMIC) {
@@ -103,9 +120,7 @@ bool qn_rope_frequencies(const qn_rope_config *rope, uint32_t context, float *fr
         if (!check_above("factor for a pair of channels", divisors[pair], 0, error)) {
             return false;
         }
-        double plain = pow(rope->base, -2.0 * pair / rope->channels);
-        double stretch = stretch_of(rope, pair, plain);
-        double frequency = plain * (1 - stretch + stretch / rope->factor) / divisors[pair];
+        double frequency = plain_frequency(rope, pair) * slowing_of(rope, pair) / divisors[pair];
         if (frequency > 1e6) {
             return qn_fail(error, QUERN_ERROR_FORMAT, "RoPE's factors give a frequency of %g, which no model has",
                            frequency);

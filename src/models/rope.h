@@ -48,6 +48,9 @@ float qn_yarn_gain(float factor, float strength);
 
 bool qn_rope_config_check(const qn_rope_config *rope, uint32_t head_size, quern_error *error);
 
+// Expresses the stretch of each pair as its divisor, and leaves no scaling.
+void qn_rope_fold_scaling(qn_rope_config *rope);
+
 // Fills channels / 2 frequencies, in radians per position, for sequences of up to `context` positions.
 bool qn_rope_frequencies(const qn_rope_config *rope, uint32_t context, float *frequencies, quern_error *error);
 

@@ -164,8 +164,8 @@ SPECIALIZED void try_refitted(shape s, const lanes *block, const grids *grid, mo
         }
     }
 
-    grids fitted;
-    float errors[MOST_GROUPS];
+    grids fitted = {0};
+    float errors[MOST_GROUPS] = {0};
     for (int group = 0; group < s.groups; group++) {
         float spread = sums.one[group] * sums.level_level[group] - sums.level[group] * sums.level[group];
         float minimum =

@@ -6,6 +6,7 @@
 #include "base/encoding.h"
 #include "base/json.h"
 #include "base/utf8.h"
+#include "format/gguf_writer.h"
 #include "format/model_file.h"
 #include "text/jinja/collections.h"
 #include "text/jinja/jinja.h"
@@ -35,6 +36,7 @@ static const char *const known_roles[] = {"system", "developer", "user",    "ass
 
 struct qn_chat_template {
     qn_jinja_template *templates[PURPOSE_COUNT]; // either may be NULL
+    const char *sources[PURPOSE_COUNT];
     qn_arena arena;
     qn_chat_token *tokens;
     size_t token_count;
@@ -83,7 +85,8 @@ static bool parse_source(qn_chat_template *chat, purpose use, const char *source
     qn_bytes text = {0};
     qn_jinja_template *parsed = NULL;
     if (qn_bytes_append(&text, source, size, error) && qn_convert_to_utf8(&text, error)) {
-        parsed = qn_jinja_parse(text.data, text.size, error);
+        chat->sources[use] = qn_arena_text(&chat->arena, text.data, text.size, error);
+        parsed = chat->sources[use] ? qn_jinja_parse(text.data, text.size, error) : NULL;
     }
     qn_bytes_release(&text);
     if (!parsed) {
@@ -239,6 +242,14 @@ bool qn_chat_template_load(const qn_model_file *file, const qn_chat_token *token
         *chat = NULL;
     }
     return succeeded;
+}
+
+void qn_chat_template_write_gguf(const qn_chat_template *chat, qn_gguf_writer *writer) {
+    for (purpose use = 0; use < PURPOSE_COUNT; use++) {
+        if (chat->templates[use]) {
+            qn_gguf_put_string(writer, purposes[use].gguf_key, chat->sources[use]);
+        }
+    }
 }
 
 static void trust_known_roles(jinja_run *run, jinja_value messages) {

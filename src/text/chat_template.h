@@ -10,6 +10,7 @@
 #include "text/marked.h"
 
 struct json_object;
+struct qn_gguf_writer;
 struct qn_model_file;
 
 // Immutable once made: any number of threads may render with one.
@@ -41,6 +42,8 @@ qn_chat_template *qn_chat_template_parse(const char *source, size_t size, const 
 // What is neither, such as a web page or text with no Jinja tag, gives QUERN_ERROR_FORMAT.
 qn_chat_template *qn_chat_template_parse_file(const char *content, size_t size, const qn_chat_token *tokens,
                                               size_t token_count, quern_error *error);
+
+void qn_chat_template_write_gguf(const qn_chat_template *chat, struct qn_gguf_writer *writer);
 
 void qn_chat_template_destroy(qn_chat_template *chat);
 

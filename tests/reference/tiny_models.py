@@ -1,6 +1,7 @@
 """Tiny models with seeded weights: in transformers, as a folder, and as llama.cpp's converter lays them out in GGUF."""
 
 import copy
+import functools
 import json
 import math
 from dataclasses import dataclass
@@ -36,6 +37,9 @@ TOKENIZER_METADATA = {
     "tokenizer.ggml.add_bos_token": False,
     "tokenizer.chat_template": CHAT_TEMPLATE,
 }
+
+
+tensor_name_map = functools.cache(gguf.get_tensor_name_map)
 
 
 def tokenizer_files() -> dict[str, Any]:
@@ -114,7 +118,7 @@ class TinyModel:
 
     def gguf_name(self, name: str) -> str:
         architecture = next(key for key, value in gguf.MODEL_ARCH_NAMES.items() if value == self.architecture)
-        names = gguf.get_tensor_name_map(architecture, self.model.config.num_hidden_layers)
+        names = tensor_name_map(architecture, self.model.config.num_hidden_layers)
         return names.get_name(name, try_suffixes=(".weight", ".bias"))
 
     def gguf_rows(self, name: str, rows: int) -> np.ndarray:

@@ -154,7 +154,8 @@ static void searching_encoders_beat_plain_rounding_on_any_kind_of_block(void **s
             error += pow(decoded[at] - values[at], 2);
         }
         double step = 2 * fmaxf(-range[0], range[1]) / rows[i / QN_COUNT(ranges)].steps;
-        assert_true(error <= step * step / 12 * (double)QN_COUNT(values));
+        size_t count = QN_COUNT(values);
+        assert_true(error <= step * step / 12 * (double)count);
     }
 }
 

@@ -26,6 +26,13 @@ struct qn_tokenizer {
     bool adds_leading_space;
 };
 
+// GGUF's keys for the token of each role, and for end tokens other than EOS.
+extern const char *const qn_gguf_role_keys[QN_TOKEN_ROLE_COUNT];
+extern const char *const qn_gguf_end_keys[2];
+
+// The value of tokenizer.ggml.pre that makes the same words as this tokenizer. Fails if there is none.
+const char *qn_tokenizer_preset_name(const qn_tokenizer *tokenizer, quern_error *error);
+
 // Their errors name the file.
 bool qn_tokenizer_read_gguf(qn_tokenizer *tokenizer, const qn_model_file *file, quern_error *error);
 bool qn_tokenizer_read_json(qn_tokenizer *tokenizer, const qn_model_file *file, quern_error *error);

@@ -161,6 +161,18 @@ const qn_preset *qn_preset_find(const char *name) {
     return NULL;
 }
 
+const qn_preset *qn_preset_at(size_t index) {
+    return index < QN_COUNT(presets) ? &presets[index] : NULL;
+}
+
+bool qn_preset_add_stages(const qn_preset *preset, qn_pipeline *pipeline, quern_error *error) {
+    bool added = true;
+    for (const qn_stage_settings *stage = preset->stages; added && stage->kind != QN_STAGE_NONE; stage++) {
+        added = qn_pipeline_add(pipeline, *stage, error);
+    }
+    return added;
+}
+
 bool qn_preset_strips_after(const char *architecture, const char *spelling, size_t size) {
     static const char *const exceptions[] = {"<unk>", "<s>", "<|endoftext|>"};
     for (size_t i = 0; i < QN_COUNT(exceptions); i++) {

@@ -25,6 +25,11 @@ typedef struct qn_preset {
 // NULL if the name is unknown.
 const qn_preset *qn_preset_find(const char *name);
 
+// NULL past the last. Of those that mean the same, the best-known name comes first.
+const qn_preset *qn_preset_at(size_t index);
+
+bool qn_preset_add_stages(const qn_preset *preset, qn_pipeline *pipeline, quern_error *error);
+
 // Whether, in SentencePiece models of a GGUF architecture, an added token takes the white space after it. GGUF has no
 // place for that.
 bool qn_preset_strips_after(const char *architecture, const char *spelling, size_t size);

@@ -16,14 +16,14 @@ static const qn_token_kind kinds_by_type[] = {
     QN_KIND_BYTE,    // byte
 };
 
-static const char *const role_keys[QN_TOKEN_ROLE_COUNT] = {
+const char *const qn_gguf_role_keys[QN_TOKEN_ROLE_COUNT] = {
     [QN_TOKEN_BOS] = "tokenizer.ggml.bos_token_id",
     [QN_TOKEN_EOS] = "tokenizer.ggml.eos_token_id",
     [QN_TOKEN_PAD] = "tokenizer.ggml.padding_token_id",
     [QN_TOKEN_UNKNOWN] = "tokenizer.ggml.unknown_token_id",
 };
 
-static const char *const end_keys[] = {"tokenizer.ggml.eot_token_id", "tokenizer.ggml.eom_token_id"};
+const char *const qn_gguf_end_keys[2] = {"tokenizer.ggml.eot_token_id", "tokenizer.ggml.eom_token_id"};
 
 static bool add_token(qn_vocabulary *vocabulary, uint32_t id, qn_token_text spelling, uint32_t type,
                       quern_error *error) {
@@ -79,14 +79,14 @@ static bool read_special_tokens(qn_tokenizer *tokenizer, const qn_metadata *meta
                                 quern_error *error) {
     qn_vocabulary *vocabulary = &tokenizer->vocabulary;
     for (size_t role = 0; role < QN_TOKEN_ROLE_COUNT; role++) {
-        if (!read_id(vocabulary, metadata, role_keys[role], &tokenizer->roles[role], error)) {
+        if (!read_id(vocabulary, metadata, qn_gguf_role_keys[role], &tokenizer->roles[role], error)) {
             return false;
         }
     }
 
-    for (size_t i = 0; i < QN_COUNT(end_keys); i++) {
+    for (size_t i = 0; i < QN_COUNT(qn_gguf_end_keys); i++) {
         int32_t token = QN_NO_TOKEN;
-        if (!read_id(vocabulary, metadata, end_keys[i], &token, error)) {
+        if (!read_id(vocabulary, metadata, qn_gguf_end_keys[i], &token, error)) {
             return false;
         }
         if (token != QN_NO_TOKEN) {
@@ -99,7 +99,7 @@ static bool read_special_tokens(qn_tokenizer *tokenizer, const qn_metadata *meta
     }
     if (add_bos && tokenizer->roles[QN_TOKEN_BOS] == QN_NO_TOKEN) {
         return qn_fail(error, QUERN_ERROR_FORMAT, "the tokenizer begins a text with BOS, but there is no %s",
-                       role_keys[QN_TOKEN_BOS]);
+                       qn_gguf_role_keys[QN_TOKEN_BOS]);
     }
     tokenizer->first_token = add_bos ? tokenizer->roles[QN_TOKEN_BOS] : QN_NO_TOKEN;
     return true;
@@ -193,10 +193,8 @@ static bool read_byte_level(qn_tokenizer *tokenizer, const qn_metadata *metadata
     tokenizer->bpe.whole_words = preset->flags & QN_PRESET_WHOLE_WORDS;
 
     bool ok = !(preset->flags & QN_PRESET_NFC) || qn_pipeline_add(&tokenizer->normalizer, nfc, error);
-    for (const qn_stage_settings *stage = preset->stages; ok && stage->kind != QN_STAGE_NONE; stage++) {
-        ok = qn_pipeline_add(&tokenizer->pre_tokenizer, *stage, error);
-    }
-    return ok && read_tokens(&tokenizer->vocabulary, metadata, error) && read_merges(tokenizer, metadata, error) &&
+    return ok && qn_preset_add_stages(preset, &tokenizer->pre_tokenizer, error) &&
+           read_tokens(&tokenizer->vocabulary, metadata, error) && read_merges(tokenizer, metadata, error) &&
            read_special_tokens(tokenizer, metadata, preset->flags & QN_PRESET_BOS, error);
 }
 

@@ -10,6 +10,7 @@
 #include "base/error.h"
 #include "text/marked.h"
 
+struct qn_gguf_writer;
 struct qn_model_file;
 
 typedef struct qn_tokenizer qn_tokenizer;
@@ -21,6 +22,11 @@ enum {
 // Keeps nothing of `file`, which may be closed afterwards.
 qn_tokenizer *qn_tokenizer_load(const struct qn_model_file *file, quern_error *error);
 void qn_tokenizer_destroy(qn_tokenizer *tokenizer);
+
+// Writes a folder's tokenizer as GGUF keys, padded to `token_count` tokens. Fails, naming it, on what GGUF cannot hold,
+// except that `*misplaced` counts the added tokens whose rules about the text around them are lost.
+bool qn_tokenizer_write_gguf(const qn_tokenizer *tokenizer, const char *architecture, uint32_t token_count,
+                             struct qn_gguf_writer *writer, uint32_t *misplaced, quern_error *error);
 
 // One more than the highest id. A model may have more rows of embeddings than this.
 uint32_t qn_tokenizer_size(const qn_tokenizer *tokenizer);

@@ -1,0 +1,105 @@
+// A file that is written under a temporary name, and renamed once it is whole.
+#include "base/new_file.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/alloc.h"
+#include "base/checked.h"
+#include "base/file.h"
+#include "base/os.h"
+
+enum {
+    LARGEST_WRITE = 1 << 30 // macOS refuses a write of 2 GiB or more
+};
+
+struct qn_new_file {
+    int descriptor;
+    bool is_temporary; // there is a file under the temporary name
+    char *path;
+    qn_bytes temporary_path;
+};
+
+static bool fail_to_write(const qn_new_file *file, quern_error *error) {
+    qn_report_errno(file->path, "write", error);
+    return false;
+}
+
+static bool open_temporary(qn_new_file *file, quern_error *error) {
+    const char *name = qn_path_name(file->path);
+    struct stat status;
+    if (*name == '\0' || (stat(file->path, &status) == 0 && !S_ISREG(status.st_mode))) {
+        return qn_fail(error, QUERN_ERROR_IO, "%s: cannot write it: name a regular file, not a folder, pipe or device",
+                       file->path);
+    }
+
+    // The final name may be as long as a name can be, so it is no part of this one.
+    if (!qn_bytes_print(&file->temporary_path, error, "%.*squern-%016llx.partial", (int)(name - file->path), file->path,
+                        (unsigned long long)qn_os_seed())) {
+        return false;
+    }
+    file->descriptor = open(file->temporary_path.data, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+    file->is_temporary = file->descriptor >= 0;
+    return file->is_temporary || fail_to_write(file, error);
+}
+
+qn_new_file *qn_new_file_create(const char *path, quern_error *error) {
+    qn_new_file *file = qn_alloc(1, sizeof *file, error);
+    if (!file) {
+        return NULL;
+    }
+    file->descriptor = -1;
+    file->path = qn_copy_text(path, strlen(path), error);
+    if (!file->path || !open_temporary(file, error)) {
+        qn_new_file_close(file);
+        return NULL;
+    }
+    return file;
+}
+
+bool qn_new_file_write(const qn_new_file *file, uint64_t offset, const void *data, size_t size, quern_error *error) {
+    for (size_t done = 0; done < size;) {
+        ssize_t count = pwrite(file->descriptor, (const char *)data + done, qn_min(size - done, LARGEST_WRITE),
+                               (off_t)(offset + done));
+        if (count < 0 && errno != EINTR) {
+            return fail_to_write(file, error);
+        }
+        done += count > 0 ? (size_t)count : 0;
+    }
+    return true;
+}
+
+bool qn_new_file_commit(qn_new_file *file, uint64_t size, quern_error *error) {
+    if (ftruncate(file->descriptor, (off_t)size) != 0 || fsync(file->descriptor) != 0 ||
+        rename(file->temporary_path.data, file->path) != 0) {
+        return fail_to_write(file, error);
+    }
+    file->is_temporary = false;
+    return true;
+}
+
+void qn_new_file_close(qn_new_file *file) {
+    if (!file) {
+        return;
+    }
+    if (file->descriptor >= 0) {
+        close(file->descriptor);
+    }
+    if (file->is_temporary) {
+        unlink(file->temporary_path.data);
+    }
+    qn_bytes_release(&file->temporary_path);
+    qn_free(file->path);
+    qn_free(file);
+}
+
+bool qn_paths_are_one_file(const char *first, const char *second) {
+    struct stat one;
+    struct stat other;
+    return stat(first, &one) == 0 && stat(second, &other) == 0 && one.st_dev == other.st_dev &&
+           one.st_ino == other.st_ino;
+}
