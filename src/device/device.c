@@ -5,7 +5,11 @@
 static const uint64_t lost_after = 600ULL * 1000 * 1000 * 1000;
 
 bool qn_fence_wait(qn_fence fence, quern_error *error) {
-    return !fence.device || fence.device->class->wait(fence.device, fence.sequence, lost_after, error);
+    if (!fence.device) {
+        return true;
+    }
+    fence.device->waits++;
+    return fence.device->class->wait(fence.device, fence.sequence, lost_after, error);
 }
 
 void qn_device_close(qn_device *device) {

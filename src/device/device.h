@@ -85,6 +85,7 @@ typedef struct qn_device_class {
 // The first member of each device's own record.
 struct qn_device {
     const qn_device_class *class;
+    uint64_t waits; // for its fences, by the host or by another device
 };
 
 // Waits for a fence, for at most the time after which a device counts as lost.

@@ -58,7 +58,7 @@ void qn_host_release(qn_device *device, qn_prepared *prepared) {
 }
 
 bool qn_host_take_turn(qn_device *device, qn_fence *fence, quern_error *error) {
-    if (!qn_fence_wait(*fence, error)) {
+    if (fence->device != device && !qn_fence_wait(*fence, error)) {
         return false;
     }
     *fence = (qn_fence){.device = device};

@@ -53,7 +53,6 @@ static bool submit_segment(qn_runner *runner, const qn_plan *plan, const qn_segm
     }
 
     runner->counts.devices[segment->device].submits++;
-    runner->counts.devices[segment->device].round_trips++;
     bool queued = device->class->submit(device, segment->prepared, submission, fence, error);
     qn_profile_lap(runner->profile, QN_ACTIVITY_SUBMITS);
     return queued;

@@ -214,6 +214,9 @@ bool qn_runner_load(qn_runner *runner, uint32_t page_count, qn_load_progress *pr
 
 void qn_runner_read_counts(const qn_runner *runner, qn_runner_counts *counts) {
     *counts = runner->counts;
+    for (uint32_t d = 0; d < runner->options.device_count; d++) {
+        counts->devices[d].round_trips = runner->devices[d]->waits;
+    }
 }
 
 bool qn_runner_describe(const qn_runner *runner, bool commands, qn_bytes *text, quern_error *error) {

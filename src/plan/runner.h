@@ -44,7 +44,7 @@ typedef struct qn_runner_needs {
 typedef struct qn_runner_device_counts {
     uint32_t segments; // in a decode step
     uint64_t submits;
-    uint64_t round_trips;    // times that the host waited for the device
+    uint64_t round_trips;    // times that the host has waited for the device since it was opened
     uint64_t streamed_bytes; // of weights sent after loading
 } qn_runner_device_counts;
 

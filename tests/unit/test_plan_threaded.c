@@ -181,6 +181,7 @@ static void a_device_with_memory_of_its_own_takes_one_submit_a_step(void **state
 
     assert_memory_equal(actual.logits, expected.logits, sizeof actual.logits);
     assert_int_equal(actual.counts.devices[0].submits, LOGIT_ROWS);
+    assert_int_equal(actual.counts.devices[0].round_trips, LOGIT_ROWS + 1); // and one for all the copies of a page
     assert_int_equal(actual.counts.devices[1].submits, 0);
 }
 

@@ -32,7 +32,8 @@ qn_device *qn_cpu_open(const qn_cpu_kernels *kernels, uint32_t threads, quern_er
         return NULL;
     }
 
-    *cpu = (qn_cpu){{&qn_cpu_device}, kernels, qn_cpu_choose_reading(), qn_pool_create(threads, error), threads};
+    *cpu =
+        (qn_cpu){{.class = &qn_cpu_device}, kernels, qn_cpu_choose_reading(), qn_pool_create(threads, error), threads};
     if (!cpu->pool) {
         qn_free(cpu);
         return NULL;
