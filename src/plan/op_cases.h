@@ -10,6 +10,7 @@ enum {
 
 typedef struct qn_case_builder qn_case_builder;
 
+// NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): in the order that reads best in a table
 typedef struct qn_op_case {
     qn_op op;
     const char *variant;
