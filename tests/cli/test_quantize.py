@@ -38,6 +38,15 @@ def test_the_file_is_what_a_load_makes_from_either_format(cli, tiny_gguf, tiny_f
         assert list(out.parent.iterdir()) == [out]
 
 
+def test_a_tied_table_may_have_the_name_of_the_output_matrix(cli, tiny_gguf, own_folder, out):
+    weights = own_folder / "model.safetensors"
+    name = b'"model.embed_tokens.weight"'
+    assert name in weights.read_bytes()
+    weights.write_bytes(weights.read_bytes().replace(name, b'"lm_head.weight"'.ljust(len(name))))
+    cli.ok("quantize", own_folder, out, "Q8_0")
+    assert logits(cli, out) == logits(cli, tiny_gguf, "--quant", "Q8_0")
+
+
 def test_threads_do_not_change_the_bytes(cli, tiny_folder, out):
     cli.ok("quantize", tiny_folder, out, "Q4_K_M", "-t", 1)
     cli.ok("quantize", tiny_folder, "other.gguf", "Q4_K_M", "-t", 3)

@@ -71,6 +71,7 @@ def test_llama_cpp_predicts_the_same_from_the_same_file(quern, llama_cpp, tmp_pa
 WIDE = {"hidden_size": 256, "intermediate_size": 512, "num_attention_heads": 8}
 TOKENS = seeded_tokens(70)
 PURE_TYPES = ["F16", "BF16", "Q8_0", "Q4_0", "Q4_1", "Q5_0", "Q5_1", "Q4_K", "Q5_K", "Q6_K"]
+PURE_TYPES += ["Q2_K", "IQ4_NL", "IQ4_XS", "IQ3_S", "TQ1_0", "TQ2_0"]
 
 # The cpu device rounds the inputs of a quantized matrix to 8 bits. So does llama.cpp, which is up to 1.4e-3 away.
 MATCH_WITH_INT8_INPUTS = 3e-3
