@@ -189,6 +189,10 @@ typedef struct quern_engine_options {
     uint32_t parallel; // requests that run at once; the rest wait their turn. Default 1
     bool strict;       // fail rather than fall back to a device that was not asked for
     bool profile;      // time every op, for quern_engine_get_profile
+
+    // A smaller model with the same vocabulary, whose guesses replace those from n-grams of the context. Neither kind
+    // changes a reply. It must outlive the engine, and `quant` applies to it too.
+    const quern_model *draft_model;
 } quern_engine_options;
 
 QUERN_API void quern_engine_options_init(quern_engine_options *options, size_t size);
@@ -224,6 +228,9 @@ typedef struct quern_engine_stats {
     uint64_t initializer_runs;
     uint64_t preemptions;        // times that a request gave up its state for lack of memory, to compute it again later
     uint64_t quantized_matrices; // that the load converted, for quern_engine_options.quant
+
+    uint64_t drafted_tokens;  // guesses that steps have checked
+    uint64_t accepted_tokens; // those that were right, each of which saved its reply a step
 } quern_engine_stats;
 
 QUERN_API void quern_engine_get_stats(quern_engine *engine, quern_engine_stats *stats, size_t size);
@@ -312,8 +319,8 @@ QUERN_API quern_status quern_engine_tokenize(const quern_engine *engine, const q
 QUERN_API quern_status quern_engine_submit(quern_engine *engine, const quern_request_options *options,
                                            quern_request **request, quern_error *error);
 
-// Advances the running requests together, each by a token or by a part of its prompt. Returns false if there was
-// nothing to do. A failure belongs to the requests that it hit: see quern_request_get_result.
+// Advances the running requests together, each by a token or more, or by a part of its prompt. Returns false if there
+// was nothing to do. A failure belongs to the requests that it hit: see quern_request_get_result.
 QUERN_API bool quern_engine_step(quern_engine *engine);
 
 // What a reply gained since the last poll. The pointers last until the request is released.

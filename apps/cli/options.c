@@ -28,6 +28,8 @@ const cli_option cli_options[] = {
      .help = "The same as -m."},
     {"-hff, --hf-file", "FILE", OPENING | CLI_PULL | CLI_REMOVE, FIELD(CLI_STRING, hub_file),
      .help = "The GGUF file to take from the repo, as with ORG/REPO:FILE."},
+    {"-md, --model-draft", "MODEL", CLI_RUN | CLI_PLAN, FIELD(CLI_STRING, draft_model),
+     .help = "A smaller model with the same vocabulary, to guess tokens ahead. The reply stays the same."},
     {"--quant", "TYPE", PLANNING, FIELD(CLI_STRING, engine.quant),
      .help = "Quantize while loading, to Q8_0, Q6_K, Q5_K_M, Q4_K_M or Q4_0. Default: keep the file's precision."},
     {"--offline", NULL, OPENING | CLI_PULL | CLI_QUANTIZE, FIELD(CLI_SWITCH, offline),
@@ -206,7 +208,6 @@ const cli_option cli_options[] = {
 
     {"-j, --json-schema, -jf, --json-schema-file, --grammar, --grammar-file", NULL, CLI_RUN, .kind = CLI_UNAVAILABLE,
      .help = "constrained decoding"},
-    {"-md, --model-draft", NULL, PLANNING, .kind = CLI_UNAVAILABLE, .help = "draft models"},
     {"--lora", NULL, PLANNING, .kind = CLI_UNAVAILABLE, .help = "LoRA adapters"},
     {"--model-cache", NULL, PLANNING, .kind = CLI_UNAVAILABLE, .help = "cache of packed weights"},
 

@@ -133,6 +133,25 @@ static bool complete_options(cli_session *session, quern_error *error) {
     return true;
 }
 
+static bool open_draft_model(cli_session *session, const qn_hub_options *hub, quern_error *error) {
+    const char *argument = session->settings->draft_model;
+    qn_hub_model source;
+    if (!qn_hub_resolve(argument, hub, &source, error)) {
+        return false;
+    }
+
+    const char *quant = session->options.quant;
+    if (*source.quant && (!quant || strcasecmp(source.quant, quant) != 0)) {
+        return cli_wrong_usage(error,
+                               "%s would be quantized while loading, and the draft model can only be quantized as the "
+                               "main model is.\nGive --quant %s, or a GGUF file.",
+                               argument, source.quant);
+    }
+    quern_status status = quern_model_open(source.path, &session->draft_model, error);
+    session->options.draft_model = session->draft_model;
+    return status == QUERN_OK;
+}
+
 bool cli_session_open(cli_session *session, const cli_settings *settings, const char *argument, cli_need need,
                       quern_error *error) {
     *session = (cli_session){.settings = settings, .argument = argument};
@@ -146,7 +165,7 @@ bool cli_session_open(cli_session *session, const cli_settings *settings, const 
         return false;
     }
     quern_model_get_info(session->model, &session->info, sizeof session->info);
-    return true;
+    return !settings->draft_model || open_draft_model(session, &hub, error);
 }
 
 static void advise_keeping(cli_session *session) {
@@ -181,6 +200,7 @@ uint32_t cli_session_context(const cli_session *session) {
 void cli_session_close(cli_session *session) {
     quern_engine_destroy(session->engine);
     quern_model_close(session->model);
+    quern_model_close(session->draft_model);
     cli_text_release(&session->chat_template);
     *session = (cli_session){0};
 }
@@ -211,6 +231,8 @@ static bool add_stats(quern_engine *engine, json_object *root) {
     return cli_json_add_count(root, "prompt_tokens", stats.prompt_tokens) &&
            cli_json_add_count(root, "cached_tokens", stats.cached_tokens) &&
            cli_json_add_count(root, "generated_tokens", stats.generated_tokens) &&
+           cli_json_add_count(root, "drafted_tokens", stats.drafted_tokens) &&
+           cli_json_add_count(root, "accepted_tokens", stats.accepted_tokens) &&
            cli_json_add(root, "load_ms", cli_json_real(stats.load_ms, 3)) &&
            cli_json_add(root, "first_token_ms", cli_json_real(stats.first_token_ms, 3)) &&
            cli_json_add(root, "next_token_ms", cli_json_real(stats.next_token_ms, 3)) &&

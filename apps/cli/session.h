@@ -12,6 +12,7 @@ typedef struct cli_session {
     qn_hub_model source;
     cli_text chat_template; // from --chat-template-file
     quern_model *model;
+    quern_model *draft_model; // from -md
     quern_model_info info;
     quern_engine_options options; // the flags, completed. A command may change them before loading
     quern_engine *engine;

@@ -51,6 +51,7 @@ typedef struct cli_settings {
     char model_with_file[1024]; // the operand that -hff completes
 
     quern_engine_options engine;
+    const char *draft_model;
     const char *stats_path;
     const char *profile_path;
 

@@ -11,8 +11,10 @@ enum {
     SPARE_CACHE_BYTES = 256 << 20 // what cached prefixes may take, however short the requests have been
 };
 
-static bool copy_page(void *runner, uint32_t from, uint32_t to, quern_error *error) {
-    return qn_runner_copy_page(runner, from, to, error);
+static bool copy_page(void *context, uint32_t from, uint32_t to, quern_error *error) {
+    const qn_setup *setup = context;
+    return qn_runner_copy_page(setup->runner, from, to, error) &&
+           (!setup->draft.runner || qn_runner_copy_page(setup->draft.runner, from, to, error));
 }
 
 static bool create_state(quern_engine *engine, quern_error *error) {
@@ -25,7 +27,7 @@ static bool create_state(quern_engine *engine, quern_error *error) {
         .positions = setup->limits.positions,
         .spare_pages = (uint32_t)(SPARE_CACHE_BYTES / qn_max(setup->page_bytes, 1)),
         .copy = copy_page,
-        .context = setup->runner,
+        .context = &engine->setup,
     };
     qn_state_kind *pages = qn_kv_pages_create(&options, error);
     if (!pages) {
@@ -38,6 +40,34 @@ static bool create_state(quern_engine *engine, quern_error *error) {
         engine->free_sequences[sequence] = sequence;
     }
     return engine->free_sequences != NULL;
+}
+
+// Progress over two models' weights, as one.
+typedef struct loading {
+    const quern_engine_options *options;
+    uint64_t earlier; // bytes of the models that are loaded
+    uint64_t done;
+    uint64_t total;
+} loading;
+
+static bool show_progress(void *context, uint64_t done, uint64_t total) {
+    loading *state = context;
+    (void)total;
+    state->done = state->earlier + done;
+    return !state->options->on_progress ||
+           state->options->on_progress(state->options->user_data, state->done, state->total);
+}
+
+static bool load_weights(const qn_setup *setup, quern_error *error) {
+    loading state = {.options = &setup->settings.options};
+    for (uint32_t device = 0; device < setup->settings.device_count; device++) {
+        state.total += setup->needs[device].weights;
+    }
+    if (!qn_runner_load(setup->runner, setup->page_count, show_progress, &state, error)) {
+        return false;
+    }
+    state.earlier = state.done;
+    return !setup->draft.runner || qn_runner_load(setup->draft.runner, setup->page_count, show_progress, &state, error);
 }
 
 static bool load(quern_engine *engine, quern_error *error) {
@@ -64,7 +94,7 @@ static bool load(quern_engine *engine, quern_error *error) {
     engine->sampler = qn_sampler_create(qn_model_vocabulary(engine->model), error);
     engine->batch = qn_alloc(setup->limits.sequences, sizeof(quern_request *), error);
     return engine->step && engine->sampler && engine->batch && create_state(engine, error) &&
-           qn_runner_load(setup->runner, setup->page_count, options->on_progress, options->user_data, error);
+           load_weights(setup, error);
 }
 
 quern_engine *qn_engine_create(const quern_model *model, const quern_engine_options *options, uint64_t memory_cap,
@@ -150,6 +180,8 @@ void quern_engine_get_stats(quern_engine *engine, quern_engine_stats *stats, siz
         .plans_built = engine->counts.plans_built,
         .preemptions = engine->preemptions,
         .quantized_matrices = engine->setup.quant_counts.quantized,
+        .drafted_tokens = engine->drafted_tokens,
+        .accepted_tokens = engine->accepted_tokens,
     };
     pthread_mutex_unlock(&engine->lock);
 

@@ -7,12 +7,15 @@
 #include "engine/reply.h"
 #include "engine/sampler.h"
 #include "engine/setup.h"
+#include "engine/speculation.h"
+#include "engine/step_costs.h"
 #include "plan/profile.h"
 #include "state/state.h"
 
 #define QN_NO_SEQUENCE UINT32_MAX
 
-// Once it is submitted, the engine's lock guards all but the atomics. Times are qn_os_time's, and 0 until reached.
+// Once it is submitted, the engine's lock guards all but the atomics and the tokens past its length, which are the
+// stepping thread's. Times are qn_os_time's, and 0 until reached.
 struct quern_request {
     quern_engine *engine;
     quern_request *older;
@@ -39,6 +42,7 @@ struct quern_request {
     uint32_t cached_length; // of the prompt
     uint32_t processed;     // of the prompt; a preemption does not lower it
     qn_reply reply;
+    qn_guesser guesser;
     quern_finish finish;
     quern_error error;
     uint64_t submit_time;
@@ -49,6 +53,8 @@ struct quern_request {
     // Its part in the step that is running.
     uint32_t step_rows;
     uint32_t step_logit_rows;
+    uint32_t draft_rows; // after those, each with logits
+    qn_state_place place;
     atomic_uint rows_to_give_up; // step_rows, until a cancel takes them
     atomic_bool cancelled;
     bool released; // so the step frees it
@@ -85,6 +91,9 @@ struct quern_engine {
     qn_sampler *sampler;
     quern_request **batch; // [the step's sequences]
     uint32_t batch_count;
+    uint32_t batch_rows[QN_AXIS_COUNT]; // without drafts
+    qn_step_costs step_costs;
+    bool drafts_are_free; // for tests: drafts are as long as they can be, whatever the clock says
 
     // Guards what follows. A step holds it except while the devices compute.
     pthread_mutex_t lock;
@@ -96,6 +105,8 @@ struct quern_engine {
     qn_engine_totals totals;
     qn_runner_counts counts; // as of the last step
     uint64_t preemptions;
+    uint64_t drafted_tokens;
+    uint64_t accepted_tokens;
     qn_profile *profile; // NULL unless it was asked for
 
     atomic_int rows_to_interrupt; // once cancels have given up this many of the step's rows, it is not worth finishing

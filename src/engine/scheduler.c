@@ -2,6 +2,8 @@
 //
 // Replies come first, a row each; prompts fill the rest, oldest first. When memory is short, cached prefixes are
 // evicted, then newer requests sit steps out, and only for the oldest request's sake are they preempted.
+#include <string.h>
+
 #include "base/checked.h"
 #include "base/os.h"
 #include "engine/engine.h"
@@ -19,17 +21,16 @@ static void finish_cancelled(const qn_request_list *list) {
     }
 }
 
-static uint32_t rows_left(const qn_step *step, qn_axis axis) {
-    return step->limits.rows[axis] - step->live[axis];
+static uint32_t rows_left(const quern_engine *engine, qn_axis axis) {
+    return engine->setup.limits.rows[axis] - engine->batch_rows[axis];
 }
 
 // Adds as many of a running request's uncomputed tokens as fit, up to `most`. Returns their count.
 static uint32_t add_rows(quern_engine *engine, quern_request *request, uint32_t most) {
-    qn_step *step = engine->step;
     uint32_t start = request->computed;
 
-    uint64_t end = qn_min(request->length, start + qn_min(most, rows_left(step, QN_AXIS_TOKENS)));
-    end = qn_min(end, (uint64_t)request->next_logits + rows_left(step, QN_AXIS_LOGITS));
+    uint64_t end = qn_min(request->length, start + qn_min(most, rows_left(engine, QN_AXIS_TOKENS)));
+    end = qn_min(end, (uint64_t)request->next_logits + rows_left(engine, QN_AXIS_LOGITS));
     if (start < request->untimed_length) {
         end = qn_min(end, request->untimed_length);
     }
@@ -39,8 +40,8 @@ static uint32_t add_rows(quern_engine *engine, quern_request *request, uint32_t 
 
     request->step_rows = (uint32_t)end - start;
     request->step_logit_rows = end > request->next_logits ? (uint32_t)end - request->next_logits : 0;
-    qn_step_add(step, request->tokens + start, request->step_rows, start,
-                qn_state_locate(&engine->state, request->sequence).pages, request->step_logit_rows);
+    engine->batch_rows[QN_AXIS_TOKENS] += request->step_rows;
+    engine->batch_rows[QN_AXIS_LOGITS] += request->step_logit_rows;
     engine->batch[engine->batch_count++] = request;
     return request->step_rows;
 }
@@ -64,7 +65,7 @@ static void add_replies(quern_engine *engine) {
 }
 
 static void add_prompts(quern_engine *engine) {
-    uint32_t room = rows_left(engine->step, QN_AXIS_TOKENS);
+    uint32_t room = rows_left(engine, QN_AXIS_TOKENS);
     if (engine->batch_count > 0) {
         room = (uint32_t)qn_min(room, PROMPT_ROWS_BESIDE_REPLIES);
     }
@@ -90,7 +91,7 @@ static void add_prompts(quern_engine *engine) {
 // Lets cancels end the step once they hold more than half of its rows. The others then lose less than they would wait.
 static void arm_interrupt(quern_engine *engine) {
     atomic_store(&engine->interrupt, false);
-    atomic_store(&engine->rows_to_interrupt, (int)engine->step->live[QN_AXIS_TOKENS] / 2 + 1);
+    atomic_store(&engine->rows_to_interrupt, (int)engine->batch_rows[QN_AXIS_TOKENS] / 2 + 1);
 
     for (uint32_t index = 0; index < engine->batch_count; index++) {
         quern_request *request = engine->batch[index];
@@ -113,9 +114,9 @@ void quern_request_cancel(quern_request *request) {
     }
 }
 
-// Checks the request's rows of logits, and shows them to its callback.
-static bool deliver_logits(quern_request *request, const float *logits, uint32_t vocabulary) {
-    for (uint32_t row = 0; row < request->step_logit_rows; row++, logits += vocabulary) {
+// Checks rows of a request's logits, and shows them to its callback.
+static bool deliver_logits(quern_request *request, const float *logits, uint32_t rows, uint32_t vocabulary) {
+    for (uint32_t row = 0; row < rows; row++, logits += vocabulary) {
         if (!qn_all_finite(logits, vocabulary)) {
             return qn_fail(&request->error, QUERN_ERROR_DEVICE,
                            "the logits at position %s are not finite. The model's weights may be damaged.",
@@ -139,7 +140,7 @@ static quern_finish add_token(quern_engine *engine, quern_request *request, floa
         return QUERN_FINISH_ERROR;
     }
 
-    request->tokens[request->length++] = token;
+    qn_speculation_append(request, token);
     if (!is_forced && qn_tokenizer_is_end(engine->model->tokenizer, token)) {
         return QUERN_FINISH_END;
     }
@@ -150,16 +151,16 @@ static quern_finish add_token(quern_engine *engine, quern_request *request, floa
     return request->length == request->max_length ? QUERN_FINISH_LENGTH : QUERN_FINISH_NONE;
 }
 
-// Takes in what a step computed for a request, whose rows of logits start at `first_row`.
-static quern_finish accept_rows(quern_engine *engine, quern_request *request, float *logits, size_t first_row) {
+// Takes in `rows` computed rows, of which the last `logit_rows` have `logits`.
+static quern_finish advance(quern_engine *engine, quern_request *request, uint32_t rows, float *logits,
+                            uint32_t logit_rows) {
     uint32_t vocabulary = qn_model_vocabulary(engine->model);
-    if (request->step_logit_rows > 0 && !deliver_logits(request, logits + first_row * vocabulary, vocabulary)) {
+    if (!deliver_logits(request, logits, logit_rows, vocabulary)) {
         return QUERN_FINISH_ERROR;
     }
 
-    request->computed += request->step_rows;
+    request->computed += rows;
     request->processed = (uint32_t)qn_max(request->processed, qn_min(request->computed, request->prompt_length));
-    qn_state_commit(&engine->state, request->sequence, request->tokens, request->computed);
     if (atomic_load(&request->cancelled)) {
         return QUERN_FINISH_CANCELLED;
     }
@@ -169,11 +170,35 @@ static quern_finish accept_rows(quern_engine *engine, quern_request *request, fl
 
     quern_finish finish = QUERN_FINISH_LENGTH;
     if (request->length < request->max_length) {
-        finish = add_token(engine, request, logits + (first_row + request->step_logit_rows - 1) * vocabulary);
+        finish = add_token(engine, request, logits + (size_t)(logit_rows - 1) * vocabulary);
     }
     request->last_token_time = qn_os_time();
     if (request->prompt_end_time == 0) {
         request->prompt_end_time = request->last_token_time;
+    }
+    return finish;
+}
+
+// Takes in a request's own rows, then each row of its draft that holds the token just chosen, as if it were the next
+// step. The rest are never seen, and never committed.
+static quern_finish accept_rows(quern_engine *engine, quern_request *request, float *logits) {
+    int32_t draft[QN_MOST_VERIFIED_ROWS];
+    uint32_t draft_rows = request->draft_rows;
+    memcpy(draft, request->tokens + request->length, draft_rows * sizeof *draft);
+    engine->drafted_tokens += draft_rows;
+
+    quern_finish finish = advance(engine, request, request->step_rows, logits, request->step_logit_rows);
+    for (uint32_t row = 0; row < draft_rows && finish == QUERN_FINISH_NONE; row++) {
+        if (draft[row] != request->tokens[request->length - 1]) {
+            break;
+        }
+        engine->accepted_tokens++;
+        logits += qn_model_vocabulary(engine->model);
+        finish = advance(engine, request, 1, logits, 1);
+    }
+
+    if (finish != QUERN_FINISH_ERROR) {
+        qn_state_commit(&engine->state, request->sequence, request->tokens, request->computed);
     }
     return finish;
 }
@@ -190,15 +215,16 @@ static void end_step(quern_engine *engine, float *logits, const quern_error *fai
 
         quern_finish finish = QUERN_FINISH_NONE;
         if (!failure) {
-            finish = accept_rows(engine, request, logits, first_row);
+            finish = accept_rows(engine, request, logits + first_row * qn_model_vocabulary(engine->model));
         } else if (failure->status != QUERN_ERROR_CANCELLED) {
             request->error = *failure;
             finish = QUERN_FINISH_ERROR;
         } else if (atomic_load(&request->cancelled)) {
             finish = QUERN_FINISH_CANCELLED;
         }
-        first_row += request->step_logit_rows;
+        first_row += request->step_logit_rows + request->draft_rows;
         request->step_rows = 0;
+        request->draft_rows = 0;
 
         if (finish != QUERN_FINISH_NONE) {
             qn_request_finish(request, finish);
@@ -219,6 +245,58 @@ static qn_phase phase_of_step(const quern_engine *engine) {
     return QN_PHASE_DECODE;
 }
 
+static bool has_only_replies(const quern_engine *engine) {
+    for (uint32_t index = 0; index < engine->batch_count; index++) {
+        if (!is_replying(engine->batch[index])) {
+            return false;
+        }
+    }
+    return true;
+}
+
+// Runs without the lock.
+static bool compute(quern_engine *engine, float **logits, quern_error *error) {
+    if (!qn_speculation_draft(engine, error)) {
+        return false;
+    }
+
+    qn_step_clear(engine->step);
+    for (uint32_t index = 0; index < engine->batch_count; index++) {
+        const quern_request *request = engine->batch[index];
+        qn_step_add(engine->step, request->tokens + request->computed, request->step_rows + request->draft_rows,
+                    request->computed, request->place.pages, request->step_logit_rows + request->draft_rows);
+    }
+    return qn_runner_run(engine->setup.runner, engine->step, &engine->interrupt, logits, error);
+}
+
+// Beside a prompt there are no drafts: its rows already keep the devices busy.
+static void run_batch(quern_engine *engine, uint64_t start_time) {
+    qn_phase phase = phase_of_step(engine);
+    bool may_draft = has_only_replies(engine);
+    if (may_draft) {
+        qn_speculation_plan(engine);
+    }
+    for (uint32_t index = 0; index < engine->batch_count; index++) {
+        engine->batch[index]->place = qn_state_locate(&engine->state, engine->batch[index]->sequence);
+    }
+    qn_profile_begin(engine->profile, engine->running.oldest->submit_time, start_time);
+    arm_interrupt(engine);
+    pthread_mutex_unlock(&engine->lock);
+
+    quern_error error;
+    float *logits = NULL;
+    bool ran = compute(engine, &logits, &error);
+    if (ran && may_draft) {
+        qn_step_costs_add(&engine->step_costs, engine->step->live[QN_AXIS_TOKENS], qn_os_time() - start_time);
+    }
+
+    pthread_mutex_lock(&engine->lock);
+    qn_runner_read_counts(engine->setup.runner, &engine->counts);
+    end_step(engine, logits, ran ? NULL : &error, start_time);
+    qn_profile_lap(engine->profile, QN_ACTIVITY_SAMPLING);
+    qn_profile_end(engine->profile, phase, ran ? engine->step : NULL);
+}
+
 bool quern_engine_step(quern_engine *engine) {
     uint64_t start_time = qn_os_time();
     pthread_mutex_lock(&engine->lock);
@@ -226,26 +304,13 @@ bool quern_engine_step(quern_engine *engine) {
 
     finish_cancelled(&engine->running);
     finish_cancelled(&engine->waiting);
-    qn_step_clear(engine->step);
     engine->batch_count = 0;
+    memset(engine->batch_rows, 0, sizeof engine->batch_rows);
     add_replies(engine);
     add_prompts(engine);
 
     if (engine->batch_count > 0) {
-        qn_phase phase = phase_of_step(engine);
-        qn_profile_begin(engine->profile, engine->running.oldest->submit_time, start_time);
-        arm_interrupt(engine);
-        pthread_mutex_unlock(&engine->lock);
-
-        quern_error error;
-        float *logits = NULL;
-        bool ran = qn_runner_run(engine->setup.runner, engine->step, &engine->interrupt, &logits, &error);
-
-        pthread_mutex_lock(&engine->lock);
-        qn_runner_read_counts(engine->setup.runner, &engine->counts);
-        end_step(engine, logits, ran ? NULL : &error, start_time);
-        qn_profile_lap(engine->profile, QN_ACTIVITY_SAMPLING);
-        qn_profile_end(engine->profile, phase, ran ? engine->step : NULL);
+        run_batch(engine, start_time);
     }
     pthread_mutex_unlock(&engine->lock);
     return has_work;

@@ -2,6 +2,7 @@
 #include "engine/setup.h"
 
 #include "base/checked.h"
+#include "engine/draft_model.h"
 
 enum {
     SMALLEST_DEFAULT_CONTEXT = 256,
@@ -32,6 +33,43 @@ static void release_plans(qn_setup *setup) {
     qn_graph_destroy(setup->graph);
     setup->runner = NULL;
     setup->graph = NULL;
+
+    qn_runner_destroy(setup->draft.runner);
+    qn_graph_destroy(setup->draft.graph);
+    setup->draft.runner = NULL;
+    setup->draft.graph = NULL;
+}
+
+static const quern_model *draft_model_of(const qn_settings *settings) {
+    return settings->disabled[QN_FEATURE_SPECULATION] ? NULL : settings->options.draft_model;
+}
+
+// On the main model's devices and within its limits. A draft model that had to be read from its file would be no use.
+static bool build_draft_plans(qn_setup *setup, qn_runner_options options, quern_error *error) {
+    const quern_model *model = draft_model_of(&setup->settings);
+    if (!model) {
+        return true;
+    }
+
+    qn_quant_counts counts = {0};
+    options.weight_budget = 0;
+    setup->draft.graph = qn_model_build(model->file, &setup->settings.model, &counts, error);
+    setup->draft.runner = setup->draft.graph ? qn_runner_create(setup->draft.graph, &options, error) : NULL;
+    if (!setup->draft.runner) {
+        qn_error_prefix(error, "the draft model");
+    }
+    return setup->draft.runner != NULL;
+}
+
+static qn_runner_needs needs_of(const qn_setup *setup, uint32_t device) {
+    qn_runner_needs needs = qn_runner_needs_of(setup->runner, device);
+    if (setup->draft.runner) {
+        qn_runner_needs draft = qn_runner_needs_of(setup->draft.runner, device);
+        needs.weights = qn_saturating_add(needs.weights, draft.weights);
+        needs.working = qn_saturating_add(needs.working, draft.working);
+        needs.page += draft.page;
+    }
+    return needs;
 }
 
 static bool build_plans(qn_setup *setup, const quern_model *model, uint32_t context, quern_error *error) {
@@ -59,13 +97,13 @@ static bool build_plans(qn_setup *setup, const quern_model *model, uint32_t cont
         .no_reuse = settings->disabled[QN_FEATURE_REUSE],
     };
     setup->runner = qn_runner_create(setup->graph, &options, error);
-    if (!setup->runner) {
+    if (!setup->runner || !build_draft_plans(setup, options, error)) {
         return false;
     }
 
     setup->page_bytes = 0;
     for (uint32_t device = 0; device < settings->device_count; device++) {
-        setup->needs[device] = qn_runner_needs_of(setup->runner, device);
+        setup->needs[device] = needs_of(setup, device);
         setup->page_bytes += setup->needs[device].page;
     }
     return true;
@@ -203,6 +241,10 @@ bool qn_setup_init(qn_setup *setup, const quern_model *model, const quern_engine
     }
     if (model->summary_error.status != QUERN_OK) {
         *error = model->summary_error;
+        return false;
+    }
+    const quern_model *draft = draft_model_of(&setup->settings);
+    if (draft && !qn_draft_model_check(draft, model, error)) {
         return false;
     }
     if (!open_devices(setup, memory_cap, error) || !fit_context(setup, model, error)) {

@@ -13,7 +13,7 @@ typedef struct qn_setup {
     qn_settings settings;
     qn_device *devices[QN_MAX_DEVICES];
     qn_device_limits device_limits[QN_MAX_DEVICES];
-    qn_runner_needs needs[QN_MAX_DEVICES];
+    qn_runner_needs needs[QN_MAX_DEVICES]; // with the draft model's
 
     qn_graph *graph;
     qn_quant_counts quant_counts;
@@ -22,6 +22,11 @@ typedef struct qn_setup {
     uint64_t weight_budget; // 0 unless the weights are larger than memory
     uint32_t page_count;
     uint64_t page_bytes; // over all devices
+
+    struct {
+        qn_graph *graph;
+        qn_runner *runner; // NULL without a draft model
+    } draft;
 } qn_setup;
 
 // Fills a zeroed `setup`, which the caller releases even after a failure. No device is taken to have more free memory

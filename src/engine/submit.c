@@ -167,7 +167,7 @@ static quern_request *create_request(quern_engine *engine, const quern_request_o
 
     if (!read_sampling(request, options, error) || !read_biases(request, options, error) ||
         !read_forced_tokens(request, options, error) || !read_prompt(request, options, error) ||
-        !prepare_reply(request, options, error)) {
+        !prepare_reply(request, options, error) || !qn_speculation_prepare(request, error)) {
         qn_request_destroy(request);
         return NULL;
     }
@@ -176,6 +176,7 @@ static quern_request *create_request(quern_engine *engine, const quern_request_o
 
 void qn_request_destroy(quern_request *request) {
     qn_reply_release(&request->reply);
+    qn_ngrams_release(&request->guesser.ngrams);
     qn_arena_release(&request->arena);
     qn_free(request->tokens);
     qn_free(request);

@@ -10,9 +10,10 @@
 #include "plan/runner_state.h"
 
 static const char *const activity_names[QN_ACTIVITY_COUNT] = {
-    [QN_ACTIVITY_CALLER] = "caller",       [QN_ACTIVITY_SETUP] = "setup",     [QN_ACTIVITY_TRANSFERS] = "transfers",
-    [QN_ACTIVITY_SUBMITS] = "submits",     [QN_ACTIVITY_WAITING] = "waiting", [QN_ACTIVITY_SAMPLING] = "sampling",
-    [QN_ACTIVITY_PROFILING] = "profiling",
+    [QN_ACTIVITY_CALLER] = "caller",           [QN_ACTIVITY_SETUP] = "setup",
+    [QN_ACTIVITY_DRAFT_MODEL] = "draft_model", [QN_ACTIVITY_TRANSFERS] = "transfers",
+    [QN_ACTIVITY_SUBMITS] = "submits",         [QN_ACTIVITY_WAITING] = "waiting",
+    [QN_ACTIVITY_SAMPLING] = "sampling",       [QN_ACTIVITY_PROFILING] = "profiling",
 };
 
 // ---- The rows -------------------------------------------------------------------------------------------------------

@@ -23,6 +23,7 @@ typedef enum qn_phase {
 typedef enum qn_activity {
     QN_ACTIVITY_CALLER, // outside a step, while a request is under way
     QN_ACTIVITY_SETUP,
+    QN_ACTIVITY_DRAFT_MODEL,
     QN_ACTIVITY_TRANSFERS,
     QN_ACTIVITY_SUBMITS, // one lap for each segment, in order
     QN_ACTIVITY_WAITING,

@@ -134,7 +134,7 @@ def test_stats_count_the_work(cli, tiny_gguf):
     stats = cli.stats(*arguments, "-n", 20)
     counts = {key: stats[key] for key in ("prompt_tokens", "cached_tokens", "generated_tokens", "initializer_runs")}
     assert counts == {"prompt_tokens": 10, "cached_tokens": 0, "generated_tokens": 20, "initializer_runs": 0}
-    assert stats["steps"] == 3 + 19
+    assert stats["steps"] + stats["accepted_tokens"] == 3 + 19
     assert min(stats["load_ms"], stats["first_token_ms"], stats["next_token_ms"]) > 0
     assert [(d["name"], d["segments"], d["streamed_bytes"]) for d in stats["devices"]] == [("cpu", 1, 0)]
     assert stats["devices"][0]["submits"] == stats["devices"][0]["round_trips"] == stats["steps"]

@@ -62,7 +62,7 @@ static void test_a_conversation_survives_an_unrelated_request(void **state) {
     assert_int_equal(stats.prompt_tokens, 980 + 30 + 1010);
     assert_int_equal(stats.cached_tokens, 999);
     assert_int_equal(stats.generated_tokens, 121);
-    assert_int_equal(stats.steps, 2 + 19 + 100 + 1);
+    assert_int_equal(stats.steps + stats.accepted_tokens, 2 + 19 + 100 + 1);
     assert_true(stats.first_token_ms > 0 && stats.next_token_ms > 0 && stats.load_ms > 0);
     quern_engine_destroy(engine);
 }
