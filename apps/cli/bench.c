@@ -22,9 +22,10 @@ typedef struct bench {
     size_t shape_count;
     cli_text model_name;
     cli_session session;
-    double *seconds; // [repetitions]
+    cli_bench_run *runs; // [repetitions]
     uint32_t run_count;
     size_t row_count;
+    uint64_t timed_runs; // of the present model
 } bench;
 
 // ---- One run --------------------------------------------------------------------------------------------------------
@@ -84,8 +85,15 @@ static bool check_work(const cli_bench_test *test, const quern_result *result, q
     return true;
 }
 
+static void add_latencies(const cli_bench_test *test, const quern_result *result, cli_bench_run *run) {
+    run->first_token_ms += (test->parallel == 1 ? result->prompt_ms : result->first_token_ms) / test->parallel;
+    if (result->generated_tokens > 1) {
+        run->next_token_ms += result->generation_ms / (result->generated_tokens - 1) / test->parallel;
+    }
+}
+
 // One sequence is timed by the engine, which leaves the depth out. Several are timed from the first step to the last.
-static bool run_sequences(bench *state, const cli_bench_test *test, double *seconds, quern_error *error) {
+static bool run_sequences(bench *state, const cli_bench_test *test, cli_bench_run *run, quern_error *error) {
     quern_request **requests = calloc(test->parallel, sizeof(quern_request *));
     bool ok = requests || cli_out_of_memory(error);
     state->run_count++;
@@ -96,14 +104,17 @@ static bool run_sequences(bench *state, const cli_bench_test *test, double *seco
     double start = cli_seconds();
     while (ok && quern_engine_step(state->session.engine)) {
     }
-    *seconds = cli_seconds() - start;
+    *run = (cli_bench_run){.seconds = cli_seconds() - start};
 
     for (uint32_t i = 0; requests && i < test->parallel; i++) {
         quern_result result;
         ok = ok && quern_request_get_result(requests[i], &result, sizeof result, error) == QUERN_OK &&
              check_work(test, &result, error);
+        if (ok) {
+            add_latencies(test, &result, run);
+        }
         if (ok && test->parallel == 1) {
-            *seconds = (result.prompt_ms + result.generation_ms) / 1000;
+            run->seconds = (result.prompt_ms + result.generation_ms) / 1000;
         }
         quern_request_release(requests[i]);
     }
@@ -113,17 +124,30 @@ static bool run_sequences(bench *state, const cli_bench_test *test, double *seco
 
 // ---- One test -------------------------------------------------------------------------------------------------------
 
-// `run` counts from 1, and 0 is the warm-up.
+static size_t count_engines(const cli_bench_settings *lists) {
+    return lists->threads.count * lists->parallels.count * lists->ubatches.count * lists->batches.count;
+}
+
+// `run` counts from 1, and 0 is the warm-up. The bar covers a model's timed runs, and is never drawn during one.
 static void show_progress(const bench *state, const cli_bench_test *test, uint32_t run) {
     char stage[48] = "warming up";
     if (run > 0) {
         snprintf(stage, sizeof stage, "run %u of %u", run, state->lists.repetitions);
     }
-    (state->lists.progress ? cli_note : cli_status)("%s: %s", cli_bench_name_of(test).text, stage);
+    char detail[128];
+    snprintf(detail, sizeof detail, "%s: %s", cli_bench_name_of(test).text, stage);
+
+    const cli_bench_settings *lists = &state->lists;
+    if (lists->progress) {
+        cli_note("%s", detail);
+    } else {
+        uint64_t tests = count_engines(lists) * lists->depths.count * state->shape_count;
+        cli_status_bar("", state->timed_runs, tests * lists->repetitions, detail);
+    }
 }
 
 static bool run_test(bench *state, const cli_bench_test *test, quern_error *error) {
-    double unused = 0;
+    cli_bench_run unused;
     if (!state->lists.no_warmup) {
         cli_bench_test warmup = {
             .prompt = test->prompt, .generation = test->generation > 0, .parallel = test->parallel};
@@ -139,12 +163,13 @@ static bool run_test(bench *state, const cli_bench_test *test, quern_error *erro
         if (test->depth > 0 && test->parallel > 1 && !run_sequences(state, &depth_alone, &unused, error)) {
             return false;
         }
-        if (!run_sequences(state, test, &state->seconds[i], error)) {
+        if (!run_sequences(state, test, &state->runs[i], error)) {
             return false;
         }
+        state->timed_runs++;
     }
     cli_status_clear();
-    return cli_bench_report(&state->session, test, state->seconds, state->row_count++, error) && cli_flush(error);
+    return cli_bench_report(&state->session, test, state->runs, state->row_count++, error) && cli_flush(error);
 }
 
 // ---- Every combination ----------------------------------------------------------------------------------------------
@@ -222,12 +247,10 @@ static bool run_engine(bench *state, size_t index, quern_error *error) {
 }
 
 static bool run_model(bench *state, const char *argument, quern_error *error) {
-    const cli_bench_settings *lists = &state->lists;
-    size_t engine_count = lists->threads.count * lists->parallels.count * lists->ubatches.count * lists->batches.count;
-
+    state->timed_runs = 0;
     cli_session_close(&state->session);
     bool ok = cli_session_open(&state->session, state->settings, argument, CLI_NEEDS_WEIGHTS, error);
-    for (size_t i = 0; ok && i < engine_count; i++) {
+    for (size_t i = 0; ok && i < count_engines(&state->lists); i++) {
         ok = run_engine(state, i, error);
     }
     return ok;
@@ -249,8 +272,8 @@ static bool run_models(bench *state, const char *list, quern_error *error) {
 
 bool cli_bench(const cli_settings *settings, quern_error *error) {
     bench state = {.settings = settings, .lists = settings->bench};
-    state.seconds = calloc(settings->bench.repetitions, sizeof *state.seconds);
-    bool ok = (state.seconds || cli_out_of_memory(error)) && list_tests(&state, error);
+    state.runs = calloc(settings->bench.repetitions, sizeof *state.runs);
+    bool ok = (state.runs || cli_out_of_memory(error)) && list_tests(&state, error);
     for (size_t i = 0; ok && i < settings->operands.count; i++) {
         ok = run_models(&state, settings->operands.items[i], error);
     }
@@ -259,6 +282,6 @@ bool cli_bench(const cli_settings *settings, quern_error *error) {
     ok = ok && cli_session_write_reports(&state.session, error);
     cli_session_close(&state.session);
     cli_text_release(&state.model_name);
-    free(state.seconds);
+    free(state.runs);
     return ok;
 }

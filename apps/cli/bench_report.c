@@ -87,14 +87,14 @@ static bool add_summary(json_object *row, const json_object *samples, const char
            cli_json_add(row, deviation_key, cli_json_real(deviation, digits));
 }
 
-static bool add_times(json_object *row, const cli_bench_test *test, const double *seconds, uint32_t count) {
+static bool add_times(json_object *row, const cli_bench_test *test, const cli_bench_run *runs, uint32_t count) {
     double tokens = (double)(test->prompt + test->generation) * test->parallel;
     json_object *times = json_object_new_array();
     json_object *rates = json_object_new_array();
     bool ok = true;
     for (uint32_t i = 0; ok && i < count; i++) {
-        ok = cli_json_push(times, cli_json_real(seconds[i] * 1e9, 0)) &&
-             cli_json_push(rates, cli_json_real(tokens / seconds[i], 6));
+        ok = cli_json_push(times, cli_json_real(runs[i].seconds * 1e9, 0)) &&
+             cli_json_push(rates, cli_json_real(tokens / runs[i].seconds, 6));
     }
 
     ok = ok && add_summary(row, times, "avg_ns", "stddev_ns", 0) && add_summary(row, rates, "avg_ts", "stddev_ts", 6) &&
@@ -103,6 +103,19 @@ static bool add_times(json_object *row, const cli_bench_test *test, const double
     json_object_put(times);
     json_object_put(rates);
     return ok;
+}
+
+// A test with no second token has a null.
+static bool add_latencies(json_object *row, const cli_bench_run *runs, uint32_t count) {
+    double first = 0;
+    double next = 0;
+    for (uint32_t i = 0; i < count; i++) {
+        first += runs[i].first_token_ms / count;
+        next += runs[i].next_token_ms / count;
+    }
+    return cli_json_add(row, "first_token_ms", cli_json_real(first, 6)) &&
+           (next > 0 ? cli_json_add(row, "next_token_ms", cli_json_real(next, 6))
+                     : json_object_object_add(row, "next_token_ms", NULL) == 0);
 }
 
 // ---- Formats --------------------------------------------------------------------------------------------------------
@@ -227,6 +240,8 @@ static void print_markdown(const json_object *row, const cli_bench_settings *ben
         PARALLEL,
         TEST,
         RATE,
+        FIRST_TOKEN,
+        NEXT_TOKEN,
         COLUMN_COUNT
     };
     markdown_column columns[COLUMN_COUNT] = {
@@ -240,6 +255,8 @@ static void print_markdown(const json_object *row, const cli_bench_settings *ben
         [PARALLEL] = {"n_parallel", 10, bench->parallels.count > 0, ""},
         [TEST] = {"test", 15, true, ""},
         [RATE] = {"t/s", 20, true, ""},
+        [FIRST_TOKEN] = {"first ms", 9, true, ""},
+        [NEXT_TOKEN] = {"next ms", 8, true, ""},
     };
     const size_t size = sizeof columns[0].text;
     double parameters = number_of(row, "model_n_params");
@@ -255,6 +272,10 @@ static void print_markdown(const json_object *row, const cli_bench_settings *ben
     snprintf(columns[PARALLEL].text, size, "%s", string_of(row, "n_parallel"));
     snprintf(columns[TEST].text, size, "%s", string_of(row, "test"));
     snprintf(columns[RATE].text, size, "%.2f \xC2\xB1 %.2f", number_of(row, "avg_ts"), number_of(row, "stddev_ts"));
+    snprintf(columns[FIRST_TOKEN].text, size, "%.2f", number_of(row, "first_token_ms"));
+    if (json_object_object_get(row, "next_token_ms")) {
+        snprintf(columns[NEXT_TOKEN].text, size, "%.2f", number_of(row, "next_token_ms"));
+    }
 
     for (int line = is_first ? TITLES : VALUES; line <= VALUES; line++) {
         print_markdown_line(columns, COLUMN_COUNT, (markdown_line)line);
@@ -282,12 +303,13 @@ static bool print_row(json_object *row, const cli_bench_settings *bench, bool is
     return true;
 }
 
-bool cli_bench_report(const cli_session *session, const cli_bench_test *test, const double *seconds, size_t row,
+bool cli_bench_report(const cli_session *session, const cli_bench_test *test, const cli_bench_run *runs, size_t row,
                       quern_error *error) {
     const cli_bench_settings *bench = &session->settings->bench;
     json_object *fields = json_object_new_object();
-    bool is_whole =
-        add_setup(fields, session) && add_test(fields, test) && add_times(fields, test, seconds, bench->repetitions);
+    bool is_whole = add_setup(fields, session) && add_test(fields, test) &&
+                    add_times(fields, test, runs, bench->repetitions) &&
+                    add_latencies(fields, runs, bench->repetitions);
     bool ok = is_whole ? print_row(fields, bench, row == 0, error) : cli_out_of_memory(error);
     json_object_put(fields);
     return ok;

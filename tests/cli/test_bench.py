@@ -35,6 +35,19 @@ def test_the_figures_follow_from_the_samples(cli, tiny_gguf):
     assert row["avg_ns"] == pytest.approx(statistics.mean(row["samples_ns"]), abs=2)
 
 
+def test_the_latencies_add_up_to_the_time_of_a_run(cli, tiny_gguf):
+    arguments = ("bench", tiny_gguf, "-p", 30, "-n", 10, "-pg", "20,5", "-d", 70, "-r", 2, "-o")
+    rows = json.loads(cli.ok(*arguments, "json").out)
+    assert [row["next_token_ms"] is None for row in rows] == [True, False, False]
+    for row, later_tokens in zip(rows, (0, 9, 5), strict=True):
+        milliseconds = row["first_token_ms"] + later_tokens * (row["next_token_ms"] or 0)
+        assert milliseconds == pytest.approx(row["avg_ns"] / 1e6, abs=1e-4)
+
+    rows = list(csv.DictReader(io.StringIO(cli.ok(*arguments, "csv", "-np", 2).text)))
+    assert [row["next_token_ms"] == "" for row in rows] == [True, False, False]
+    assert all(float(row["first_token_ms"]) > 0 for row in rows)
+
+
 @pytest.mark.parametrize(
     ("flags", "steps", "cached"),
     [
@@ -69,7 +82,7 @@ def test_an_awkward_file_name_stays_one_field_in_every_format(cli, tiny_gguf, tm
     assert (row["model_filename"], row["n_prompt"]) == ("'" + name, "4")
     header, rule, values = (re.split(r"(?<!\\)\|", line) for line in cli.ok(*arguments, "md").text.splitlines())
     assert len(header) == len(rule) == len(values)
-    assert re.fullmatch(r" +pp4 ; +[\d.]+ ± 0.00 ;", ";".join(values[-3:]))
+    assert re.fullmatch(r" +pp4 ; +[\d.]+ ± 0.00 ; +[\d.]+ ; +;", ";".join(values[-5:]))
 
 
 def test_a_later_failure_leaves_valid_json(cli, tiny_gguf):
@@ -82,4 +95,4 @@ def test_progress_is_shown_on_a_terminal_or_on_request(cli, tiny_gguf):
     assert cli.ok(*arguments).err == ""
     assert "pp4: run 2 of 2" in cli.ok(*arguments, "--progress").err
     with Terminal(cli, *arguments) as terminal:
-        terminal.expect(r"pp4: run 2 of 2.*\r\x1b\[K\| model")
+        terminal.expect(r"\[#+-+\]  50% pp4: run 2 of 2.*\r\x1b\[K\| model")
