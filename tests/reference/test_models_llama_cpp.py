@@ -1,5 +1,7 @@
 """The tests' GGUF files mean to llama.cpp what they mean to Quern, and Quern runs what llama-quantize makes of them."""
 
+import json
+import re
 import string
 import subprocess
 
@@ -30,6 +32,7 @@ IGNORED_BY_LLAMA_CPP = {
 def run(*command):
     result = subprocess.run(command, capture_output=True, text=True, errors="replace", timeout=120)
     assert result.returncode == 0, result.stderr[-2000:]
+    return result
 
 
 def log_softmax(logits):
@@ -37,11 +40,15 @@ def log_softmax(logits):
     return shifted - np.log(np.exp(shifted).sum(axis=1, keepdims=True))
 
 
+def seeded_text(length):
+    alphabet = string.ascii_letters + string.digits
+    return "".join(alphabet[int((value + 1) * 31)] for value in seeded_uniform("text", length))
+
+
 def llama_cpp_log_probabilities(llama_cpp, model):
     """The tokens of one chunk, and what llama-perplexity predicts after each of its second half but the last."""
     text, saved = model.with_suffix(".txt"), model.with_suffix(".logits")
-    alphabet = string.ascii_letters + string.digits
-    text.write_text("".join(alphabet[int((value + 1) * 31)] for value in seeded_uniform("text", 3 * CONTEXT)))
+    text.write_text(seeded_text(3 * CONTEXT))
     sizes = ["-c", str(CONTEXT), "-b", str(CONTEXT), "--chunks", "1", "-t", "1", "-fa", "off"]
     run(llama_cpp / "llama-perplexity", "-m", model, "-f", text, *sizes, "--save-all-logits", saved)
 
@@ -65,6 +72,19 @@ def test_llama_cpp_predicts_the_same_from_the_same_file(quern, llama_cpp, tmp_pa
     actual = np.maximum(actual, actual.max(axis=1, keepdims=True) - 16)
     means = expected.mean(axis=1, keepdims=True)
     assert nmse(actual - means, expected - means) < MATCH
+
+
+def test_perplexity_is_llama_perplexitys(quern, llama_cpp, tmp_path):
+    path = TinyModel.create(VARIANTS["llama"]).write_gguf(tmp_path / "model.gguf")
+    text = tmp_path / "text.txt"
+    text.write_text(seeded_text(60 * CONTEXT))
+    arguments = ["-m", path, "-f", text, "-c", str(CONTEXT), "-b", str(CONTEXT), "-t", "1", "-fa", "off"]
+
+    # It can exit before its last lines are written, so these are its running figures from early in a long text.
+    figures = dict(re.findall(r"\[(\d+)\]([\d.]+),", run(llama_cpp / "llama-perplexity", *arguments).stdout))
+    for chunks in ("1", "5"):
+        ours = json.loads(run(quern, "perplexity", *arguments, "--chunks", chunks, "--json").stdout)
+        assert ours["perplexity"] == pytest.approx(float(figures[chunks]), rel=5e-4)
 
 
 # Rows of 256, as the K types need.
