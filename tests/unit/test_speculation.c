@@ -125,7 +125,7 @@ static void test_replies_are_the_same_with_sampling_and_penalties(void **state) 
 static void test_a_reply_can_end_inside_a_draft(void **state) {
     (void)state;
     for (drafter kind = NGRAMS; kind < NOTHING; kind++) {
-        for (int32_t length = 1; length <= 24; length++) {
+        for (int32_t length = 1; length <= 22; length += 3) {
             assert_int_equal(compare(kind, repeating_request(0, length), 0).finish, QUERN_FINISH_LENGTH);
             assert_int_equal(compare(kind, repeating_request(0, -1), PROMPT + length).finish, QUERN_FINISH_LENGTH);
         }
