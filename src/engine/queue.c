@@ -37,15 +37,16 @@ bool qn_request_admit(quern_request *request) {
         return false;
     }
 
-    // Room for the whole prompt comes first, or two long prompts could each get half and throw it away in turn.
-    uint32_t sequence = engine->free_sequences[free_sequence_count(engine) - 1];
-    if (!qn_state_has_room(state, sequence, request->length)) {
-        return false;
-    }
-
     // Logits are not cached, so the positions that want them are computed in any case.
     uint32_t limit = (uint32_t)qn_min(request->next_logits, request->length - 1);
     uint32_t reused = request->cached ? qn_state_reusable(state, request->tokens, limit) : 0;
+
+    // Room for the whole prompt comes first, or two long prompts could each get half and throw it away in turn.
+    if (!qn_state_has_room_to_open(state, request->tokens, reused, request->length)) {
+        return false;
+    }
+
+    uint32_t sequence = engine->free_sequences[free_sequence_count(engine) - 1];
     if (!qn_state_open(state, sequence, request->tokens, reused, request->cached, &request->error)) {
         qn_request_finish(request, QUERN_FINISH_ERROR);
         return true;

@@ -11,6 +11,9 @@ typedef struct qn_state_operations {
     // Whether a sequence, empty or not, could grow to `length` once every cached prefix has been evicted.
     bool (*has_room)(const qn_state_kind *kind, uint32_t sequence, uint32_t length);
 
+    // Whether an empty sequence, opened from `reused` cached tokens, could. What others hold costs it nothing.
+    bool (*has_room_to_open)(const qn_state_kind *kind, const int32_t *tokens, uint32_t reused, uint32_t length);
+
     // These three are called only where there is room. `length` is one that every kind can reuse.
     bool (*open)(qn_state_kind *kind, uint32_t sequence, const int32_t *tokens, uint32_t length, bool cached,
                  quern_error *error);

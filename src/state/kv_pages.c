@@ -151,6 +151,18 @@ static bool kv_has_room(const qn_state_kind *kind, uint32_t sequence, uint32_t l
     return length <= kv->options.positions && pages_for(length) <= kv->tables[sequence].page_count + available;
 }
 
+static bool kv_has_room_to_open(const qn_state_kind *kind, const int32_t *tokens, uint32_t reused, uint32_t length) {
+    const kv_pages *kv = (const kv_pages *)kind;
+    uint64_t available = kv->options.page_count - kv->held_count;
+
+    uint32_t page = QN_NO_PAGE;
+    for (uint32_t start = 0; start + QN_PAGE_POSITIONS <= reused; start += QN_PAGE_POSITIONS) {
+        page = qn_prefix_index_find(&kv->index, page, tokens + start, QN_PAGE_POSITIONS, QN_NO_PAGE).page;
+        available += kv->records[page].holders > 0;
+    }
+    return length <= kv->options.positions && pages_for(length) <= available;
+}
+
 static bool kv_open(qn_state_kind *kind, uint32_t sequence, const int32_t *tokens, uint32_t length, bool cached,
                     quern_error *error) {
     kv_pages *kv = (kv_pages *)kind;
@@ -251,6 +263,7 @@ static void kv_destroy(qn_state_kind *kind) {
 static const qn_state_operations kv_operations = {
     .reusable = kv_reusable,
     .has_room = kv_has_room,
+    .has_room_to_open = kv_has_room_to_open,
     .open = kv_open,
     .fork = kv_fork,
     .reserve = kv_reserve,

@@ -36,6 +36,15 @@ bool qn_state_has_room(const qn_state *state, uint32_t sequence, uint32_t length
     return true;
 }
 
+bool qn_state_has_room_to_open(const qn_state *state, const int32_t *tokens, uint32_t reused, uint32_t length) {
+    for (const qn_state_kind *kind = state->kinds; kind; kind = kind->next) {
+        if (!kind->operations->has_room_to_open(kind, tokens, reused, length)) {
+            return false;
+        }
+    }
+    return true;
+}
+
 bool qn_state_open(qn_state *state, uint32_t sequence, const int32_t *tokens, uint32_t length, bool cached,
                    quern_error *error) {
     for (qn_state_kind *kind = state->kinds; kind; kind = kind->next) {

@@ -32,8 +32,11 @@ void qn_state_clear(qn_state *state);
 // The longest start of `tokens`, up to `limit`, that the cache can supply.
 uint32_t qn_state_reusable(const qn_state *state, const int32_t *tokens, uint32_t limit);
 
-// Whether qn_state_reserve would succeed. Ask before opening or forking, for at least the length taken over.
+// Whether qn_state_reserve would succeed. Ask before forking, for at least the length taken over.
 bool qn_state_has_room(const qn_state *state, uint32_t sequence, uint32_t length);
+
+// Whether qn_state_open from `reused` tokens, and then qn_state_reserve for `length`, would succeed.
+bool qn_state_has_room_to_open(const qn_state *state, const int32_t *tokens, uint32_t reused, uint32_t length);
 
 // Starts an empty sequence from the cached state of `length` tokens, a length that qn_state_reusable has just given.
 // With `cached`, all that it commits joins the cache; without, the length is 0. A failure leaves the sequence empty.

@@ -36,6 +36,27 @@ static void test_a_full_context_is_a_refusal_or_a_length_finish(void **state) {
     quern_engine_destroy(engine);
 }
 
+static void test_pages_shared_with_a_running_request_take_no_room(void **state) {
+    quern_engine_options settings = engine_options();
+    settings.context = 576;
+    settings.parallel = 2;
+    quern_engine *engine = create_cramped_engine(*state, &settings, 10);
+    int32_t tokens[470];
+    random_tokens(tokens, QN_COUNT(tokens), 1);
+
+    quern_request_options options = token_request(tokens, 470, 30);
+    quern_request *first = submit(engine, &options);
+    assert_true(quern_engine_step(engine));
+
+    // Seven of its eight pages are the first request's, and only two are free.
+    options = token_request(tokens, 460, 1);
+    quern_request *second = submit(engine, &options);
+    assert_true(quern_engine_step(engine));
+    assert_int_equal(result_of(second).finish, QUERN_FINISH_LENGTH);
+    assert_int_equal(result_of(first).finish, QUERN_FINISH_NONE);
+    quern_engine_destroy(engine);
+}
+
 static void test_a_conversation_survives_an_unrelated_request(void **state) {
     quern_engine_options settings = engine_options();
     quern_engine *engine = create_engine(*state, &settings);
@@ -256,6 +277,7 @@ static void test_random_traffic_in_little_memory_changes_no_reply(void **state) 
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_a_full_context_is_a_refusal_or_a_length_finish),
+        cmocka_unit_test(test_pages_shared_with_a_running_request_take_no_room),
         cmocka_unit_test(test_a_conversation_survives_an_unrelated_request),
         cmocka_unit_test(test_a_request_can_stay_out_of_the_cache),
         cmocka_unit_test(test_a_reply_keeps_flowing_beside_a_long_prompt),
