@@ -5,6 +5,7 @@
 #include "base/alloc.h"
 #include "base/checked.h"
 #include "plan/op_cases.h"
+#include "plan/op_check.h"
 #include "plan/runner.h"
 #include "support/testing.h"
 
@@ -117,10 +118,27 @@ static void a_value_that_overflows_spoils_only_the_rows_that_see_it(void **state
     qn_graph_destroy(graph);
 }
 
+static void count_pass(void *context, const qn_op_result *result) {
+    assert_true(result->passed);
+    ++*(int *)context;
+}
+
+// With more threads than KV heads, a decode step's spans are shared out.
+static void attention_on_more_threads_than_heads(void **state) {
+    (void)state;
+    int passed = 0;
+    quern_error error;
+    qn_device *cpu = qn_device_open("cpu", &(qn_device_options){.threads = 3}, &error);
+    assert_succeeded(cpu && qn_check_ops(cpu, "attention", count_pass, &passed, &error), &error);
+    assert_true(passed > 0);
+    qn_device_close(cpu);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_type_on_any_number_of_threads),
         cmocka_unit_test(a_step_of_more_than_one_block_of_rows),
+        cmocka_unit_test(attention_on_more_threads_than_heads),
         cmocka_unit_test(a_value_that_overflows_spoils_only_the_rows_that_see_it),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
