@@ -145,7 +145,7 @@ enum {
 
 // Replaces `count` vectors with their exponentials, to within 2 units in the last place. The result is 0 below -80,
 // which keeps subnormals, and their slowness, out of what follows. It is one long chain of dependent steps, so a
-// batch that takes each step together runs twice as fast as one vector after another.
+// batch that takes each step together gives the processor independent work meanwhile.
 QN_INLINE void qn_exp_batch(qn_floats *x, uint32_t count) {
     static const float series[] = {1.0F / 720, 1.0F / 120, 1.0F / 24, 1.0F / 6, 0.5F, 1, 1};
     qn_floats powers[QN_EXP_BATCH];
