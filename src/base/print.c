@@ -6,6 +6,7 @@
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #ifdef __APPLE__
 #include <xlocale.h>
 #endif
@@ -40,6 +41,11 @@ size_t qn_print(char *text, size_t size, const char *format, ...) {
     size_t length = qn_vprint(text, size, format, arguments);
     va_end(arguments);
     return length;
+}
+
+void qn_list_name(char *list, size_t size, const char *name) {
+    size_t used = strlen(list);
+    qn_print(list + used, size - used, "%s%s", used > 0 ? ", " : "", name);
 }
 
 double qn_parse_double(const char *text, char **end) {

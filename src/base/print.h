@@ -12,6 +12,9 @@
 size_t qn_print(char *text, size_t size, const char *format, ...) QN_PRINTF(3, 4);
 size_t qn_vprint(char *text, size_t size, const char *format, va_list arguments) QN_PRINTF(3, 0);
 
+// Appends a name to a list such as "cpu, ref", as far as it fits.
+void qn_list_name(char *list, size_t size, const char *name);
+
 // As strtod.
 double qn_parse_double(const char *text, char **end);
 

@@ -1,7 +1,6 @@
 // The devices of this build.
 #include "device/registry.h"
 
-#include <string.h>
 #include <strings.h>
 
 #include "base/checked.h"
@@ -22,8 +21,7 @@ qn_device *qn_device_open(const char *name, const qn_device_options *options, qu
         if (strcasecmp(name, classes[i]->name) == 0) {
             return classes[i]->open(options, error);
         }
-        size_t used = strlen(known);
-        qn_print(known + used, sizeof known - used, "%s%s", i > 0 ? ", " : "", classes[i]->name);
+        qn_list_name(known, sizeof known, classes[i]->name);
     }
     qn_error_set(error, QUERN_ERROR_ARGUMENT, "there is no device \"%s\". This build has: %s", name, known);
     return NULL;

@@ -31,8 +31,7 @@ bool qn_op_name_check(const char *name, quern_error *error) {
         if (!name || strcmp(name, qn_op_info_of(op)->name) == 0) {
             return true;
         }
-        size_t used = strlen(known);
-        qn_print(known + used, sizeof known - used, "%s%s", op > 0 ? ", " : "", qn_op_info_of(op)->name);
+        qn_list_name(known, sizeof known, qn_op_info_of(op)->name);
     }
     return qn_fail(error, QUERN_ERROR_ARGUMENT, "there is no op \"%s\". The ops are: %s", name, known);
 }

@@ -92,3 +92,16 @@ qn_value qn_swiglu(qn_network *net, qn_value x, qn_bias bias) {
     qn_value up = qn_linear(net, x, "ffn_up", net->layer->feed_forward, bias);
     return qn_linear(net, qn_glu(net->graph, gate, up, QN_ACTIVATION_SILU), "ffn_down", net->config->width, bias);
 }
+
+qn_value qn_plain_swiglu(qn_network *net, qn_value h) {
+    return qn_swiglu(net, h, QN_BIAS_NONE);
+}
+
+qn_value qn_decoder(qn_network *net, qn_sublayer *attention, qn_sublayer *feed_forward) {
+    qn_value x = qn_token_embeddings(net); // [tokens, width]
+    while (qn_next_layer(net)) {
+        x = qn_add(net->graph, x, attention(net, qn_begin_attention(net, x)));
+        x = qn_add(net->graph, x, feed_forward(net, qn_begin_feed_forward(net, x)));
+    }
+    return qn_output_logits(net, x);
+}

@@ -36,4 +36,13 @@ qn_value qn_self_attention(qn_network *net, qn_value x, qn_bias bias);
 // down(silu(gate(x)) * up(x)).
 qn_value qn_swiglu(qn_network *net, qn_value x, qn_bias bias);
 
+// One half of a layer, from the normed residual stream to what is added to it.
+typedef qn_value qn_sublayer(qn_network *net, qn_value h);
+
+// SwiGLU with no biases.
+qn_value qn_plain_swiglu(qn_network *net, qn_value h);
+
+// The usual decoder, whole: embeddings, then pre-norm attention and feed-forward in each layer, then logits.
+qn_value qn_decoder(qn_network *net, qn_sublayer *attention, qn_sublayer *feed_forward);
+
 #endif

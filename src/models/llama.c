@@ -2,15 +2,16 @@
 #include "models/blocks.h"
 #include "models/family.h"
 
-static qn_value llama(qn_network *net) {
-    const qn_config *config = net->config;
+static qn_value attention(qn_network *net, qn_value h) {
+    return qn_self_attention(net, h, net->config->attention_bias);
+}
 
-    qn_value x = qn_token_embeddings(net); // [tokens, width]
-    while (qn_next_layer(net)) {
-        x = qn_add(net->graph, x, qn_self_attention(net, qn_begin_attention(net, x), config->attention_bias));
-        x = qn_add(net->graph, x, qn_swiglu(net, qn_begin_feed_forward(net, x), config->feed_forward_bias));
-    }
-    return qn_output_logits(net, x);
+static qn_value feed_forward(qn_network *net, qn_value h) {
+    return qn_swiglu(net, h, net->config->feed_forward_bias);
+}
+
+static qn_value llama(qn_network *net) {
+    return qn_decoder(net, attention, feed_forward);
 }
 
 static const qn_default llama_defaults[] = {

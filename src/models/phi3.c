@@ -27,12 +27,7 @@ static qn_value feed_forward(qn_network *net, qn_value h) {
 }
 
 static qn_value phi3(qn_network *net) {
-    qn_value x = qn_token_embeddings(net); // [tokens, width]
-    while (qn_next_layer(net)) {
-        x = qn_add(net->graph, x, attention(net, qn_begin_attention(net, x)));
-        x = qn_add(net->graph, x, feed_forward(net, qn_begin_feed_forward(net, x)));
-    }
-    return qn_output_logits(net, x);
+    return qn_decoder(net, attention, feed_forward);
 }
 
 static const qn_default defaults[] = {

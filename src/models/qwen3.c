@@ -12,12 +12,7 @@ static qn_value attention(qn_network *net, qn_value h) {
 }
 
 static qn_value qwen3(qn_network *net) {
-    qn_value x = qn_token_embeddings(net); // [tokens, width]
-    while (qn_next_layer(net)) {
-        x = qn_add(net->graph, x, attention(net, qn_begin_attention(net, x)));
-        x = qn_add(net->graph, x, qn_swiglu(net, qn_begin_feed_forward(net, x), QN_BIAS_NONE));
-    }
-    return qn_output_logits(net, x);
+    return qn_decoder(net, attention, qn_plain_swiglu);
 }
 
 static const qn_default defaults[] = {

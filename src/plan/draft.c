@@ -52,3 +52,9 @@ qn_command qn_draft_command(const qn_draft *draft, const qn_node *node, const qn
     command.output = operand_of(&draft->values[node->output], limits);
     return command;
 }
+
+double qn_draft_cost(const qn_draft *draft, const qn_node *node, uint32_t device) {
+    const qn_step_limits one_row = {.rows = {1, 1}, .sequences = 1, .positions = 1};
+    qn_command command = qn_draft_command(draft, node, &one_row);
+    return draft->devices[device]->class->cost(draft->devices[device], &command, 1);
+}

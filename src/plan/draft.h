@@ -27,6 +27,10 @@ void qn_draft_release(qn_draft *draft);
 // A node as a command whose operands have their shapes and kinds of slot, but no offsets.
 qn_command qn_draft_command(const qn_draft *draft, const qn_node *node, const qn_step_limits *limits);
 
+// What a node costs on one of the draft's devices, or QN_CANNOT_RUN. It is the cost of decoding: weights stay where
+// they are put, so one choice must serve every plan.
+double qn_draft_cost(const qn_draft *draft, const qn_node *node, uint32_t device);
+
 // Drops the nodes that nothing needs, and computes on the logit rows alone whatever only they need.
 bool qn_pass_rows(qn_draft *draft, quern_error *error);
 

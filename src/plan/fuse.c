@@ -165,10 +165,7 @@ static bool match_qkv(match *m, const qn_node *last) {
 }
 
 static bool device_wants(const qn_draft *draft, const qn_node *fused) {
-    const qn_step_limits one_row = {.rows = {1, 1}, .sequences = 1, .positions = 1};
-    const qn_device *device = draft->devices[draft->block_devices[fused->block]];
-    qn_command command = qn_draft_command(draft, fused, &one_row);
-    return device->class->cost(device, &command, 1) >= 0;
+    return qn_draft_cost(draft, fused, draft->block_devices[fused->block]) >= 0;
 }
 
 static void apply_pattern(const fuser *f, bool (*pattern)(match *m, const qn_node *last)) {

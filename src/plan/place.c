@@ -7,16 +7,12 @@
 // A copy and a wait, in nanoseconds.
 static const double crossing_cost = 20e3;
 
-// Weights stay where they are put, so one placement serves every plan. It is made for decoding.
-static const qn_step_limits one_row = {.rows = {1, 1}, .sequences = 1, .positions = 1};
-
 // Fills costs[block][device], with infinity where the device cannot run the block.
 static void add_costs(const qn_draft *draft, double *costs) {
     for (uint32_t n = 0; n < draft->node_count; n++) {
-        qn_command command = qn_draft_command(draft, &draft->nodes[n], &one_row);
         for (uint32_t d = 0; d < draft->device_count; d++) {
-            double cost = draft->devices[d]->class->cost(draft->devices[d], &command, 1);
-            costs[(size_t)command.block * draft->device_count + d] += cost < 0 ? INFINITY : cost;
+            double cost = qn_draft_cost(draft, &draft->nodes[n], d);
+            costs[(size_t)draft->nodes[n].block * draft->device_count + d] += cost < 0 ? INFINITY : cost;
         }
     }
 }

@@ -1,5 +1,4 @@
 // Which kernels the processor can run, and how it reads memory best.
-#include <string.h>
 #include <strings.h>
 
 #include "base/checked.h"
@@ -63,8 +62,7 @@ const qn_cpu_kernels *qn_cpu_choose_kernels(const char *cap, quern_error *error)
         if (allowed && isas[i].runs()) {
             return isas[i].kernels;
         }
-        size_t used = strlen(known);
-        qn_print(known + used, sizeof known - used, "%s%s", i > 0 ? ", " : "", isas[i].kernels->name);
+        qn_list_name(known, sizeof known, isas[i].kernels->name);
     }
     qn_error_set(error, QUERN_ERROR_ARGUMENT, "there are no kernels for \"%s\". This build has: %s", cap, known);
     return NULL;
