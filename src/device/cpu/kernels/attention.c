@@ -4,7 +4,7 @@
 // decode step, a whole page's width. Either way a lane owns one score or one output channel.
 #include <math.h>
 
-#include "device/cpu/kernels/isa.h"
+#include "device/cpu/kernels/attention_product.h"
 
 enum {
     BATCH_SCORES = QN_EXP_BATCH * QN_LANES
@@ -83,7 +83,7 @@ static uint32_t page_at(const qn_query_block *block, uint32_t span, uint32_t pag
 // While a span's keys are read its values are fetched, and while its values are read, the next span's keys: a quarter
 // of each of the four pages at a time. Page after page reached 16 GB/s on two Zen 2 cores, where this reaches 22.
 static void fetch_later(const qn_query_block *block, uint32_t span, uint32_t quarter, bool values,
-                        qn_float_product *product) {
+                        qn_page_product *product) {
     const qn_kv_shape *shape = &block->attributes->kv;
     size_t halves = (size_t)QN_PAGE_POSITIONS * (values ? shape->value_size : shape->key_size);
     for (uint32_t i = 0; i < QN_SPAN_PAGES; i++) {
@@ -97,14 +97,13 @@ static void score_page(const qn_query_block *block, uint32_t span, uint32_t page
     const qn_kv_shape *shape = &block->attributes->kv;
     uint32_t start = page * QN_PAGE_POSITIONS;
 
-    qn_float_product product = {
+    qn_page_product product = {
         .a = block->queries,
         .a_stride = shape->key_size,
         .rows = block->count,
         .depth = shape->key_size,
-        .b = (const uint8_t *)qn_kv_keys(block->pages, shape, page_at(block, span, page), block->kv_head),
-        .b_depth_stride = QN_PAGE_POSITIONS * sizeof(uint16_t),
-        .b_strip_stride = QN_STRIP_ROWS * sizeof(uint16_t),
+        .b = qn_kv_keys(block->pages, shape, page_at(block, span, page), block->kv_head),
+        .b_stride = QN_PAGE_POSITIONS,
         .columns = (uint32_t)qn_round_up(qn_min(all.end - start, QN_PAGE_POSITIONS), QN_STRIP_ROWS),
         .overwrites = true,
         .output = block->scores + start,
@@ -120,14 +119,13 @@ static void weigh_page(const qn_query_block *block, uint32_t span, uint32_t page
     uint32_t first = (uint32_t)qn_max(all.first, start);
     const uint16_t *values = qn_kv_values(block->pages, shape, page_at(block, span, page), block->kv_head);
 
-    qn_float_product product = {
+    qn_page_product product = {
         .a = block->scores + first,
         .a_stride = QN_SCORE_STRIDE,
         .rows = block->count,
         .depth = (uint32_t)qn_min(all.end, start + QN_PAGE_POSITIONS) - first,
-        .b = (const uint8_t *)(values + (size_t)(first - start) * shape->value_size),
-        .b_depth_stride = shape->value_size * sizeof(uint16_t),
-        .b_strip_stride = QN_STRIP_ROWS * sizeof(uint16_t),
+        .b = values + (size_t)(first - start) * shape->value_size,
+        .b_stride = shape->value_size,
         .columns = (uint32_t)qn_partial_padding(shape->value_size),
         .output = partials,
         .output_stride = qn_partial_floats(shape->value_size),

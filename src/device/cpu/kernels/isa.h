@@ -44,18 +44,11 @@ typedef struct qn_float_product {
     size_t b_strip_stride; // bytes from one 16 columns to the next
     uint32_t columns;      // a multiple of 16
 
-    // When rows are few it asks for memory as it goes: of weights, this many bytes ahead in each strip; of pages, as
-    // many bytes in all as b has, from these places abreast.
-    ptrdiff_t ahead;
-    const uint8_t *later[QN_SPAN_PAGES];
+    ptrdiff_t ahead; // when rows are few it asks for memory this many bytes ahead in each strip
 
-    bool overwrites; // the sums start from zero
     float *output;
     size_t output_stride;
 } qn_float_product;
-
-// Over F16 pages of the KV cache.
-void QN_OF_ISA(page_product)(const qn_float_product *product);
 
 // The first has no kernel for a type that is not tiled as integers, and the second takes any other.
 qn_matmul_kernel QN_OF_ISA(int_matmul)(qn_type type);

@@ -1,4 +1,4 @@
-// Matmul over F32, F16 and BF16 weights and over types with no tiles, and the same product for attention.
+// Matmul over F32, F16 and BF16 weights and over types with no tiles.
 //
 // One formula for every row count: sum = fma(x[k], w[k], sum), for k in order.
 #include "device/cpu/kernels/isa.h"
@@ -8,12 +8,6 @@ enum {
     MAX_TILE_STRIPS = 4,
     PANEL_ROWS = 3 * MAX_TILE_ROWS, // from here it pays to widen the weights once
 };
-
-// What b is, which decides how to prefetch.
-typedef enum source {
-    WEIGHTS,
-    PAGES,
-} source;
 
 QN_INLINE size_t value_bytes(qn_type type) {
     return type == QN_TYPE_F32 ? 4 : 2;
@@ -32,17 +26,8 @@ QN_INLINE uint32_t tile_strips(uint32_t rows) {
     return strips >= 4 ? 4 : strips >= 2 ? 2 : 1;
 }
 
-// Called for each 16 values of b. They stand for piece number `piece` of one of the later pages.
-QN_INLINE void prefetch(source from, const qn_float_product *p, const uint8_t *values, size_t page, size_t piece) {
-    if (from == WEIGHTS) {
-        qn_prefetch(values, p->ahead);
-    } else {
-        qn_prefetch(p->later[page], (ptrdiff_t)(piece * QN_STRIP_ROWS * sizeof(uint16_t)));
-    }
-}
-
-QN_INLINE void tile(qn_type type, uint32_t rows, uint32_t strips, source from, const qn_float_product *p,
-                    uint32_t first_row, size_t first_strip) {
+QN_INLINE void tile(qn_type type, uint32_t rows, uint32_t strips, const qn_float_product *p, uint32_t first_row,
+                    size_t first_strip) {
     const uint32_t vectors = strips * QN_STRIP_VECTORS;
     const float *a = p->a + first_row * p->a_stride;
     const uint8_t *b = p->b + first_strip * p->b_strip_stride;
@@ -52,7 +37,7 @@ QN_INLINE void tile(qn_type type, uint32_t rows, uint32_t strips, source from, c
     QN_UNROLL
     for (uint32_t i = 0; i < rows * vectors; i++) {
         const float *sum = output + i / vectors * p->output_stride + i % vectors * QN_LANES;
-        sums[i / vectors][i % vectors] = p->overwrites ? qn_splat(0) : qn_load(sum);
+        sums[i / vectors][i % vectors] = qn_load(sum);
     }
 
     // Whichever there are fewer of, weights or inputs, stay in registers while the others pass.
@@ -65,9 +50,7 @@ QN_INLINE void tile(qn_type type, uint32_t rows, uint32_t strips, source from, c
             if (r == 0) {
                 const uint8_t *strip = b + v / QN_STRIP_VECTORS * p->b_strip_stride;
                 if (rows < MAX_TILE_ROWS && v % QN_STRIP_VECTORS == 0) {
-                    size_t turn = first_strip * p->depth + (size_t)k * strips + v / QN_STRIP_VECTORS;
-                    prefetch(from, p, strip, strips == QN_SPAN_PAGES ? v / QN_STRIP_VECTORS : turn % QN_SPAN_PAGES,
-                             turn / QN_SPAN_PAGES);
+                    qn_prefetch(strip, p->ahead);
                 }
                 weights[v] = load_values(type, strip + v % QN_STRIP_VECTORS * QN_LANES * value_bytes(type));
             }
@@ -82,47 +65,43 @@ QN_INLINE void tile(qn_type type, uint32_t rows, uint32_t strips, source from, c
     }
 }
 
-QN_INLINE void tile_row(qn_type type, source from, uint32_t rows, const qn_float_product *p, uint32_t first_row) {
+QN_INLINE void tile_row(qn_type type, uint32_t rows, const qn_float_product *p, uint32_t first_row) {
     const uint32_t strips = tile_strips(rows);
 
     uint32_t strip = 0;
     for (; (strip + strips) * QN_STRIP_ROWS <= p->columns; strip += strips) {
-        tile(type, rows, strips, from, p, first_row, strip);
+        tile(type, rows, strips, p, first_row, strip);
     }
     for (; strips > 1 && strip * QN_STRIP_ROWS < p->columns; strip++) {
-        tile(type, rows, 1, from, p, first_row, strip);
+        tile(type, rows, 1, p, first_row, strip);
     }
 }
 
-QN_INLINE void product(qn_type type, source from, const qn_float_product *shared) {
+QN_INLINE void product(qn_type type, const qn_float_product *shared) {
     const qn_float_product own = *shared; // so that stores to the output cannot be thought to change it
 
     uint32_t row = 0;
     for (; row + MAX_TILE_ROWS <= own.rows; row += MAX_TILE_ROWS) {
-        tile_row(type, from, MAX_TILE_ROWS, &own, row);
+        tile_row(type, MAX_TILE_ROWS, &own, row);
     }
     QN_UNROLL
     for (uint32_t rows = 1; rows < MAX_TILE_ROWS; rows++) {
         if (own.rows - row == rows) {
-            tile_row(type, from, rows, &own, row);
+            tile_row(type, rows, &own, row);
         }
     }
 }
 
 static __attribute__((noinline)) void f32_product(const qn_float_product *p) {
-    product(QN_TYPE_F32, WEIGHTS, p);
-}
-
-void QN_OF_ISA(page_product)(const qn_float_product *p) {
-    product(QN_TYPE_F16, PAGES, p);
+    product(QN_TYPE_F32, p);
 }
 
 static __attribute__((noinline)) void f16_product(const qn_float_product *p) {
-    product(QN_TYPE_F16, WEIGHTS, p);
+    product(QN_TYPE_F16, p);
 }
 
 static __attribute__((noinline)) void bf16_product(const qn_float_product *p) {
-    product(QN_TYPE_BF16, WEIGHTS, p);
+    product(QN_TYPE_BF16, p);
 }
 
 // Widens the weights to F32 a panel at a time, and runs every row over each.
