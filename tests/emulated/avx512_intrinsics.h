@@ -7,9 +7,11 @@
 
 #include <simde/x86/avx512/broadcast.h>
 #include <simde/x86/avx512/dpbusd.h>
+#include <simde/x86/avx512/dpwssd.h>
 #include <simde/x86/avx512/madd.h>
 #include <simde/x86/avx512/max.h>
 #include <simde/x86/avx512/min.h>
+#include <simde/x86/avx512/mulhrs.h>
 #include <simde/x86/avx512/shuffle.h>
 
 typedef union emulated_halves {
@@ -51,6 +53,8 @@ static inline qn_floats emulated_widen(__m256i halves) {
 
 #define __m512i simde__m512i
 #define _mm512_dpbusd_epi32 simde_mm512_dpbusd_epi32
+#define _mm512_dpwssd_epi32 simde_mm512_dpwssd_epi32
+#define _mm512_mulhrs_epi16 simde_mm512_mulhrs_epi16
 #define _mm512_madd_epi16 simde_mm512_madd_epi16
 #define _mm512_max_ps simde_mm512_max_ps
 #define _mm512_min_ps simde_mm512_min_ps

@@ -6,6 +6,8 @@
 //   qn_minimum(a, b)      b where either is NaN
 //   qn_look_up(table, v)  each byte of v, below 16, replaced by that byte of the table
 //   qn_pairs_dot(a, b)    in each lane, the dot product of two pairs of signed 16-bit numbers
+//   qn_pairs_dot_add(sum, a, b)  the same, added to a sum
+//   qn_scale_shorts(a, b)        a * b / 32768, rounded, for each signed 16-bit number
 //   qn_dot(codes, x)      in each lane, a partial: the dot product of 4 unsigned bytes and 4 signed ones
 //   qn_dot_add(p, c, x)   the same, added to a partial
 //

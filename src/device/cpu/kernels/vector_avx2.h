@@ -57,6 +57,14 @@ QN_INLINE qn_ints qn_pairs_dot(qn_ints a, qn_ints b) {
     return (qn_ints)_mm256_madd_epi16((__m256i)a, (__m256i)b);
 }
 
+QN_INLINE qn_ints qn_pairs_dot_add(qn_ints sum, qn_ints a, qn_ints b) {
+    return qn_pin(sum + qn_pairs_dot(a, b));
+}
+
+QN_INLINE qn_ints qn_scale_shorts(qn_ints a, qn_ints b) {
+    return (qn_ints)_mm256_mulhrs_epi16((__m256i)a, (__m256i)b);
+}
+
 QN_INLINE qn_ints qn_dot(qn_ints codes, qn_ints x) {
     return (qn_ints)_mm256_maddubs_epi16((__m256i)codes, (__m256i)x);
 }

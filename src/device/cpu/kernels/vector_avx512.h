@@ -62,6 +62,14 @@ QN_INLINE qn_ints qn_pairs_dot(qn_ints a, qn_ints b) {
     return (qn_ints)_mm512_madd_epi16((__m512i)a, (__m512i)b);
 }
 
+QN_INLINE qn_ints qn_pairs_dot_add(qn_ints sum, qn_ints a, qn_ints b) {
+    return qn_pin((qn_ints)_mm512_dpwssd_epi32((__m512i)sum, (__m512i)a, (__m512i)b));
+}
+
+QN_INLINE qn_ints qn_scale_shorts(qn_ints a, qn_ints b) {
+    return (qn_ints)_mm512_mulhrs_epi16((__m512i)a, (__m512i)b);
+}
+
 QN_INLINE qn_ints qn_dot_add(qn_ints partial, qn_ints codes, qn_ints x) {
     return qn_pin((qn_ints)_mm512_dpbusd_epi32((__m512i)partial, (__m512i)codes, (__m512i)x));
 }

@@ -89,6 +89,16 @@ QN_INLINE qn_ints qn_pairs_dot(qn_ints a, qn_ints b) {
     return qn_low_short(a) * qn_low_short(b) + qn_high_short(a) * qn_high_short(b);
 }
 
+QN_INLINE qn_ints qn_pairs_dot_add(qn_ints sum, qn_ints a, qn_ints b) {
+    return sum + qn_pairs_dot(a, b);
+}
+
+QN_INLINE qn_ints qn_scale_shorts(qn_ints a, qn_ints b) {
+    qn_ints low = (qn_low_short(a) * qn_low_short(b) + 0x4000) >> 15;
+    qn_ints high = (qn_high_short(a) * qn_high_short(b) + 0x4000) >> 15;
+    return (low & 0xffff) | high << 16;
+}
+
 QN_INLINE qn_shorts qn_even_bytes(qn_ints runs) {
     return (qn_shorts)((qn_signed_shorts)((qn_shorts)runs << 8) >> 8);
 }
