@@ -193,6 +193,10 @@ typedef struct quern_engine_options {
     // A smaller model with the same vocabulary, whose guesses replace those from n-grams of the context. Neither kind
     // changes a reply. It must outlive the engine, and `quant` applies to it too.
     const quern_model *draft_model;
+
+    // A folder, made if need be, that keeps packed and quantized weights for the next start. A stale or damaged file in
+    // it is rebuilt with a warning, and one that cannot be written is QUERN_ERROR_IO.
+    const char *model_cache;
 } quern_engine_options;
 
 QUERN_API void quern_engine_options_init(quern_engine_options *options, size_t size);
@@ -231,6 +235,9 @@ typedef struct quern_engine_stats {
 
     uint64_t drafted_tokens;  // guesses that steps have checked
     uint64_t accepted_tokens; // those that were right, each of which saved its reply a step
+
+    uint64_t model_cache_hits;   // files of the model cache that the load used as they were...
+    uint64_t model_cache_writes; // ...and that it had to write
 } quern_engine_stats;
 
 QUERN_API void quern_engine_get_stats(quern_engine *engine, quern_engine_stats *stats, size_t size);

@@ -32,6 +32,8 @@ const cli_option cli_options[] = {
      .help = "A smaller model with the same vocabulary, to guess tokens ahead. The reply stays the same."},
     {"--quant", "TYPE", PLANNING, FIELD(CLI_STRING, engine.quant),
      .help = "Quantize while loading, to Q8_0, Q6_K, Q5_K_M, Q4_K_M or Q4_0. Default: keep the file's precision."},
+    {"--model-cache", "DIR", PLANNING, FIELD(CLI_STRING, engine.model_cache),
+     .help = "Keep the packed weights in this folder, with any that --quant made, and map them at the next start."},
     {"--offline", NULL, OPENING | CLI_PULL | CLI_QUANTIZE, FIELD(CLI_SWITCH, offline),
      .help = "Use only the cache, never the network."},
 
@@ -209,7 +211,6 @@ const cli_option cli_options[] = {
     {"-j, --json-schema, -jf, --json-schema-file, --grammar, --grammar-file", NULL, CLI_RUN, .kind = CLI_UNAVAILABLE,
      .help = "constrained decoding"},
     {"--lora", NULL, PLANNING, .kind = CLI_UNAVAILABLE, .help = "LoRA adapters"},
-    {"--model-cache", NULL, PLANNING, .kind = CLI_UNAVAILABLE, .help = "cache of packed weights"},
 
     {"--chat-template", NULL, CLI_RUN | CLI_TEMPLATE, .kind = CLI_REPLACED,
      .help = "Quern has no built-in templates, and uses the model's own. Give another with --chat-template-file FILE."},

@@ -171,10 +171,11 @@ bool cli_session_open(cli_session *session, const cli_settings *settings, const 
 static void advise_keeping(cli_session *session) {
     quern_engine_stats stats;
     quern_engine_get_stats(session->engine, &stats, sizeof stats);
-    if (stats.quantized_matrices > 0 && !session->has_advised) {
+    if (stats.quantized_matrices > 0 && !session->options.model_cache && !session->has_advised) {
         session->has_advised = true;
-        cli_note("Quantized while loading. To keep the result: quern quantize %s OUT.gguf %s", session->argument,
-                 session->options.quant);
+        cli_note("Quantized while loading. To keep the result, add --model-cache DIR, or run: "
+                 "quern quantize %s OUT.gguf %s",
+                 session->argument, session->options.quant);
     }
 }
 
@@ -234,6 +235,8 @@ static bool add_stats(quern_engine *engine, json_object *root) {
            cli_json_add_count(root, "drafted_tokens", stats.drafted_tokens) &&
            cli_json_add_count(root, "accepted_tokens", stats.accepted_tokens) &&
            cli_json_add(root, "load_ms", cli_json_real(stats.load_ms, 3)) &&
+           cli_json_add_count(root, "model_cache_hits", stats.model_cache_hits) &&
+           cli_json_add_count(root, "model_cache_writes", stats.model_cache_writes) &&
            cli_json_add(root, "first_token_ms", cli_json_real(stats.first_token_ms, 3)) &&
            cli_json_add(root, "next_token_ms", cli_json_real(stats.next_token_ms, 3)) &&
            cli_json_add_count(root, "state_bytes", stats.state_bytes) &&

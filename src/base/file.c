@@ -4,6 +4,8 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
@@ -11,6 +13,11 @@
 
 #include "base/alloc.h"
 #include "base/checked.h"
+
+#ifdef __APPLE__
+#define st_mtim st_mtimespec
+#define st_ctim st_ctimespec
+#endif
 
 enum {
     LARGEST_READ = 1 << 30 // macOS refuses a read of 2 GiB or more
@@ -101,6 +108,22 @@ uint64_t qn_file_size(const qn_file *file) {
     return file->size;
 }
 
+static uint64_t nanoseconds_of(struct timespec time) {
+    return (uint64_t)time.tv_sec * 1000000000 + (uint64_t)time.tv_nsec;
+}
+
+// The device's number is left out, since it may change when the machine restarts.
+bool qn_file_read_stamp(const qn_file *file, qn_file_stamp *stamp, quern_error *error) {
+    struct stat status;
+    if (fstat(file->descriptor, &status) != 0) {
+        qn_report_errno(file->path, "read", error);
+        return false;
+    }
+    *stamp = (qn_file_stamp){(uint64_t)status.st_size, status.st_ino, nanoseconds_of(status.st_mtim),
+                             nanoseconds_of(status.st_ctim)};
+    return true;
+}
+
 bool qn_file_read(const qn_file *file, uint64_t offset, size_t size, void *destination, quern_error *error) {
     uint64_t end = qn_saturating_add(offset, size);
     if (end > file->size) {
@@ -139,12 +162,30 @@ static bool read_within(const qn_file *file, uint64_t limit, qn_bytes *bytes, qu
     return true;
 }
 
-bool qn_file_map(const qn_file *file, uint64_t offset, uint64_t size, void *address, quern_error *error) {
+bool qn_file_map(const qn_file *file, uint64_t offset, uint64_t size, void *address, bool dense, quern_error *error) {
     if (mmap(address, size, PROT_READ, MAP_SHARED | MAP_FIXED, file->descriptor, (off_t)offset) != address) {
         qn_report_errno(file->path, "map", error);
         return false;
     }
+#ifdef MADV_HUGEPAGE
+    if (dense) {
+        (void)madvise(address, size, MADV_HUGEPAGE);
+    }
+#else
+    (void)dense;
+#endif
     return true;
+}
+
+bool qn_file_fetch_mapped(const void *address, uint64_t size) {
+#ifdef MADV_POPULATE_READ
+    // Other failures mean that the system is too old for this, or was interrupted.
+    return madvise((void *)address, size, MADV_POPULATE_READ) == 0 || (errno != EFAULT && errno != EHWPOISON);
+#else
+    (void)address;
+    (void)size;
+    return true;
+#endif
 }
 
 bool qn_file_read_whole(const char *path, uint64_t limit, qn_bytes *bytes, quern_error *error) {
@@ -183,6 +224,59 @@ const char *qn_path_name(const char *path) {
 char *qn_path_folder(const char *path, quern_error *error) {
     const char *slash = strrchr(path, '/');
     return slash ? qn_copy_text(path, qn_max((size_t)(slash - path), 1), error) : qn_copy_text(".", 1, error);
+}
+
+char *qn_path_absolute(const char *path, quern_error *error) {
+    bool is_folder = qn_path_kind_of(path) == QN_PATH_FOLDER;
+    char *folder = is_folder ? qn_copy_text(path, strlen(path), error) : qn_path_folder(path, error);
+    if (!folder) {
+        return NULL;
+    }
+
+    char resolved[PATH_MAX];
+    char *absolute = NULL;
+    if (!realpath(folder, resolved)) {
+        qn_report_errno(path, "find", error);
+    } else if (is_folder) {
+        absolute = qn_copy_text(resolved, strlen(resolved), error);
+    } else {
+        absolute = qn_path_join(resolved, qn_path_name(path), error);
+    }
+    qn_free(folder);
+    return absolute;
+}
+
+void qn_path_discard(const char *path) {
+    (void)unlink(path);
+}
+
+// Tries before it looks, since another process may be making the same folder.
+static bool make_one_folder(const char *path, quern_error *error) {
+    if (mkdir(path, 0777) == 0) {
+        return true;
+    }
+    qn_report_errno(path, "make", error);
+
+    qn_path_kind kind = qn_path_kind_of(path);
+    if (kind == QN_PATH_FILE || kind == QN_PATH_OTHER) {
+        qn_error_set(error, QUERN_ERROR_IO, "%s: this is not a folder", path);
+    }
+    return kind == QN_PATH_FOLDER;
+}
+
+bool qn_folder_make(const char *path, quern_error *error) {
+    size_t length = strlen(path);
+    char *start = qn_copy_text(path, length, error);
+    bool made = start != NULL;
+    for (size_t end = 1; made && end <= length; end++) {
+        if (path[end] == '/' || end == length) {
+            start[end] = '\0';
+            made = make_one_folder(start, error);
+            start[end] = path[end];
+        }
+    }
+    qn_free(start);
+    return made;
 }
 
 bool qn_folder_visit(const char *path, bool (*visit)(void *context, const char *name, quern_error *error),

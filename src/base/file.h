@@ -19,6 +19,16 @@ void qn_file_close(qn_file *file);
 const char *qn_file_path(const qn_file *file);
 uint64_t qn_file_size(const qn_file *file); // when it was opened
 
+// What the system changes whenever a file is written or replaced, even with its size and its date kept.
+typedef struct qn_file_stamp {
+    uint64_t size;
+    uint64_t inode;
+    uint64_t modified; // nanoseconds
+    uint64_t changed;
+} qn_file_stamp;
+
+bool qn_file_read_stamp(const qn_file *file, qn_file_stamp *stamp, quern_error *error);
+
 // Reads exactly `size` bytes. Any number of threads may read at once.
 bool qn_file_read(const qn_file *file, uint64_t offset, size_t size, void *destination, quern_error *error);
 
@@ -26,9 +36,12 @@ enum {
     QN_MAP_ALIGNMENT = 64 * 1024 // a multiple of every system's page size
 };
 
-// For weights that do not fit in memory: shows part of the file, read-only, in place of pages from qn_alloc_pages, and
-// until they are freed. `offset`, and the place of `address` in those pages, are multiples of QN_MAP_ALIGNMENT.
-bool qn_file_map(const qn_file *file, uint64_t offset, uint64_t size, void *address, quern_error *error);
+// Shows part of the file, read-only, in place of pages from qn_alloc_pages, and until they are freed. `offset`, and the
+// place of `address` in those pages, are multiples of QN_MAP_ALIGNMENT. `dense` is as for qn_alloc_pages.
+bool qn_file_map(const qn_file *file, uint64_t offset, uint64_t size, void *address, bool dense, quern_error *error);
+
+// Brings mapped pages into memory, where the system can. False if touching them would raise a signal.
+bool qn_file_fetch_mapped(const void *address, uint64_t size);
 
 // Fills an empty `bytes` with a whole regular file of at most `limit` bytes. A failure leaves it empty.
 bool qn_file_read_whole(const char *path, uint64_t limit, qn_bytes *bytes, quern_error *error);
@@ -54,6 +67,16 @@ const char *qn_path_name(const char *path);
 
 // The part of `path` before its last slash, or ".", for qn_free. Links are not resolved.
 char *qn_path_folder(const char *path, quern_error *error);
+
+// One spelling for the ways to name a file or a folder that exists, for qn_free. Links are resolved, but for a file's
+// own name.
+char *qn_path_absolute(const char *path, quern_error *error);
+
+// Deletes a file if it can.
+void qn_path_discard(const char *path);
+
+// Makes a folder and those above it, unless they exist.
+bool qn_folder_make(const char *path, quern_error *error);
 
 // Calls `visit` with each name in a folder but "." and "..", in no set order, and stops if it fails.
 bool qn_folder_visit(const char *path, bool (*visit)(void *context, const char *name, quern_error *error),

@@ -6,20 +6,36 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "base/checked.h"
+
 #ifndef MAP_NORESERVE
 #define MAP_NORESERVE 0
 #endif
 
+enum {
+    HUGE_PAGE_BYTES = 2 << 20
+};
+
+// A file that is mapped here later can have huge pages only if its start is that of one.
+static void *trim_to_huge_page(char *pages, size_t size) {
+    size_t lead = (HUGE_PAGE_BYTES - (uintptr_t)pages % HUGE_PAGE_BYTES) % HUGE_PAGE_BYTES;
+    if (lead > 0) {
+        (void)munmap(pages, lead);
+    }
+    (void)munmap(pages + lead + qn_round_up(size, (uint64_t)sysconf(_SC_PAGESIZE)), HUGE_PAGE_BYTES - lead);
+    return pages + lead;
+}
+
 void *qn_os_map(size_t size, bool huge_pages) {
-    void *pages = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    size_t slack = huge_pages && size >= HUGE_PAGE_BYTES ? HUGE_PAGE_BYTES : 0;
+    void *pages = mmap(NULL, size + slack, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     if (pages == MAP_FAILED) { // NOLINT(performance-no-int-to-ptr): POSIX defines it so
         return NULL;
     }
+    pages = slack > 0 ? trim_to_huge_page(pages, size) : pages;
 #ifdef MADV_HUGEPAGE
     // Only advice. Sparse memory declines, or one touched byte would cost a whole huge page.
     (void)madvise(pages, size, huge_pages ? MADV_HUGEPAGE : MADV_NOHUGEPAGE);
-#else
-    (void)huge_pages;
 #endif
     return pages;
 }

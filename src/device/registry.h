@@ -21,6 +21,11 @@ typedef struct qn_device_limits {
     uint32_t threads;
     uint64_t memory; // bytes free now
     bool is_host;    // its memory is the process's own
+
+    // How load_weight lays a matrix out, for the model cache; "" if that cannot be kept. Layouts of different names
+    // are kept side by side, so kernels with a tile of their own need a name of their own. A version replaces another.
+    char layout[32];
+    uint32_t layout_version;
 } qn_device_limits;
 
 // The most that a device can do in a second. A multiply-add is two operations.

@@ -61,7 +61,7 @@ static bool show_progress(void *context, uint64_t done, uint64_t total) {
 static bool load_weights(const qn_setup *setup, quern_error *error) {
     loading state = {.options = &setup->settings.options};
     for (uint32_t device = 0; device < setup->settings.device_count; device++) {
-        state.total += setup->needs[device].weights;
+        state.total += setup->needs[device].weights + setup->needs[device].paged;
     }
     if (!qn_runner_load(setup->runner, setup->page_count, show_progress, &state, error)) {
         return false;
@@ -97,6 +97,20 @@ static bool load(quern_engine *engine, quern_error *error) {
            load_weights(setup, error);
 }
 
+static void count_load(quern_engine *engine) {
+    const qn_setup *setup = &engine->setup;
+    qn_runner_counts draft = {0};
+    qn_runner_read_counts(setup->runner, &engine->counts);
+    if (setup->draft.runner) {
+        qn_runner_read_counts(setup->draft.runner, &draft);
+    }
+
+    bool was_cached = engine->counts.cache_hits > 0 && engine->counts.cache_writes == 0;
+    engine->quantized_matrices = was_cached ? 0 : setup->quant_counts.quantized;
+    engine->cache_hits = engine->counts.cache_hits + draft.cache_hits;
+    engine->cache_writes = engine->counts.cache_writes + draft.cache_writes;
+}
+
 quern_engine *qn_engine_create(const quern_model *model, const quern_engine_options *options, uint64_t memory_cap,
                                quern_error *error) {
     uint64_t start = qn_os_time();
@@ -115,7 +129,7 @@ quern_engine *qn_engine_create(const quern_model *model, const quern_engine_opti
         quern_engine_destroy(engine);
         return NULL;
     }
-    qn_runner_read_counts(engine->setup.runner, &engine->counts);
+    count_load(engine);
     engine->load_time = qn_os_time() - start;
     return engine;
 }
@@ -179,9 +193,11 @@ void quern_engine_get_stats(quern_engine *engine, quern_engine_stats *stats, siz
         .steps = engine->counts.steps,
         .plans_built = engine->counts.plans_built,
         .preemptions = engine->preemptions,
-        .quantized_matrices = engine->setup.quant_counts.quantized,
+        .quantized_matrices = engine->quantized_matrices,
         .drafted_tokens = engine->drafted_tokens,
         .accepted_tokens = engine->accepted_tokens,
+        .model_cache_hits = engine->cache_hits,
+        .model_cache_writes = engine->cache_writes,
     };
     pthread_mutex_unlock(&engine->lock);
 

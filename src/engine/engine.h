@@ -84,6 +84,9 @@ struct quern_engine {
     const quern_model *model;
     qn_setup setup;
     qn_chat_template *chat; // NULL: the model's own
+    uint64_t quantized_matrices;
+    uint64_t cache_hits; // entries of the model cache, the draft model's too
+    uint64_t cache_writes;
     uint64_t load_time;
 
     // The stepping thread's own.

@@ -104,6 +104,11 @@ static bool check_cache_type(const char *name, quern_error *error) {
     return qn_fail(error, status, "the KV cache cannot be of type \"%.64s\": only f16 is supported", name);
 }
 
+// An empty name is most likely a variable that was never set, and would silently keep nothing.
+static bool check_model_cache(const char *folder, quern_error *error) {
+    return !folder || *folder || qn_fail(error, QUERN_ERROR_ARGUMENT, "the model cache's folder has an empty name");
+}
+
 static bool check_count(const char *what, uint32_t count, uint32_t limit, quern_error *error) {
     return count <= limit || qn_fail(error, QUERN_ERROR_LIMIT, "%s %s were asked for, and the limit is %s",
                                      qn_grouped(count).text, what, qn_grouped(limit).text);
@@ -124,7 +129,8 @@ bool qn_settings_read(qn_settings *settings, const quern_engine_options *options
            check_count("tokens in a step", settings->step_tokens, QN_MAX_STEP_TOKENS, error) &&
            check_count("threads", ours->threads, QN_MAX_THREADS, error) &&
            check_cache_type(ours->cache_type_k, error) && check_cache_type(ours->cache_type_v, error) &&
-           read_quant(settings, error) && read_devices(settings, error) && read_disabled(settings, error);
+           check_model_cache(ours->model_cache, error) && read_quant(settings, error) &&
+           read_devices(settings, error) && read_disabled(settings, error);
 }
 
 void qn_settings_log(const qn_settings *settings, quern_log_level level, const char *format, ...) {

@@ -2,13 +2,13 @@
 #ifndef QN_ENGINE_SETTINGS_H
 #define QN_ENGINE_SETTINGS_H
 
+#include "base/pool.h"
 #include "models/model.h"
 #include "plan/runner.h"
 
 enum {
     QN_MAX_PARALLEL = 1024,
     QN_MAX_STEP_TOKENS = 65536,
-    QN_MAX_THREADS = 1024,
 };
 
 typedef enum qn_feature {

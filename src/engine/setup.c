@@ -44,6 +44,16 @@ static const quern_model *draft_model_of(const qn_settings *settings) {
     return settings->disabled[QN_FEATURE_SPECULATION] ? NULL : settings->options.draft_model;
 }
 
+static qn_model_cache cache_of(const qn_settings *settings, const quern_model *model) {
+    return (qn_model_cache){
+        .folder = settings->options.model_cache,
+        .model_path = qn_model_file_path(model->file),
+        .quant = settings->model.recipe ? settings->model.recipe->name : NULL,
+        .on_log = settings->options.on_log,
+        .user_data = settings->options.user_data,
+    };
+}
+
 // On the main model's devices and within its limits. A draft model that had to be read from its file would be no use.
 static bool build_draft_plans(qn_setup *setup, qn_runner_options options, quern_error *error) {
     const quern_model *model = draft_model_of(&setup->settings);
@@ -53,6 +63,7 @@ static bool build_draft_plans(qn_setup *setup, qn_runner_options options, quern_
 
     qn_quant_counts counts = {0};
     options.weight_budget = 0;
+    options.cache = cache_of(&setup->settings, model);
     setup->draft.graph = qn_model_build(model->file, &setup->settings.model, &counts, error);
     setup->draft.runner = setup->draft.graph ? qn_runner_create(setup->draft.graph, &options, error) : NULL;
     if (!setup->draft.runner) {
@@ -93,6 +104,7 @@ static bool build_plans(qn_setup *setup, const quern_model *model, uint32_t cont
         .device_count = settings->device_count,
         .limits = setup->limits,
         .weight_budget = setup->weight_budget,
+        .cache = cache_of(settings, model),
         .no_fusion = settings->disabled[QN_FEATURE_FUSION],
         .no_reuse = settings->disabled[QN_FEATURE_REUSE],
     };
@@ -217,6 +229,12 @@ static void log_surprises(const qn_setup *setup, const quern_model *model) {
                             "every token. That is very slow: a smaller or further quantized model would fit",
                             qn_byte_size(setup->device_limits[device].memory).text,
                             qn_byte_size(setup->needs[device].mapped).text);
+        }
+        if (setup->needs[device].paged > 0) {
+            qn_settings_log(settings, QUERN_LOG_WARNING,
+                            "the model is larger than the %s of free memory, so it is read from the model cache for "
+                            "every token. That is very slow: a smaller or further quantized model would fit",
+                            qn_byte_size(setup->device_limits[device].memory).text);
         }
     }
     if (setup->quant_counts.unaligned > 0) {

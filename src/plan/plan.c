@@ -22,7 +22,7 @@ bool qn_plan_build(qn_plan *plan, const qn_graph *graph, const qn_runner_options
     built = built && qn_pass_place(&draft, error);
     built = built && (options->no_fusion || qn_pass_fuse(&draft, error));
     built = built && qn_pass_split(&draft, plan, error);
-    built = built && qn_pass_residents(&draft, options->weight_budget, plan, error);
+    built = built && qn_pass_residents(&draft, options, plan, error);
     built = built && qn_pass_memory(&draft, plan, error);
     qn_draft_release(&draft);
 

@@ -16,6 +16,7 @@ typedef struct qn_residents {
     qn_home *homes; // for each value of the graph
     uint32_t slot_count;
     uint64_t weight_bytes;
+    uint64_t cached_bytes; // the first of those, which are an entry of the model cache
     uint64_t mapped_bytes;
     uint64_t page_bytes; // of one page, over all its KV variables
 } qn_residents;
@@ -68,7 +69,7 @@ qn_command_list qn_plan_list(const qn_plan *plan, const qn_segment *segment);
 
 // The passes that turn a draft into a plan, in order. Command n is the draft's node n.
 bool qn_pass_split(qn_draft *draft, qn_plan *plan, quern_error *error);
-bool qn_pass_residents(const qn_draft *draft, uint64_t weight_budget, qn_plan *plan, quern_error *error);
+bool qn_pass_residents(const qn_draft *draft, const qn_runner_options *options, qn_plan *plan, quern_error *error);
 bool qn_pass_memory(qn_draft *draft, qn_plan *plan, quern_error *error);
 void qn_pass_barriers(qn_plan *plan);
 

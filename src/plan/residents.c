@@ -1,6 +1,7 @@
 // The residents pass: a home for each weight and state variable, on each device that uses it.
 #include "base/checked.h"
 #include "base/file.h"
+#include "format/cache_entry.h"
 #include "plan/plan.h"
 
 // Each mapped weight has a window of its own in one range of addresses, so that one slot serves them all.
@@ -29,12 +30,38 @@ static qn_home settle(qn_residents *residents, const qn_device *device, uint64_t
     return home;
 }
 
-bool qn_pass_residents(const qn_draft *draft, uint64_t weight_budget, qn_plan *plan, quern_error *error) {
+// The files' matrices come first and in the graph's order, so that neither the context nor fusion changes their entry.
+static void settle_cached(const qn_draft *draft, uint32_t d, qn_residents *residents) {
+    for (const qn_node *node = draft->nodes; node < draft->nodes + draft->node_count; node++) {
+        for (uint32_t i = 0; i < QN_MAX_INPUTS && draft->block_devices[node->block] == d; i++) {
+            const qn_weight_info *weight = draft->values[node->inputs[i]].weight;
+            if (weight && weight->is_matrix && weight->tensor) {
+                residents->homes[node->inputs[i]].slot = QN_SLOT_WEIGHTS;
+            }
+        }
+    }
+
+    const qn_device *device = draft->devices[d];
+    for (qn_value value = 0; value < draft->graph->value_count; value++) {
+        qn_home *home = &residents->homes[value];
+        if (home->slot == QN_SLOT_WEIGHTS) {
+            home->offset = qn_round_up(qn_max(residents->cached_bytes, QN_CACHE_HEADER_BYTES), QN_OPERAND_ALIGNMENT);
+            residents->cached_bytes =
+                qn_saturating_add(home->offset, device->class->weight_bytes(device, draft->values[value].weight));
+        }
+    }
+    residents->weight_bytes = qn_round_up(residents->cached_bytes, QN_MAP_ALIGNMENT);
+}
+
+bool qn_pass_residents(const qn_draft *draft, const qn_runner_options *options, qn_plan *plan, quern_error *error) {
     for (uint32_t d = 0; d < draft->device_count; d++) {
         plan->residents[d].slot_count = QN_SLOT_FIRST_FREE;
         plan->residents[d].homes = qn_arena_alloc(&plan->arena, draft->graph->value_count, sizeof(qn_home), error);
         if (!plan->residents[d].homes) {
             return false;
+        }
+        if (options->cache.folder) {
+            settle_cached(draft, d, &plan->residents[d]);
         }
     }
 
@@ -50,7 +77,7 @@ bool qn_pass_residents(const qn_draft *draft, uint64_t weight_budget, qn_plan *p
 
             qn_home *home = &plan->residents[device].homes[node->inputs[i]];
             if (home->slot == QN_SLOT_NONE) {
-                *home = settle(&plan->residents[device], draft->devices[device], weight_budget, value);
+                *home = settle(&plan->residents[device], draft->devices[device], options->weight_budget, value);
             }
             plan->commands[n].inputs[i].slot = home->slot;
             plan->commands[n].inputs[i].offset = home->offset;

@@ -5,6 +5,7 @@
 #include "base/alloc.h"
 #include "base/checked.h"
 #include "base/file.h"
+#include "plan/model_cache.h"
 #include "plan/runner_state.h"
 
 // The decode plan has room for a draft to verify, or for a row from every sequence if that is more.
@@ -111,9 +112,12 @@ static uint64_t scratch_bytes(const qn_runner *runner, uint32_t device) {
 
 qn_runner_needs qn_runner_needs_of(const qn_runner *runner, uint32_t device) {
     const qn_residents *residents = &runner->plans[QN_PLAN_DECODE].residents[device];
+    uint64_t budget = runner->options.weight_budget;
+    uint64_t paged = budget > 0 && residents->cached_bytes > budget ? residents->cached_bytes - budget : 0;
     return (qn_runner_needs){
-        .weights = residents->weight_bytes,
+        .weights = residents->weight_bytes - paged,
         .mapped = residents->mapped_bytes,
+        .paged = paged,
         .working = qn_saturating_add(arena_bytes(runner, device), scratch_bytes(runner, device)),
         .page = residents->page_bytes,
     };
@@ -165,7 +169,24 @@ static bool map_weight(const qn_weight_info *weight, const qn_buffer *buffer, ui
 
     uint64_t lead = offset % QN_MAP_ALIGNMENT;
     return qn_file_map(weight->tensor->file, file_offset - lead, lead + qn_weight_bytes(weight),
-                       (char *)buffer->host + offset - lead, error);
+                       (char *)buffer->host + offset - lead, false, error);
+}
+
+// `load` has its fields for progress set.
+static bool load_cached(qn_runner *runner, uint32_t d, qn_cache_load load, quern_error *error) {
+    load.cache = &runner->options.cache;
+    load.graph = runner->graph;
+    load.device = runner->devices[d];
+    load.residents = &runner->plans[QN_PLAN_DECODE].residents[d];
+    load.weights = &runner->slots[d][QN_SLOT_WEIGHTS];
+
+    bool written = false;
+    if (!qn_model_cache_load(&load, &written, error)) {
+        return false;
+    }
+    runner->counts.cache_hits += !written;
+    runner->counts.cache_writes += written;
+    return true;
 }
 
 static bool load_weights(qn_runner *runner, qn_load_progress *progress, void *context, quern_error *error) {
@@ -176,6 +197,15 @@ static bool load_weights(qn_runner *runner, qn_load_progress *progress, void *co
         total += residents[d].weight_bytes;
     }
 
+    for (uint32_t d = 0; d < runner->options.device_count; d++) {
+        qn_cache_load load = {
+            .progress = progress, .context = context, .progress_start = done, .progress_total = total};
+        if (residents[d].cached_bytes > 0 && !load_cached(runner, d, load, error)) {
+            return false;
+        }
+        done += qn_round_up(residents[d].cached_bytes, QN_MAP_ALIGNMENT);
+    }
+
     for (qn_value value = 0; value < runner->graph->value_count; value++) {
         const qn_weight_info *weight = runner->graph->values[value].weight;
         for (uint32_t d = 0; d < runner->options.device_count && weight; d++) {
@@ -184,7 +214,7 @@ static bool load_weights(qn_runner *runner, qn_load_progress *progress, void *co
             if (home.slot == QN_SLOT_MAPPED && !map_weight(weight, &runner->slots[d][home.slot], home.offset, error)) {
                 return false;
             }
-            if (home.slot != QN_SLOT_WEIGHTS) {
+            if (home.slot != QN_SLOT_WEIGHTS || qn_cached_matrix(runner->graph, &residents[d], value)) {
                 continue;
             }
 

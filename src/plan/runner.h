@@ -19,14 +19,25 @@ enum {
 
 typedef struct qn_runner qn_runner;
 
+// Where packed matrices are kept for the next start. The strings need last only until the load is done.
+typedef struct qn_model_cache {
+    const char *folder; // NULL: nowhere
+    const char *model_path;
+    const char *quant;          // the recipe's name, or NULL
+    quern_log_callback *on_log; // may be NULL
+    void *user_data;
+} qn_model_cache;
+
 typedef struct qn_runner_options {
     qn_device *const *devices; // borrowed for the runner's life; of two that cost the same, the earlier is used
     uint32_t device_count;
     qn_step_limits limits; // of the largest step
 
     // 0, or the most bytes of weights that a host device should hold. The matrices past it stay in their files, mapped,
-    // and are packed anew in every step: slow, but a model larger than memory runs.
+    // and are packed anew in every step: slow, but a model larger than memory runs. With a cache they are all mapped
+    // from there, already packed, and the budget only says how much of them counts as memory.
     uint64_t weight_budget;
+    qn_model_cache cache;
 
     bool timed; // the devices time each command
     bool no_fusion;
@@ -37,6 +48,7 @@ typedef struct qn_runner_options {
 typedef struct qn_runner_needs {
     uint64_t weights;
     uint64_t mapped;  // weights left in their files, which need no memory of their own
+    uint64_t paged;   // weights in the model cache that are past the budget, and need none either
     uint64_t working; // activations and the kernels' scratch, in the largest step
     uint64_t page;    // for each KV page
 } qn_runner_needs;
@@ -51,6 +63,8 @@ typedef struct qn_runner_device_counts {
 typedef struct qn_runner_counts {
     uint64_t steps;
     uint64_t plans_built;
+    uint64_t cache_hits; // entries of the model cache
+    uint64_t cache_writes;
     qn_runner_device_counts devices[QN_MAX_DEVICES];
 } qn_runner_counts;
 

@@ -4,6 +4,10 @@
 
 #include <stddef.h>
 
+enum {
+    QN_ENCODER_VERSION = 1 // raise it when an encoder's output changes: the model cache keeps what they made
+};
+
 void qn_encode_f32(const float *values, void *blocks, size_t count);
 void qn_encode_f16(const float *values, void *blocks, size_t count);
 void qn_encode_bf16(const float *values, void *blocks, size_t count);

@@ -100,6 +100,10 @@ static inline uint64_t qn_strip_bytes(qn_type type, uint32_t columns) {
     return QN_STRIP_ROWS * qn_row_bytes(type, columns);
 }
 
+enum {
+    QN_TILE_LAYOUT_VERSION = 1 // raise it when qn_pack_rows' output changes: the model cache keeps what it made
+};
+
 // Packs rows that are in the file layout into strips. Rows of zeros fill up the last.
 void qn_pack_rows(qn_type type, uint32_t columns, const void *rows, uint32_t row_count, void *strips);
 

@@ -72,7 +72,9 @@ def test_the_template_the_sampling_and_the_end_tokens_come_along(cli, own_folder
 
 def test_a_load_that_quantizes_says_how_to_keep_the_result(cli, tiny_folder, out):
     run = ("run", "-p", "Hi", "-n", 1, *GREEDY)
-    assert f"quern quantize {tiny_folder} OUT.gguf Q4_0" in cli.ok(*run, tiny_folder, "--quant", "Q4_0").err
+    advice = cli.ok(*run, tiny_folder, "--quant", "Q4_0").err
+    assert f"quern quantize {tiny_folder} OUT.gguf Q4_0" in advice and "--model-cache DIR" in advice
+    assert "quern quantize" not in cli.ok(*run, tiny_folder, "--quant", "Q4_0", "--model-cache", "kept").err
     cli.ok("quantize", tiny_folder, out, "Q4_0")
     assert "quern quantize" not in cli.ok(*run, out, "--quant", "Q4_0").err
 

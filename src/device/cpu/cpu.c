@@ -54,7 +54,13 @@ static void cpu_close(qn_device *device) {
 
 static void cpu_limits(const qn_device *device, qn_device_limits *limits) {
     const qn_cpu *cpu = (const qn_cpu *)device;
-    *limits = (qn_device_limits){.name = "cpu", .threads = cpu->threads, .memory = qn_os_available_memory()};
+    *limits = (qn_device_limits){
+        .name = "cpu",
+        .threads = cpu->threads,
+        .memory = qn_os_available_memory(),
+        .layout = "strips",
+        .layout_version = QN_TILE_LAYOUT_VERSION,
+    };
     qn_os_processor_name(limits->description, sizeof limits->description);
     qn_print(limits->kernels, sizeof limits->kernels, "%s", cpu->kernels->name);
 }

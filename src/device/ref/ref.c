@@ -27,6 +27,8 @@ static void ref_limits(const qn_device *device, qn_device_limits *limits) {
         .kernels = "scalar",
         .threads = 1,
         .memory = qn_os_available_memory(),
+        .layout = "rows",
+        .layout_version = 1,
     };
 }
 
