@@ -16,8 +16,12 @@ include(${PROJECT_SOURCE_DIR}/cmake/kernels.cmake)
 quern_add_kernels(libquern generic 4)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$")
   quern_add_kernels(libquern avx2 8 -mavx2 -mfma -mf16c -mtune=haswell)
-  quern_add_kernels(libquern avx512 16 -mavx512f -mavx512bw -mavx512dq -mavx512vl -mavx512vnni -mfma -mf16c
-                    -mtune=icelake-server)
+
+  set(avx512 -mavx512f -mavx512bw -mavx512dq -mavx512vl -mavx512vnni -mfma -mf16c -mtune=icelake-server)
+  quern_add_kernels(libquern avx512 16 ${avx512})
+  quern_add_kernel_variant(libquern avx512bf16 16 BASE avx512 FLAGS ${avx512} -mavx512bf16
+                           OWN matmul_float.c peak.c table.c
+                           SHARES row_kernels stagers int_matmul attention_kernels)
 endif()
 
 # For tests and diagnostic commands, which see the library's own headers.

@@ -145,7 +145,7 @@ const cli_option cli_options[] = {
     {"-dev, --device", "LIST", PLANNING | CLI_OPS, FIELD(CLI_STRING, engine.devices),
      .help = "The devices to use, from `quern devices`. Default: the best one."},
     {"--isa", "NAME", PLANNING | CLI_OPS, FIELD(CLI_STRING, engine.isa),
-     .help = "Cap the CPU kernels, at generic, avx2 or avx512. Default: the best that the processor has."},
+     .help = "Cap the CPU kernels, at generic, avx2, avx512 or avx512bf16. Default: the best that the processor has."},
     {"--strict", NULL, PLANNING, FIELD(CLI_SWITCH, engine.strict),
      .help = "Fail rather than fall back to another device."},
     {"--disable", "LIST", PLANNING, FIELD(CLI_STRING, engine.disable),

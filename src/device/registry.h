@@ -33,6 +33,7 @@ typedef struct qn_device_peaks {
     double bytes; // read from its memory
     double int8_operations;
     double float_operations;
+    double bf16_operations;
 } qn_device_peaks;
 
 // The names of the devices of this build, best first; NULL past the last.

@@ -35,7 +35,8 @@ qn_command_work qn_command_work_of(const qn_command *command, const qn_step *ste
         bool is_weight = input->slot == QN_SLOT_WEIGHTS || input->slot == QN_SLOT_MAPPED;
         if (multiplies && is_weight && input->rows > 1) {
             bool quantized = qn_type_info_of(input->type)->block_size > 1;
-            *(quantized ? &work.int8_operations : &work.float_operations) += 2 * rows * input->rows * input->width;
+            double *floats = input->type == QN_TYPE_BF16 ? &work.bf16_operations : &work.float_operations;
+            *(quantized ? &work.int8_operations : floats) += 2 * rows * input->rows * input->width;
             work.bytes += (double)input->rows * (double)qn_row_bytes(input->type, input->width);
         } else if (!multiplies && input->slot == QN_SLOT_ARENA) {
             work.bytes += rows * input->width * sizeof(float);

@@ -7,6 +7,7 @@
 // A multiply-add is two operations. Only the products of matmuls and of attention count.
 typedef struct qn_command_work {
     double int8_operations; // over quantized weights
+    double bf16_operations; // over BF16 weights
     double float_operations;
     double bytes; // of the matrices or the cache that it must read; for an op with neither, of its rows in and out
 } qn_command_work;

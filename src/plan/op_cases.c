@@ -215,7 +215,7 @@ static qn_value build_linear(qn_case_builder *b) {
 static qn_value build_gated_linear(qn_case_builder *b) {
     qn_value x = normed_input(b);
     qn_value gate = project(b, x, b->type, b->op_case->outputs);
-    return qn_glu(b->graph, gate, project(b, x, b->op_case->extras ? QN_TYPE_BF16 : b->type, b->op_case->outputs),
+    return qn_glu(b->graph, gate, project(b, x, b->op_case->extras ? QN_TYPE_F16 : b->type, b->op_case->outputs),
                   QN_ACTIVATION_SILU);
 }
 
@@ -265,7 +265,7 @@ static const qn_op_case cases[] = {
     {QN_OP_ATTENTION, "3 on 1 of 32, large scores", build_attention, .heads = 3, .kv = {1, 32, 32}, .extras = true},
     {QN_OP_LOGIT_ROWS, "", build_scale, .each_type = false},
     {QN_OP_LINEAR, "norm, bias, scale, add", build_linear, .each_type = true, .outputs = 83, .extras = true},
-    {QN_OP_GATED_LINEAR, "norm, biases, up in BF16", build_gated_linear, .each_type = true, .outputs = 531,
+    {QN_OP_GATED_LINEAR, "norm, biases, up in F16", build_gated_linear, .each_type = true, .outputs = 531,
      .extras = true},
     {QN_OP_QKV, "2 on 1 of 64", build_qkv, .heads = 2, .kv = {1, 64, 64}, .pairing = QN_ROPE_ADJACENT},
     {QN_OP_QKV, "6 on 3 of 20, biases, norms", build_qkv, .each_type = true, .heads = 6, .kv = {3, 20, 24},

@@ -118,7 +118,10 @@ static double worst_error(const float *expected, const float *actual, size_t row
 static double tolerance_of(qn_op op, qn_type type) {
     bool multiplies = op == QN_OP_MATMUL || qn_op_info_of(op)->fused;
     if (multiplies && qn_type_info_of(type)->block_size > 1) {
-        return op == QN_OP_MATMUL ? 1e-4 : 1e-3; // activations are quantized to 8 bits
+        return op == QN_OP_MATMUL ? 5e-4 : 1e-3; // activations have 8 bits; evenly spread ones like these may get 7
+    }
+    if (multiplies && type == QN_TYPE_BF16) {
+        return 1e-4; // activations may be rounded to BF16
     }
     return op == QN_OP_QKV ? 1e-6 : 1e-9; // a last bit of a key can change how it rounds to F16
 }

@@ -107,14 +107,14 @@ static bool report_timing(const timer *t, const qn_command *command, double seco
         .type = qn_type_info_of(t->op_case->op == QN_OP_ATTENTION ? QN_TYPE_F16 : t->type)->name,
         .rows = t->step->live[QN_AXIS_TOKENS],
         .seconds = seconds,
-        .operations = work.int8_operations + work.float_operations,
+        .operations = work.int8_operations + work.bf16_operations + work.float_operations,
         .bytes = work.bytes,
     };
     qn_print(timing.shape, sizeof timing.shape, "%s", t->op_case->variant);
 
     double reading = work.bytes / peaks->bytes;
-    double multiplying =
-        work.int8_operations / peaks->int8_operations + work.float_operations / peaks->float_operations;
+    double multiplying = work.int8_operations / peaks->int8_operations + work.bf16_operations / peaks->bf16_operations +
+                         work.float_operations / peaks->float_operations;
     timing.bound_by_memory = reading >= multiplying;
     timing.share = fmax(reading, multiplying) / seconds;
     return t->report(t->context, &timing);

@@ -176,7 +176,7 @@ static uint64_t count_segment(qn_profile *profile, qn_phase phase, const qn_step
         counters->host_time += on_host;
         counters->device_time += time;
         counters->bytes += work.bytes;
-        counters->operations += work.int8_operations + work.float_operations;
+        counters->operations += work.int8_operations + work.bf16_operations + work.float_operations;
         host_time += on_host;
         *clock += time;
     }

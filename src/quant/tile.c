@@ -255,7 +255,7 @@ typedef struct packer {
 
 QN_TILE_FORMATS(DEFINE_PACKER)
 
-// A float is a block of one piece.
+// An F16 value is a block of one piece.
 static void pack_halves(const uint8_t *rows, size_t count, size_t row_bytes, uint8_t *strip) {
     interleave(rows, count, row_bytes, 0, row_bytes, 2, strip);
 }
@@ -264,17 +264,22 @@ static void unpack_halves(const uint8_t *strip, size_t row, size_t row_bytes, ui
     pick(strip, row, 0, row_bytes, 2, blocks);
 }
 
+// An F32, or a pair of BF16 values. An odd one at the end is a piece of its own.
 static void pack_runs(const uint8_t *rows, size_t count, size_t row_bytes, uint8_t *strip) {
-    interleave(rows, count, row_bytes, 0, row_bytes, RUN_BYTES, strip);
+    size_t runs_end = row_bytes - row_bytes % RUN_BYTES;
+    interleave(rows, count, row_bytes, 0, runs_end, RUN_BYTES, strip);
+    interleave(rows, count, row_bytes, runs_end, row_bytes, 2, strip);
 }
 
 static void unpack_runs(const uint8_t *strip, size_t row, size_t row_bytes, uint8_t *blocks) {
-    pick(strip, row, 0, row_bytes, RUN_BYTES, blocks);
+    size_t runs_end = row_bytes - row_bytes % RUN_BYTES;
+    pick(strip, row, 0, runs_end, RUN_BYTES, blocks);
+    pick(strip, row, runs_end, row_bytes, 2, blocks);
 }
 
 static const packer packers[QN_TYPE_LIMIT] = {[QN_TYPE_F32] = {pack_runs, unpack_runs},
                                               [QN_TYPE_F16] = {pack_halves, unpack_halves},
-                                              [QN_TYPE_BF16] = {pack_halves, unpack_halves},
+                                              [QN_TYPE_BF16] = {pack_runs, unpack_runs},
                                               QN_TILE_FORMATS(PACKER_ROW)};
 
 void qn_pack_rows(qn_type type, uint32_t columns, const void *rows, uint32_t row_count, void *strips) {

@@ -31,13 +31,15 @@ static bool show_peaks(const listing *list, const qn_device_limits *device, cons
                         cli_json_add_count(row, "threads", device->threads) &&
                         cli_json_add(row, "gb_per_s", cli_json_real(peaks->bytes / 1e9, 2)) &&
                         cli_json_add(row, "int8_gop_per_s", cli_json_real(peaks->int8_operations / 1e9, 1)) &&
+                        cli_json_add(row, "bf16_gflop_per_s", cli_json_real(peaks->bf16_operations / 1e9, 1)) &&
                         cli_json_add(row, "gflop_per_s", cli_json_real(peaks->float_operations / 1e9, 1));
         return show_json(row, complete, list->error);
     }
 
-    printf("%s, %s kernels, %u threads. Limits: memory %.1f GB/s, int8 %.0f GOP/s, float %.0f GFLOP/s\n", device->name,
-           device->kernels, device->threads, peaks->bytes / 1e9, peaks->int8_operations / 1e9,
-           peaks->float_operations / 1e9);
+    printf("%s, %s kernels, %u threads. Limits: memory %.1f GB/s, int8 %.0f GOP/s, BF16 %.0f GFLOP/s, float %.0f "
+           "GFLOP/s\n",
+           device->name, device->kernels, device->threads, peaks->bytes / 1e9, peaks->int8_operations / 1e9,
+           peaks->bf16_operations / 1e9, peaks->float_operations / 1e9);
     printf("%-12s %-7s %-24s %4s %11s %8s %7s  %s\n", "op", "type", "shape", "rows", "us", "GFLOP/s", "GB/s",
            "share of the limit");
     return cli_flush(list->error);

@@ -9,6 +9,7 @@
 
 extern const qn_cpu_kernels qn_avx2_kernels;
 extern const qn_cpu_kernels qn_avx512_kernels;
+extern const qn_cpu_kernels qn_avx512bf16_kernels;
 
 // The compiler's own test also checks that the system saves the wide registers. Not every compiler's knows F16C.
 static bool has_avx2(void) {
@@ -25,6 +26,11 @@ static bool has_avx512(void) {
            __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl") &&
            __builtin_cpu_supports("avx512vnni");
 }
+
+// On Intel's cores the BF16 dot product is no faster than the two FMAs that it replaces.
+static bool has_fast_bf16(void) {
+    return has_avx512() && __builtin_cpu_supports("avx512bf16") && __builtin_cpu_is("amd");
+}
 #endif
 
 extern const qn_cpu_kernels qn_generic_kernels;
@@ -39,6 +45,7 @@ static const struct {
     bool (*runs)(void);
 } isas[] = {
 #if defined(__x86_64__)
+    {&qn_avx512bf16_kernels, has_fast_bf16},
     {&qn_avx512_kernels, has_avx512},
     {&qn_avx2_kernels, has_avx2},
 #endif

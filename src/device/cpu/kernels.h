@@ -28,6 +28,7 @@ enum {
 
 typedef enum qn_staging {
     QN_STAGING_FLOAT,
+    QN_STAGING_BF16,
     QN_STAGING_INT8_32,  // a scale for each 32 values
     QN_STAGING_INT8_256, // one scale, so that the weights' own sub-block scales can be applied as integers
     QN_STAGING_COUNT,
@@ -118,6 +119,7 @@ typedef struct qn_peak_kernels {
     uint32_t (*read)(const uint8_t *data, size_t stream_bytes, uint32_t streams, uint32_t prefetch);
     uint32_t (*multiply_int8)(uint64_t multiplies, uint32_t seed);
     uint32_t (*multiply_floats)(uint64_t multiplies, uint32_t seed);
+    uint32_t (*multiply_bf16)(uint64_t multiplies, uint32_t seed);
 } qn_peak_kernels;
 
 typedef struct qn_cpu_kernels {

@@ -21,6 +21,7 @@ typedef struct probe {
     uint64_t stream_bytes;
     uint32_t streams;
     uint32_t prefetch;
+    uint32_t (*multiply)(uint64_t multiplies, uint32_t seed);
     atomic_uint results; // kept, so that the work has an effect
 } probe;
 
@@ -35,14 +36,9 @@ static void read_memory(void *context, qn_worker *worker) {
     atomic_fetch_xor(&p->results, p->kernels->read(share, p->stream_bytes, p->streams, p->prefetch));
 }
 
-static void multiply_int8(void *context, qn_worker *worker) {
+static void multiply(void *context, qn_worker *worker) {
     probe *p = context;
-    atomic_fetch_xor(&p->results, p->kernels->multiply_int8(MULTIPLIES, worker->index + 1));
-}
-
-static void multiply_floats(void *context, qn_worker *worker) {
-    probe *p = context;
-    atomic_fetch_xor(&p->results, p->kernels->multiply_floats(MULTIPLIES, worker->index + 1));
+    atomic_fetch_xor(&p->results, p->multiply(MULTIPLIES, worker->index + 1));
 }
 
 // `work` is each thread's.
@@ -78,7 +74,11 @@ bool qn_cpu_measure_peaks(qn_device *device, uint64_t bytes, qn_device_peaks *pe
     }
     qn_free_pages(p.data, p.thread_bytes * cpu->threads);
 
-    peaks->int8_operations = 2 * best_rate(cpu, multiply_int8, &p, MULTIPLIES);
-    peaks->float_operations = 2 * best_rate(cpu, multiply_floats, &p, MULTIPLIES);
+    p.multiply = p.kernels->multiply_int8;
+    peaks->int8_operations = 2 * best_rate(cpu, multiply, &p, MULTIPLIES);
+    p.multiply = p.kernels->multiply_floats;
+    peaks->float_operations = 2 * best_rate(cpu, multiply, &p, MULTIPLIES);
+    p.multiply = p.kernels->multiply_bf16;
+    peaks->bf16_operations = 2 * best_rate(cpu, multiply, &p, MULTIPLIES);
     return true;
 }

@@ -9,14 +9,18 @@
 enum {
     QN_STRIP_VECTORS = QN_STRIP_ROWS / QN_LANES,
     QN_CACHE_LINE = 64,
+    QN_MOST_IN_16_CODES = 1023, // with wide partials and one scale: the most that their magnitudes add up to
+    QN_PAIR_STARTS = 8,
 };
 
 // 256 values of a row, staged as int8 between -127 and 127.
 typedef struct qn_int_group {
     int8_t codes[QN_GROUP_SIZE];
 
-    // Minus the sum of the codes, as a partial of this ISA, for each 32 values or (under one scale) each 16. A dot
-    // product that starts from a multiple of it takes a constant offset off unsigned weights, for free.
+    // Minus the sum of the codes, as a partial of this ISA, for each 32 values. A dot product that starts from a
+    // multiple of it takes a constant offset off unsigned weights, for free. Under one scale, narrow partials have one
+    // for each 16 values instead; wide ones have a second set from QN_PAIR_STARTS, in which the first 16 values count
+    // 65536 times.
     uint32_t starts[16];
 
     union {
@@ -31,24 +35,6 @@ typedef struct qn_int_group {
         };
     };
 } qn_int_group;
-
-// output[row][column] += a[row][...] . b[...][column], each sum taken in order.
-typedef struct qn_float_product {
-    const float *a;
-    size_t a_stride; // in floats
-    uint32_t rows;
-    uint32_t depth;
-
-    const uint8_t *b;
-    size_t b_depth_stride; // in bytes
-    size_t b_strip_stride; // bytes from one 16 columns to the next
-    uint32_t columns;      // a multiple of 16
-
-    ptrdiff_t ahead; // when rows are few it asks for memory this many bytes ahead in each strip
-
-    float *output;
-    size_t output_stride;
-} qn_float_product;
 
 // The first has no kernel for a type that is not tiled as integers, and the second takes any other.
 qn_matmul_kernel QN_OF_ISA(int_matmul)(qn_type type);

@@ -1,24 +1,25 @@
-// Matmul over quantized weights. A few rows decode the codes as they go. Many rows first expand a panel of codes to
-// bytes, which stays in the first-level cache.
+// Matmul over quantized weights. Tiles decode the codes as they go. Where an ISA's tile has too few rows to hide that,
+// many rows first expand a panel of codes to bytes, which stays in the first-level cache.
 #include "device/cpu/kernels/tile_int.h"
 
 enum {
-    FEW_ROWS = QN_INT_TILE_ROWS < 4 ? QN_INT_TILE_ROWS : 4, // of a tile that decodes
-    PANEL_ROWS = 2 * FEW_ROWS + 1,                          // from here it pays to expand
+    GROUP_UNITS = QN_GROUP_SIZE / QN_UNIT_SIZE,
     PANEL_STRIPS = 4,
 };
 
 _Static_assert(QN_PANEL_BYTES / QN_PANEL_STRIP_BYTES >= PANEL_STRIPS, "the panel must fit its scratch");
+
+QN_INLINE size_t unit_share(qn_tile_format format) {
+    return qn_tile_bytes(format) / format.units;
+}
 
 QN_INLINE uint32_t units_of(const qn_matmul *m, uint32_t group) {
     return (uint32_t)qn_min(m->depth - group * QN_GROUP_SIZE, QN_GROUP_SIZE) / QN_UNIT_SIZE;
 }
 
 QN_INLINE qn_tile tile_at(qn_tile_format format, const qn_matmul *m, uint32_t group, uint32_t row, uint32_t strip) {
-    size_t group_bytes = qn_tile_bytes(format) * (QN_GROUP_SIZE / QN_UNIT_SIZE / format.units);
     return (qn_tile){
-        .tiles = m->strips + strip * m->strip_bytes + group * group_bytes,
-        .strip_bytes = m->strip_bytes,
+        .tiles = m->strips + strip * m->strip_bytes + group * GROUP_UNITS * unit_share(format),
         .panel = (const uint8_t *)m->panel + strip % PANEL_STRIPS * QN_PANEL_STRIP_BYTES,
         .groups = (const qn_int_group *)(m->groups + group * m->group_stride) + row,
         .output = m->output + row * m->output_stride + strip * QN_STRIP_ROWS,
@@ -26,41 +27,51 @@ QN_INLINE qn_tile tile_at(qn_tile_format format, const qn_matmul *m, uint32_t gr
     };
 }
 
-// Asks for the weights some way ahead of a unit's share of its tile.
-QN_INLINE void prefetch_unit(qn_tile_format format, const qn_tile *tile, uint32_t unit, ptrdiff_t distance) {
-    const size_t share = qn_tile_bytes(format) / format.units;
-    const size_t lead = format.units > 1 ? QN_STRIP_ROWS * qn_unit_offset(format, 0) : 0;
+QN_INLINE void prefetch_run(const void *near, ptrdiff_t distance, size_t bytes) {
     QN_UNROLL
-    for (size_t line = 0; line < share; line += QN_CACHE_LINE) {
-        qn_prefetch(tile->tiles + lead + unit * share + line, distance);
+    for (size_t line = 0; line < bytes; line += QN_CACHE_LINE) {
+        qn_prefetch(near, distance + (ptrdiff_t)line);
     }
 }
 
-// Strips that are read abreast: `count` of them, `gap` strips apart.
+// The staged rows of a long prompt are in the last-level cache at best. So the tiles of some strips, between them, ask
+// for the rows of the tile after next.
+QN_INLINE void prefetch_rows(const qn_tile *tile, size_t strip, size_t unit, size_t units) {
+    const size_t rows_bytes = QN_INT_TILE_ROWS * sizeof(qn_int_group);
+    const size_t share = rows_bytes / PANEL_STRIPS / GROUP_UNITS;
+    prefetch_run(tile->groups, (ptrdiff_t)(2 * rows_bytes + (strip % PANEL_STRIPS * GROUP_UNITS + unit) * share),
+                 units * share);
+}
+
+// Strips that are read abreast, since one core cannot keep memory busy from one stream: `count` of them, `gap` strips
+// apart.
 typedef struct streams {
     uint32_t first;
     uint32_t gap;
     uint32_t count;
 } streams;
 
-// One core cannot keep memory busy from one stream, so the strips take turns, a unit each. Turns of a whole group
-// reached 20 GB/s on two Zen 2 cores, where these reach over 30.
-QN_INLINE void decode_abreast(qn_tile_kind kind, const qn_matmul *m, streams s, uint32_t group, uint32_t row) {
+// With one row the strips take turns, a unit or two each. Turns of a whole group reached 20 GB/s on two Zen 2 cores,
+// where these reach over 30.
+QN_INLINE void one_row(qn_tile_format format, const qn_matmul *m, streams s, uint32_t group, uint32_t row) {
+    const qn_tile_kind kind = {format, 1, false};
+    const size_t lead = format.units > 1 ? QN_STRIP_ROWS * qn_unit_offset(format, 0) : 0;
     qn_tile_scales scales[QN_MAX_STREAMS];
     qn_tile_sums sums[QN_MAX_STREAMS];
     qn_tile tiles[QN_MAX_STREAMS];
 
     for (uint32_t i = 0; i < s.count; i++) {
-        tiles[i] = tile_at(kind.format, m, group, row, s.first + i * s.gap);
+        tiles[i] = tile_at(format, m, group, row, s.first + i * s.gap);
         qn_tile_begin(kind, &tiles[i], scales[i], sums[i]);
     }
 
-    qn_tile tile = tile_at(kind.format, m, group, row, s.first);
-    for (uint32_t unit = 0; unit < units_of(m, group); unit++) {
+    qn_tile tile = tile_at(format, m, group, row, s.first);
+    for (uint32_t unit = 0; unit < units_of(m, group); unit += qn_turn_units(format)) {
         for (uint32_t i = 0; i < s.count; i++) {
             tile.tiles = tiles[i].tiles;
-            prefetch_unit(kind.format, &tile, unit, m->reading.prefetch);
-            qn_tile_unit(kind, &tile, unit, scales[i], sums[i]);
+            prefetch_run(tile.tiles, (ptrdiff_t)(lead + unit * unit_share(format) + m->reading.prefetch),
+                         qn_turn_units(format) * unit_share(format));
+            qn_tile_turn(kind, &tile, unit, scales[i], sums[i]);
         }
     }
 
@@ -69,20 +80,59 @@ QN_INLINE void decode_abreast(qn_tile_kind kind, const qn_matmul *m, streams s, 
     }
 }
 
+// More rows keep their sums in registers for a whole group. Only the requests for the next group, which the first rows
+// make, go abreast.
+QN_INLINE void some_rows(qn_tile_kind kind, const qn_matmul *m, streams s, uint32_t group, uint32_t row) {
+    const uint32_t turn_units = qn_turn_units(kind.format);
+    const size_t turn_bytes = turn_units * unit_share(kind.format);
+    const uint8_t *first = tile_at(kind.format, m, group, row, s.first).tiles;
+    const size_t gap_bytes = s.gap * m->strip_bytes;
+    size_t along = GROUP_UNITS * unit_share(kind.format);
+    size_t across = 0;
+
+    for (uint32_t i = 0; i < s.count; i++) {
+        const qn_tile tile = tile_at(kind.format, m, group, row, s.first + i * s.gap);
+        qn_tile_scales scales;
+        qn_tile_sums sums;
+
+        qn_tile_begin(kind, &tile, scales, sums);
+#pragma GCC unroll 1
+        for (uint32_t unit = 0; unit < units_of(m, group); unit += turn_units) {
+            if (row == 0) {
+                prefetch_run(first, (ptrdiff_t)(across + along), turn_bytes);
+                bool is_last = across + gap_bytes == s.count * gap_bytes;
+                across = is_last ? 0 : across + gap_bytes;
+                along += is_last ? turn_bytes : 0;
+            } else if (kind.rows == QN_INT_TILE_ROWS) {
+                prefetch_rows(&tile, i, unit, turn_units);
+            }
+            qn_tile_turn(kind, &tile, unit, scales, sums);
+        }
+        qn_tile_end(kind, &tile, sums);
+    }
+}
+
+// Tiles of 5, 7 and 9 to 11 rows would double the code, to save a few per cent.
+QN_INLINE bool has_tile(uint32_t rows) {
+    return rows <= 4 || rows == 6 || rows == 8 || rows == 12;
+}
+
 // Each stream goes on through neighbouring strips, since a new one starts slowly.
-QN_INLINE void few_rows(qn_tile_format format, const qn_matmul *m, uint32_t first_row) {
+QN_INLINE void decoding_rows(qn_tile_format format, const qn_matmul *m, uint32_t first_row) {
     uint32_t passes = (uint32_t)qn_divide_up(m->strip_count, m->reading.streams);
     for (uint32_t pass = 0; pass < passes; pass++) {
         streams s = {pass, passes, (uint32_t)qn_divide_up(m->strip_count - pass, passes)};
 
         for (uint32_t group = 0; group * QN_GROUP_SIZE < m->depth; group++) {
-            for (uint32_t row = first_row; row < m->rows; row += FEW_ROWS) {
-                QN_UNROLL
-                for (uint32_t rows = 1; rows <= FEW_ROWS; rows++) {
-                    if (qn_min(m->rows - row, FEW_ROWS) == rows) {
-                        decode_abreast((qn_tile_kind){format, rows, QN_STRIP_VECTORS, false}, m, s, group, row);
-                    }
+            uint32_t row = first_row;
+            QN_UNROLL
+            for (uint32_t rows = QN_INT_TILE_ROWS; rows > 1; rows--) {
+                for (; has_tile(rows) && m->rows - row >= rows; row += rows) {
+                    some_rows((qn_tile_kind){format, rows, false}, m, s, group, row);
                 }
+            }
+            for (; row < m->rows; row++) {
+                one_row(format, m, s, group, row);
             }
         }
     }
@@ -91,7 +141,7 @@ QN_INLINE void few_rows(qn_tile_format format, const qn_matmul *m, uint32_t firs
 // Also asks for the strip's next group, which then arrives while this one is being multiplied.
 QN_INLINE void expand(qn_tile_format format, const qn_tile *tile, uint32_t units) {
     for (uint32_t unit = 0; unit < units; unit++) {
-        prefetch_unit(format, tile, unit, (ptrdiff_t)(qn_tile_bytes(format) / format.units * units));
+        prefetch_run(tile->tiles, (ptrdiff_t)((GROUP_UNITS + unit) * unit_share(format)), unit_share(format));
         QN_UNROLL
         for (uint32_t step = 0; step < QN_UNIT_STEPS; step++) {
             for (uint32_t v = 0; v < QN_STRIP_VECTORS; v++) {
@@ -102,30 +152,21 @@ QN_INLINE void expand(qn_tile_format format, const qn_tile *tile, uint32_t units
     }
 }
 
-// The staged rows of a long prompt are in the last-level cache at best. So the tiles of one panel, between them, ask
-// for the rows of the tile after next.
-QN_INLINE void multiply_panel(qn_tile_format format, uint32_t vectors, qn_tile tile, uint32_t strip, uint32_t units) {
-    const ptrdiff_t rows_bytes = QN_INT_TILE_ROWS * sizeof(qn_int_group);
-    const ptrdiff_t ahead = 2 * rows_bytes + strip % PANEL_STRIPS * rows_bytes / PANEL_STRIPS;
-    const uint32_t lines = (uint32_t)qn_divide_up(rows_bytes * QN_INT_TILE_STRIPS / PANEL_STRIPS,
-                                                  QN_GROUP_SIZE / QN_UNIT_SIZE * QN_CACHE_LINE);
-    const qn_tile_kind kind = {format, QN_INT_TILE_ROWS, vectors, true};
+QN_INLINE void multiply_panel(qn_tile_format format, qn_tile tile, uint32_t strip, uint32_t units) {
+    const qn_tile_kind kind = {format, QN_INT_TILE_ROWS, true};
     qn_tile_scales scales;
     qn_tile_sums sums;
 
     qn_tile_begin(kind, &tile, scales, sums);
 #pragma GCC unroll 1
-    for (uint32_t unit = 0; unit < units; unit++) {
-        QN_UNROLL
-        for (uint32_t line = 0; line < lines; line++) {
-            qn_prefetch(tile.groups, ahead + (unit * lines + line) * QN_CACHE_LINE);
-        }
-        qn_tile_unit(kind, &tile, unit, scales, sums);
+    for (uint32_t unit = 0; unit < units; unit += qn_turn_units(format)) {
+        prefetch_rows(&tile, strip, unit, qn_turn_units(format));
+        qn_tile_turn(kind, &tile, unit, scales, sums);
     }
     qn_tile_end(kind, &tile, sums);
 }
 
-QN_INLINE void many_rows(qn_tile_format format, const qn_matmul *m, uint32_t group, uint32_t rows) {
+QN_INLINE void panel_rows(qn_tile_format format, const qn_matmul *m, uint32_t group, uint32_t rows) {
     for (uint32_t first = 0; first < m->strip_count; first += PANEL_STRIPS) {
         uint32_t end = (uint32_t)qn_min(first + PANEL_STRIPS, m->strip_count);
         for (uint32_t strip = first; strip < end; strip++) {
@@ -134,14 +175,8 @@ QN_INLINE void many_rows(qn_tile_format format, const qn_matmul *m, uint32_t gro
         }
 
         for (uint32_t row = 0; row < rows; row += QN_INT_TILE_ROWS) {
-            uint32_t strip = first;
-            for (; strip + QN_INT_TILE_STRIPS <= end; strip += QN_INT_TILE_STRIPS) {
-                multiply_panel(format, QN_TILE_VECTORS, tile_at(format, m, group, row, strip), strip,
-                               units_of(m, group));
-            }
-            for (; QN_INT_TILE_STRIPS > 1 && strip < end; strip++) {
-                multiply_panel(format, QN_STRIP_VECTORS, tile_at(format, m, group, row, strip), strip,
-                               units_of(m, group));
+            for (uint32_t strip = first; strip < end; strip++) {
+                multiply_panel(format, tile_at(format, m, group, row, strip), strip, units_of(m, group));
             }
         }
     }
@@ -149,14 +184,15 @@ QN_INLINE void many_rows(qn_tile_format format, const qn_matmul *m, uint32_t gro
 
 QN_INLINE void matmul(qn_tile_format format, const qn_matmul *shared) {
     const qn_matmul m = *shared; // so that stores to the output cannot be thought to change it
-    uint32_t panel_rows = m.rows < PANEL_ROWS ? 0 : m.rows - m.rows % QN_INT_TILE_ROWS;
+    bool expands = QN_INT_PANEL_ROWS > 0 && m.rows + 1 > QN_INT_PANEL_ROWS;
+    uint32_t expanded_rows = expands ? m.rows - m.rows % QN_INT_TILE_ROWS : 0;
 
     qn_zero_output(&m);
-    for (uint32_t group = 0; group * QN_GROUP_SIZE < m.depth && panel_rows > 0; group++) {
-        many_rows(format, &m, group, panel_rows);
+    for (uint32_t group = 0; group * QN_GROUP_SIZE < m.depth && expands; group++) {
+        panel_rows(format, &m, group, expanded_rows);
     }
-    if (panel_rows < m.rows) {
-        few_rows(format, &m, panel_rows);
+    if (expanded_rows < m.rows) {
+        decoding_rows(format, &m, expanded_rows);
     }
 }
 

@@ -51,6 +51,14 @@ static uint32_t multiply_int8(uint64_t multiplies, uint32_t seed) {
     return fold(sums[0]);
 }
 
+QN_INLINE uint32_t fold_sums(qn_floats *sums) {
+    QN_UNROLL
+    for (uint32_t i = 1; i < CHAINS; i++) {
+        sums[0] += sums[i];
+    }
+    return fold((qn_ints)sums[0]);
+}
+
 static uint32_t multiply_floats(uint64_t multiplies, uint32_t seed) {
     qn_floats sums[CHAINS];
     QN_UNROLL
@@ -65,12 +73,28 @@ static uint32_t multiply_floats(uint64_t multiplies, uint32_t seed) {
             sums[i] = qn_fma(sums[i], factor, factor);
         }
     }
-
-    QN_UNROLL
-    for (uint32_t i = 1; i < CHAINS; i++) {
-        sums[0] += sums[i];
-    }
-    return fold((qn_ints)sums[0]);
+    return fold_sums(sums);
 }
 
-const qn_peak_kernels QN_OF_ISA(peak_kernels) = {read_streams, multiply_int8, multiply_floats};
+static uint32_t multiply_bf16(uint64_t multiplies, uint32_t seed) {
+#if QN_HAS_BF16_DOT
+    qn_floats sums[CHAINS];
+    QN_UNROLL
+    for (uint32_t i = 0; i < CHAINS; i++) {
+        sums[i] = qn_splat((float)(seed + i));
+    }
+
+    const qn_ints pairs = 0x3f803f80 + seed + (qn_ints){0};
+    for (uint64_t done = 0; done < multiplies; done += CHAINS * 2 * QN_LANES) {
+        QN_UNROLL
+        for (uint32_t i = 0; i < CHAINS; i++) {
+            sums[i] = qn_bf16_dot_add(sums[i], pairs, pairs);
+        }
+    }
+    return fold_sums(sums);
+#else
+    return multiply_floats(multiplies, seed);
+#endif
+}
+
+const qn_peak_kernels QN_OF_ISA(peak_kernels) = {read_streams, multiply_int8, multiply_floats, multiply_bf16};

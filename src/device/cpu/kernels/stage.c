@@ -1,12 +1,26 @@
-// Staging a matmul's input rows: copied as floats, or quantized to int8.
+// Staging a matmul's input rows: copied as floats, rounded to BF16, or quantized to int8.
 #include <math.h>
 
 #include "device/cpu/kernels/isa.h"
+#include "quant/half.h"
+
+enum {
+    BLOCKS = QN_GROUP_SIZE / 32
+};
 
 static void stage_floats(const float *x, size_t count, void *groups, size_t group_stride) {
     for (size_t start = 0; start < count; start += QN_GROUP_SIZE) {
         memcpy((char *)groups + start / QN_GROUP_SIZE * group_stride, x + start,
                qn_min(count - start, QN_GROUP_SIZE) * sizeof *x);
+    }
+}
+
+static void stage_bf16(const float *x, size_t count, void *groups, size_t group_stride) {
+    for (size_t start = 0; start < count; start += QN_GROUP_SIZE) {
+        uint16_t *halves = (uint16_t *)((char *)groups + start / QN_GROUP_SIZE * group_stride);
+        for (size_t i = 0; i < qn_min(count - start, QN_GROUP_SIZE); i++) {
+            halves[i] = qn_float_to_bf16(x[start + i]);
+        }
     }
 }
 
@@ -28,28 +42,32 @@ QN_INLINE float largest_magnitude(const float *x, size_t count) {
     return qn_maximum_lane(largest);
 }
 
-// Rounds values to integers of at most 127, in the low bytes of `integers`. Returns their scale.
-QN_INLINE float quantize(const float *x, size_t count, float magnitude, uint32_t *integers) {
-    float inverse = magnitude > 1e-30F ? 127 / magnitude : 0;
+// Rounds values times `inverse` to integers, in the low bytes of `integers`.
+QN_INLINE void quantize(const float *x, size_t count, float inverse, uint32_t *integers) {
     QN_UNROLL
     for (size_t i = 0; i < count; i += QN_LANES) {
         qn_store_ints(integers + i, (qn_ints)(qn_load(x + i) * inverse + QN_ROUNDER));
     }
-    return magnitude * (1.0F / 127);
 }
 
-// Narrows a group's integers to codes, and sums each 16. A partial keeps bytes 0 and 1 of a run apart from bytes 2 and
-// 3, so a sum here is that of the former, plus 65536 times that of the latter.
-QN_INLINE void narrow_and_sum(const uint32_t *restrict integers, int8_t *restrict codes, uint32_t *restrict sums) {
+QN_INLINE float inverse_of(float magnitude, float largest_code) {
+    return magnitude > 1e-30F ? largest_code / magnitude : 0;
+}
+
+QN_INLINE void narrow(const uint32_t *restrict integers, int8_t *restrict codes) {
     for (size_t i = 0; i < QN_GROUP_SIZE; i++) {
         codes[i] = (int8_t)integers[i];
     }
+}
 
+// The sums of each 16 codes. A narrow partial keeps bytes 0 and 1 of a run apart from bytes 2 and 3, so its sum is that
+// of the former, plus 65536 times that of the latter.
+QN_INLINE void sum_codes(const int8_t *restrict codes, uint32_t *restrict sums) {
     uint32_t runs[QN_GROUP_SIZE / 4];
+    QN_UNROLL
     for (size_t run = 0; run < QN_GROUP_SIZE / 4; run += QN_LANES) {
-        qn_ints bytes = qn_load_ints(codes + 4 * run);
-        qn_ints high = qn_signed_byte(bytes, 2) + qn_signed_byte(bytes, 3);
-        qn_store_ints(runs + run, qn_signed_byte(bytes, 0) + qn_signed_byte(bytes, 1) + (high << 16));
+        qn_ints partial = qn_dot(0x01010101 + (qn_ints){0}, qn_load_ints(codes + 4 * run));
+        qn_store_ints(runs + run, QN_WIDE_PARTIALS ? partial : partial - ((partial & 0x8000) << 1));
     }
 
 #pragma GCC unroll 1
@@ -58,13 +76,33 @@ QN_INLINE void narrow_and_sum(const uint32_t *restrict integers, int8_t *restric
     }
 }
 
+// The largest code that keeps a group within QN_MOST_IN_16_CODES, given its codes at 127. It is less only where 16
+// neighbours are on average half as large as the largest value, and so have precision to spare.
+QN_INLINE uint32_t largest_code_for(const int8_t *codes) {
+    int8_t magnitudes[QN_GROUP_SIZE];
+    for (size_t i = 0; i < QN_GROUP_SIZE; i++) {
+        magnitudes[i] = (int8_t)(codes[i] < 0 ? -codes[i] : codes[i]);
+    }
+
+    uint32_t sums[16];
+    sum_codes(magnitudes, sums);
+    uint32_t most = 0;
+#pragma GCC unroll 1
+    for (size_t i = 0; i < 16; i++) {
+        most = sums[i] > most ? sums[i] : most;
+    }
+
+    const uint32_t rounding = 16 / 2;
+    return most <= QN_MOST_IN_16_CODES ? 127 : 127 * (QN_MOST_IN_16_CODES - rounding) / (most + rounding);
+}
+
 QN_INLINE int32_t total_of(uint32_t sum) {
-    return (int16_t)sum + (int16_t)((sum + 0x8000) >> 16);
+    return QN_WIDE_PARTIALS ? (int32_t)sum : (int16_t)sum + (int16_t)((sum + 0x8000) >> 16);
 }
 
 QN_INLINE uint32_t start_of(uint32_t sum) {
     uint32_t negated = 0 - sum;
-    return QN_WIDE_PARTIALS ? (uint32_t)total_of(negated) : negated + ((negated & 0x8000) << 1);
+    return QN_WIDE_PARTIALS ? negated : negated + ((negated & 0x8000) << 1);
 }
 
 static void stage_int8_32(const float *x, size_t count, void *groups, size_t group_stride) {
@@ -75,18 +113,27 @@ static void stage_int8_32(const float *x, size_t count, void *groups, size_t gro
         size_t blocks = qn_min(count - start, QN_GROUP_SIZE) / 32;
 
         // All the maxima first: each is a long chain, and the processor overlaps them only if they are close together.
-        float magnitudes[QN_GROUP_SIZE / 32];
+        float magnitudes[BLOCKS] = {0};
         for (size_t b = 0; b < blocks; b++) {
             magnitudes[b] = largest_magnitude(x + start + 32 * b, 32);
         }
-        for (size_t b = 0; b < blocks; b++) {
-            group->scales[b] = quantize(x + start + 32 * b, 32, magnitudes[b], integers + 32 * b);
+
+        float inverses[BLOCKS];
+#pragma GCC unroll 1
+        for (size_t b = 0; b < BLOCKS; b++) {
+            inverses[b] = inverse_of(magnitudes[b], 127);
         }
-        group->scales[0] += poison_of(x + start, 32 * blocks);
+        for (size_t b = 0; b < blocks; b++) {
+            quantize(x + start + 32 * b, 32, inverses[b], integers + 32 * b);
+        }
 
         uint32_t sums[16];
-        narrow_and_sum(integers, group->codes, sums);
-        for (size_t b = 0; b < blocks; b++) {
+        narrow(integers, group->codes);
+        sum_codes(group->codes, sums);
+        float poison = poison_of(x + start, 32 * blocks);
+#pragma GCC unroll 1
+        for (size_t b = 0; b < BLOCKS; b++) {
+            group->scales[b] = magnitudes[b] * (1.0F / 127) + poison;
             group->starts[b] = start_of(sums[2 * b] + sums[2 * b + 1]);
             group->sums[b] = group->scales[b] * (float)total_of(sums[2 * b] + sums[2 * b + 1]);
         }
@@ -98,28 +145,49 @@ QN_INLINE size_t paired(size_t index) {
     return index / 4 * 4 + index % 2 * 2 + index % 4 / 2;
 }
 
+QN_INLINE void store_sums(qn_int_group *group) {
+    uint32_t sums[16];
+    sum_codes(group->codes, sums);
+
+    for (size_t b = 0; b < BLOCKS; b++) {
+        uint32_t first = sums[2 * b];
+        uint32_t second = sums[2 * b + 1];
+        if (QN_WIDE_PARTIALS) {
+            group->starts[b] = start_of(first + second);
+            group->starts[QN_PAIR_STARTS + b] = start_of((first << 16) + second);
+        } else {
+            group->starts[2 * b] = start_of(first);
+            group->starts[2 * b + 1] = start_of(second);
+        }
+        group->sums_of_32[paired(b)] = (int16_t)total_of(first + second);
+    }
+    for (size_t i = 0; i < 16; i++) {
+        group->sums_of_16[paired(i)] = (int16_t)total_of(sums[i]);
+    }
+}
+
 static void stage_int8_256(const float *x, size_t count, void *groups, size_t group_stride) {
     uint32_t integers[QN_GROUP_SIZE];
 
     for (size_t start = 0; start < count; start += QN_GROUP_SIZE) {
         qn_int_group *group = (qn_int_group *)((char *)groups + start / QN_GROUP_SIZE * group_stride);
         float magnitude = largest_magnitude(x + start, QN_GROUP_SIZE);
-        group->scale = quantize(x + start, QN_GROUP_SIZE, magnitude, integers) + poison_of(x + start, QN_GROUP_SIZE);
+        quantize(x + start, QN_GROUP_SIZE, inverse_of(magnitude, 127), integers);
+        narrow(integers, group->codes);
 
-        uint32_t sums[16];
-        narrow_and_sum(integers, group->codes, sums);
-        for (size_t i = 0; i < 16; i++) {
-            group->starts[i] = start_of(sums[i]);
-            group->sums_of_16[paired(i)] = (int16_t)total_of(sums[i]);
+        float largest_code = QN_WIDE_PARTIALS ? (float)largest_code_for(group->codes) : 127;
+        if (largest_code < 127) {
+            quantize(x + start, QN_GROUP_SIZE, inverse_of(magnitude, largest_code), integers);
+            narrow(integers, group->codes);
         }
-        for (size_t b = 0; b < 8; b++) {
-            group->sums_of_32[paired(b)] = (int16_t)total_of(sums[2 * b] + sums[2 * b + 1]);
-        }
+        group->scale = magnitude / largest_code + poison_of(x + start, QN_GROUP_SIZE);
+        store_sums(group);
     }
 }
 
 const qn_stager QN_OF_ISA(stagers)[QN_STAGING_COUNT] = {
     [QN_STAGING_FLOAT] = {QN_GROUP_SIZE * sizeof(float), stage_floats},
+    [QN_STAGING_BF16] = {QN_GROUP_SIZE * sizeof(uint16_t), stage_bf16},
     [QN_STAGING_INT8_32] = {sizeof(qn_int_group), stage_int8_32},
     [QN_STAGING_INT8_256] = {sizeof(qn_int_group), stage_int8_256},
 };

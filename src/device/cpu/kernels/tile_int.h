@@ -1,5 +1,5 @@
-// The integer tile: some staged rows times some strips, over one group of 256 values. It begins, takes the group's
-// units of 32 values in order, and ends; a caller may interleave several tiles unit by unit.
+// The integer tile: some staged rows times one strip, over one group of 256 values. It begins, takes the group's
+// units of 32 values in turns, and ends; a caller may interleave the turns of several tiles.
 //
 // One formula for each family and every row count, block by block. `dot` is exact, in integers.
 //   one scale:   sum = fma(dot, d x scale, sum); with minimums, then sum = fma(m, the inputs' sum, sum)
@@ -11,7 +11,6 @@
 #include "device/cpu/kernels/codes.h"
 
 enum {
-    QN_TILE_VECTORS = QN_INT_TILE_STRIPS * QN_STRIP_VECTORS,
     QN_STEP_BYTES = 4 * QN_STRIP_ROWS,
     QN_PANEL_STRIP_BYTES = QN_GROUP_SIZE * QN_STRIP_ROWS, // a strip's codes for one group, as [step][row][4]
     QN_MAX_PARTS = 16,
@@ -21,13 +20,11 @@ enum {
 typedef struct qn_tile_kind {
     qn_tile_format format;
     uint32_t rows;
-    uint32_t vectors;
     bool from_panel; // the codes have been expanded already
 } qn_tile_kind;
 
 typedef struct qn_tile {
-    const uint8_t *tiles; // the first strip's, for this group
-    size_t strip_bytes;
+    const uint8_t *tiles; // the strip's, for this group
     const uint8_t *panel;
     const qn_int_group *groups;
     float *output;
@@ -35,10 +32,10 @@ typedef struct qn_tile {
 } qn_tile;
 
 // Floats with one scale; the integer totals of a block with two levels.
-typedef qn_ints qn_tile_sums[QN_INT_TILE_ROWS][QN_TILE_VECTORS];
+typedef qn_ints qn_tile_sums[QN_INT_TILE_ROWS][QN_STRIP_VECTORS];
 
-// With two levels: each part's scale, in the form that qn_widen takes.
-typedef qn_ints qn_tile_scales[QN_MAX_PARTS][QN_TILE_VECTORS];
+// With two levels: from qn_widening_scale, for each part or each first of a pair.
+typedef qn_ints qn_tile_scales[QN_MAX_PARTS][QN_STRIP_VECTORS];
 
 QN_INLINE size_t qn_tile_bytes(qn_tile_format format) {
     return (size_t)QN_STRIP_ROWS * qn_unit_offset(format, format.units);
@@ -46,9 +43,7 @@ QN_INLINE size_t qn_tile_bytes(qn_tile_format format) {
 
 // The tile that holds a unit of the group.
 QN_INLINE qn_lanes qn_tile_lanes(const qn_tile *tile, qn_tile_format format, uint32_t unit, uint32_t vector) {
-    const uint8_t *strip = tile->tiles + vector / QN_STRIP_VECTORS * tile->strip_bytes;
-    return (qn_lanes){strip + (format.units == 1 ? unit * qn_tile_bytes(format) : 0),
-                      vector % QN_STRIP_VECTORS * QN_LANES};
+    return (qn_lanes){tile->tiles + (format.units == 1 ? unit * qn_tile_bytes(format) : 0), vector * QN_LANES};
 }
 
 QN_INLINE qn_ints qn_tile_codes(const qn_tile *tile, qn_tile_format format, uint32_t unit, uint32_t step,
@@ -57,12 +52,24 @@ QN_INLINE qn_ints qn_tile_codes(const qn_tile *tile, qn_tile_format format, uint
 }
 
 QN_INLINE size_t qn_panel_offset(size_t unit, size_t step, size_t vector) {
-    return vector / QN_STRIP_VECTORS * QN_PANEL_STRIP_BYTES + (unit * QN_UNIT_STEPS + step) * QN_STEP_BYTES +
-           vector % QN_STRIP_VECTORS * sizeof(qn_ints);
+    return (unit * QN_UNIT_STEPS + step) * QN_STEP_BYTES + vector * sizeof(qn_ints);
 }
 
 QN_INLINE float *qn_tile_output(const qn_tile *tile, size_t row, size_t vector) {
     return tile->output + row * tile->output_stride + vector * QN_LANES;
+}
+
+// Whether the dot products of two parts share a wide partial, 16 bits each, so that one multiply scales both. They fit,
+// because of the limit that staging puts on each 16 codes.
+QN_INLINE bool qn_pairs_parts(qn_tile_format format) {
+    uint32_t largest_code = format.centred ? 1U << (qn_code_bits(format) - 1) : (1U << qn_code_bits(format)) - 1;
+    return QN_WIDE_PARTIALS && format.units > 1 &&
+           largest_code * QN_MOST_IN_16_CODES * (format.part_size / 16) <= INT16_MAX;
+}
+
+// The units that qn_tile_turn takes.
+QN_INLINE uint32_t qn_turn_units(qn_tile_format format) {
+    return qn_pairs_parts(format) ? 2 * format.part_size / QN_UNIT_SIZE : 1;
 }
 
 // The steps that one partial can hold. A narrow one takes 2 products a step, each of a code and at most 127.
@@ -78,33 +85,92 @@ QN_INLINE qn_ints qn_widen(qn_ints partial, qn_ints scale) {
     return QN_WIDE_PARTIALS ? partial * scale : qn_pairs_dot(partial, scale);
 }
 
-// Byte `index` of each lane.
-QN_INLINE qn_ints qn_widening_scale(qn_ints scales, uint32_t index) {
-#if QN_WIDE_PARTIALS
-    return qn_signed_byte(scales, index);
-#else
-    return qn_signed_byte_twice(scales, index);
-#endif
+// The scale of a part, or those of a pair of parts with the first in the high half.
+QN_INLINE qn_ints qn_widening_scale(qn_tile_format format, qn_lanes from, uint32_t part) {
+    qn_ints four = qn_part_scales(format, from, part / 4);
+    if (QN_WIDE_PARTIALS && !qn_pairs_parts(format)) {
+        return qn_signed_byte(four, part % 4);
+    }
+    return qn_signed_byte_pair(four, part % 4 + qn_pairs_parts(format), part % 4);
 }
 
 // Where a part's partial starts in a centred type: minus the offset, times the sum of the row's codes.
 QN_INLINE qn_ints qn_partial_start(qn_tile_format format, const qn_int_group *group, size_t part) {
     uint32_t shift = qn_code_bits(format) - 1;
+    if (QN_WIDE_PARTIALS) {
+        return qn_pin(qn_splat_run(&group->starts[part])) << shift;
+    }
+
     bool spans_two = format.units > 1 && format.part_size == 32;
     qn_ints first = qn_splat_run(&group->starts[spans_two ? 2 * part : part]);
     qn_ints second = spans_two ? qn_splat_run(&group->starts[2 * part + 1]) : (qn_ints){0};
-    return QN_WIDE_PARTIALS ? (first + second) << shift : (qn_ints)(((qn_shorts)first + (qn_shorts)second) << shift);
+    return (qn_ints)(((qn_shorts)first + (qn_shorts)second) << shift);
 }
 
 // Adds a step to a partial, or begins one with it.
 QN_INLINE qn_ints qn_dot_step(qn_tile_format format, bool begins, qn_ints partial, qn_ints start, qn_ints codes,
-                              qn_ints x) {
+                              const int8_t *x) {
 #if !QN_WIDE_PARTIALS
     if (qn_code_bits(format) == 8) {
-        return qn_dot_signed(codes, x);
+        return qn_dot_signed(codes, qn_splat_run(x));
     }
 #endif
-    return begins && !format.centred ? qn_dot(codes, x) : qn_dot_add(begins ? start : partial, codes, x);
+    return begins && !format.centred ? qn_dot(codes, qn_splat_run(x))
+                                     : qn_dot_add_run(begins ? start : partial, codes, x);
+}
+
+// Two steps whose codes share a run go one after the other.
+QN_INLINE uint32_t qn_step_of_turn(qn_tile_format format, uint32_t turn) {
+    return format.part_size == QN_UNIT_SIZE ? turn / 2 + turn % 2 * 4 : turn;
+}
+
+QN_INLINE qn_ints qn_step_codes(qn_tile_kind kind, const qn_tile *tile, uint32_t unit, uint32_t step, uint32_t vector) {
+    return qn_pin(kind.from_panel ? qn_load_ints(tile->panel + qn_panel_offset(unit, step, vector))
+                                  : qn_tile_codes(tile, kind.format, unit, step, vector));
+}
+
+QN_INLINE const int8_t *qn_step_inputs(const qn_int_group *group, size_t unit, size_t step) {
+    return group->codes + unit * QN_UNIT_SIZE + 4 * step;
+}
+
+// Adds scales x the dot products of a pair of parts to the totals. The first product moves to the high half of its
+// partial, and the second grows in the low half, over a bias that keeps it from borrowing.
+QN_INLINE void qn_tile_pair_dots(qn_tile_kind kind, const qn_tile *tile, uint32_t first_unit, qn_tile_scales scales,
+                                 qn_tile_sums totals) {
+    const qn_tile_format format = kind.format;
+    const uint32_t part_steps = format.part_size / 4;
+    const size_t first_part = (size_t)first_unit * (QN_UNIT_SIZE / format.part_size);
+    const qn_ints bias = qn_pin(0x8000 + (qn_ints){0});
+    qn_tile_sums partials = {{{0}}};
+
+    QN_UNROLL
+    for (uint32_t turn = 0; turn < 2 * part_steps; turn++) {
+        uint32_t unit = first_unit + turn / QN_UNIT_STEPS;
+        uint32_t step = qn_step_of_turn(format, turn % QN_UNIT_STEPS);
+
+        QN_UNROLL
+        for (uint32_t v = 0; v < QN_STRIP_VECTORS; v++) {
+            qn_ints codes = qn_step_codes(kind, tile, unit, step, v);
+            QN_UNROLL
+            for (uint32_t r = 0; r < kind.rows; r++) {
+                const qn_int_group *group = &tile->groups[r];
+
+                // Spread over three steps, these run beside the multiplies.
+                if (turn == part_steps) {
+                    partials[r][v] <<= 16;
+                } else if (turn == part_steps + 1) {
+                    partials[r][v] += bias;
+                } else if (turn == part_steps + 2 && format.centred) {
+                    partials[r][v] += qn_partial_start(format, group, QN_PAIR_STARTS + unit);
+                }
+
+                partials[r][v] = qn_dot_add_run(partials[r][v], codes, qn_step_inputs(group, unit, step));
+                if (turn + 1 == 2 * part_steps) {
+                    totals[r][v] = qn_pairs_dot_add(totals[r][v], partials[r][v] ^ bias, scales[first_part][v]);
+                }
+            }
+        }
+    }
 }
 
 // Adds scales x the dot products of one unit to the totals; or with no scales, sets the totals to the dot products.
@@ -117,23 +183,21 @@ QN_INLINE void qn_tile_dots(qn_tile_kind kind, const qn_tile *tile, uint32_t uni
 
     QN_UNROLL
     for (uint32_t turn = 0; turn < QN_UNIT_STEPS; turn++) {
-        // Two steps whose codes share a run go one after the other.
-        uint32_t step = parts == 1 ? turn / 2 + turn % 2 * 4 : turn;
+        uint32_t step = qn_step_of_turn(format, turn);
         size_t part = (size_t)unit * parts + step * parts / QN_UNIT_STEPS;
 
-        qn_ints codes[QN_TILE_VECTORS];
+        qn_ints codes[QN_STRIP_VECTORS];
         QN_UNROLL
-        for (uint32_t v = 0; v < kind.vectors; v++) {
-            codes[v] = qn_pin(kind.from_panel ? qn_load_ints(tile->panel + qn_panel_offset(unit, step, v))
-                                              : qn_tile_codes(tile, format, unit, step, v));
+        for (uint32_t v = 0; v < QN_STRIP_VECTORS; v++) {
+            codes[v] = qn_step_codes(kind, tile, unit, step, v);
         }
 
         QN_UNROLL
-        for (uint32_t i = 0; i < kind.rows * kind.vectors; i++) {
-            uint32_t r = i / kind.vectors;
-            uint32_t v = i % kind.vectors;
+        for (uint32_t i = 0; i < kind.rows * QN_STRIP_VECTORS; i++) {
+            uint32_t r = i / QN_STRIP_VECTORS;
+            uint32_t v = i % QN_STRIP_VECTORS;
             const qn_int_group *group = &tile->groups[r];
-            qn_ints x = qn_splat_run(group->codes + (size_t)unit * QN_UNIT_SIZE + 4 * step);
+            const int8_t *x = qn_step_inputs(group, unit, step);
             partials[r][v] = qn_dot_step(format, turn % partial_steps == 0, partials[r][v],
                                          qn_partial_start(format, group, part), codes[v], x);
 
@@ -151,16 +215,15 @@ QN_INLINE void qn_tile_begin(qn_tile_kind kind, const qn_tile *tile, qn_tile_sca
     const uint32_t parts = format.units == 1 ? 0 : QN_GROUP_SIZE / format.part_size;
 
     QN_UNROLL
-    for (uint32_t v = 0; v < kind.vectors; v++) {
+    for (uint32_t v = 0; v < QN_STRIP_VECTORS; v++) {
         QN_UNROLL
         for (uint32_t r = 0; r < kind.rows; r++) {
             sums[r][v] = format.units == 1 ? qn_load_ints(qn_tile_output(tile, r, v)) : (qn_ints){0};
         }
 
         QN_UNROLL
-        for (uint32_t part = 0; part < parts; part++) {
-            scales[part][v] =
-                qn_widening_scale(qn_part_scales(format, qn_tile_lanes(tile, format, 0, v), part / 4), part % 4);
+        for (uint32_t part = 0; part < parts; part += 1 + qn_pairs_parts(format)) {
+            scales[part][v] = qn_widening_scale(format, qn_tile_lanes(tile, format, 0, v), part);
         }
     }
 }
@@ -169,7 +232,7 @@ QN_INLINE void qn_tile_begin(qn_tile_kind kind, const qn_tile *tile, qn_tile_sca
 QN_INLINE void qn_tile_scale(qn_tile_kind kind, const qn_tile *tile, uint32_t unit, qn_tile_sums dots,
                              qn_tile_sums sums) {
     QN_UNROLL
-    for (uint32_t v = 0; v < kind.vectors; v++) {
+    for (uint32_t v = 0; v < QN_STRIP_VECTORS; v++) {
         qn_lanes from = qn_tile_lanes(tile, kind.format, unit, v);
         qn_floats scale = qn_block_scale(kind.format, from);
         QN_UNROLL
@@ -184,8 +247,13 @@ QN_INLINE void qn_tile_scale(qn_tile_kind kind, const qn_tile *tile, uint32_t un
     }
 }
 
-QN_INLINE void qn_tile_unit(qn_tile_kind kind, const qn_tile *tile, uint32_t unit, qn_tile_scales scales,
+// Takes qn_turn_units units, from `unit`.
+QN_INLINE void qn_tile_turn(qn_tile_kind kind, const qn_tile *tile, uint32_t unit, qn_tile_scales scales,
                             qn_tile_sums sums) {
+    if (qn_pairs_parts(kind.format)) {
+        qn_tile_pair_dots(kind, tile, unit, scales, sums);
+        return;
+    }
     if (kind.format.units > 1) {
         qn_tile_dots(kind, tile, unit, scales, sums);
         return;
@@ -205,7 +273,8 @@ QN_INLINE qn_ints qn_minimums_dot(qn_tile_format format, qn_lanes from, const qn
     QN_UNROLL
     for (uint32_t pair = 0; pair < pairs; pair++) {
         qn_ints minimums = qn_part_minimums(format, from, pair / 2) >> pair % 2 * 8 & 0x00ff00ff;
-        total += qn_pairs_dot(minimums, qn_splat_run(sums + 2 * pair));
+        total = pair == 0 ? qn_pairs_dot(minimums, qn_splat_run(sums))
+                          : qn_pairs_dot_add_run(total, minimums, sums + 2 * pair);
     }
     return total;
 }
@@ -215,7 +284,7 @@ QN_INLINE void qn_tile_end(qn_tile_kind kind, const qn_tile *tile, qn_tile_sums 
     qn_floats results[QN_INT_TILE_ROWS];
 
     QN_UNROLL
-    for (uint32_t v = 0; v < kind.vectors; v++) {
+    for (uint32_t v = 0; v < QN_STRIP_VECTORS; v++) {
         qn_lanes from = qn_tile_lanes(tile, kind.format, 0, v);
         QN_UNROLL
         for (uint32_t r = 0; r < kind.rows; r++) {

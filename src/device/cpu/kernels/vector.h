@@ -8,13 +8,17 @@
 //   qn_pairs_dot(a, b)    in each lane, the dot product of two pairs of signed 16-bit numbers
 //   qn_pairs_dot_add(sum, a, b)  the same, added to a sum
 //   qn_scale_shorts(a, b)        a * b / 32768, rounded, for each signed 16-bit number
+//   qn_signed_byte_pair(v, i, j)  bytes i and j of each lane, widened with their signs into its low and high half
 //   qn_dot(codes, x)      in each lane, a partial: the dot product of 4 unsigned bytes and 4 signed ones
 //   qn_dot_add(p, c, x)   the same, added to a partial
 //
 // and where QN_WIDE_PARTIALS is 0:
 //
 //   qn_dot_signed(c, x)          qn_dot for signed codes
-//   qn_signed_byte_twice(v, i)   byte i of each lane, widened with its sign into both 16-bit halves
+//
+// and where QN_HAS_BF16_DOT is 1:
+//
+//   qn_bf16_dot_add(s, a, b)     in each lane, s plus the dot product of two pairs of BF16 numbers
 //
 // With QN_WIDE_PARTIALS a partial is a 32-bit sum. Without, it is two 16-bit sums, of bytes 0 and 1 and of bytes 2 and
 // 3, which wrap around: it is right if its final value fits.
@@ -53,6 +57,10 @@ typedef int16_t qn_signed_shorts __attribute__((vector_size(4 * QN_LANES)));
 #include "device/cpu/kernels/vector_avx2.h"
 #else
 #include "device/cpu/kernels/vector_generic.h"
+#endif
+
+#ifndef QN_HAS_BF16_DOT
+#define QN_HAS_BF16_DOT 0
 #endif
 
 QN_INLINE qn_floats qn_splat(float value) {
@@ -105,6 +113,16 @@ QN_INLINE qn_ints qn_splat_run(const void *run) {
     memcpy(&value, run, sizeof value);
     return value + (qn_ints){0};
 }
+
+#ifndef QN_HAS_RUN_DOTS
+QN_INLINE qn_ints qn_dot_add_run(qn_ints partial, qn_ints codes, const void *run) {
+    return qn_dot_add(partial, codes, qn_splat_run(run));
+}
+
+QN_INLINE qn_ints qn_pairs_dot_add_run(qn_ints sum, qn_ints pairs, const void *run) {
+    return qn_pairs_dot_add(sum, pairs, qn_splat_run(run));
+}
+#endif
 
 QN_INLINE qn_floats qn_to_floats(qn_ints integers) {
     return __builtin_convertvector((qn_signed)integers, qn_floats);

@@ -9,7 +9,7 @@
 // Tiles that fill 16 registers.
 enum {
     QN_INT_TILE_ROWS = 4,
-    QN_INT_TILE_STRIPS = 1,
+    QN_INT_PANEL_ROWS = 9,
     QN_FLOAT_TILE_SUMS = 12,
 };
 
@@ -79,8 +79,8 @@ QN_INLINE qn_ints qn_dot_signed(qn_ints codes, qn_ints x) {
     return qn_dot((qn_ints)_mm256_abs_epi8((__m256i)codes), (qn_ints)_mm256_sign_epi8((__m256i)x, (__m256i)codes));
 }
 
-QN_INLINE qn_ints qn_signed_byte_twice(qn_ints runs, unsigned index) {
-    qn_ints into_high_bytes = ((qn_ints){0, 4, 8, 12, 0, 4, 8, 12} + index) * 0x01000100;
+QN_INLINE qn_ints qn_signed_byte_pair(qn_ints runs, unsigned low, unsigned high) {
+    qn_ints into_high_bytes = (qn_ints){0, 4, 8, 12, 0, 4, 8, 12} * 0x01000100 + (low << 8 | high << 24);
     return (qn_ints)_mm256_srai_epi16(_mm256_shuffle_epi8((__m256i)runs, (__m256i)into_high_bytes), 8);
 }
 

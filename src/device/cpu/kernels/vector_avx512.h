@@ -13,8 +13,8 @@
 
 // Tiles that fill 32 registers.
 enum {
-    QN_INT_TILE_ROWS = 6,
-    QN_INT_TILE_STRIPS = 2,
+    QN_INT_TILE_ROWS = 12,
+    QN_INT_PANEL_ROWS = 0, // none: on Zen 4, a tile of 12 rows that decodes is as fast
     QN_FLOAT_TILE_SUMS = 24,
 };
 
@@ -70,9 +70,42 @@ QN_INLINE qn_ints qn_scale_shorts(qn_ints a, qn_ints b) {
     return (qn_ints)_mm512_mulhrs_epi16((__m512i)a, (__m512i)b);
 }
 
+QN_INLINE qn_ints qn_signed_byte_pair(qn_ints runs, unsigned low, unsigned high) {
+    const qn_ints lanes = {0, 4, 8, 12, 0, 4, 8, 12, 0, 4, 8, 12, 0, 4, 8, 12};
+    qn_ints into_high_bytes = lanes * 0x01000100 + (low << 8 | high << 24);
+    return (qn_ints)((qn_signed_shorts)_mm512_shuffle_epi8((__m512i)runs, (__m512i)into_high_bytes) >> 8);
+}
+
 QN_INLINE qn_ints qn_dot_add(qn_ints partial, qn_ints codes, qn_ints x) {
     return qn_pin((qn_ints)_mm512_dpbusd_epi32((__m512i)partial, (__m512i)codes, (__m512i)x));
 }
+
+// gcc 12 does not fold the broadcast into these instructions, and copies their sums from register to register.
+#ifndef QN_EMULATED_INTRINSICS
+#define QN_HAS_RUN_DOTS 1
+
+typedef struct __attribute__((may_alias)) qn_run {
+    uint8_t bytes[4];
+} qn_run;
+
+QN_INLINE qn_ints qn_dot_add_run(qn_ints partial, qn_ints codes, const void *run) {
+    __asm__("vpdpbusd %2%{1to16%}, %1, %0" : "+v"(partial) : "v"(codes), "m"(*(const qn_run *)run));
+    return partial;
+}
+
+QN_INLINE qn_ints qn_pairs_dot_add_run(qn_ints sum, qn_ints pairs, const void *run) {
+    __asm__("vpdpwssd %2%{1to16%}, %1, %0" : "+v"(sum) : "v"(pairs), "m"(*(const qn_run *)run));
+    return sum;
+}
+#endif
+
+#ifdef __AVX512BF16__
+#define QN_HAS_BF16_DOT 1
+
+QN_INLINE qn_floats qn_bf16_dot_add(qn_floats sum, qn_ints a, qn_ints b) {
+    return _mm512_dpbf16_ps(sum, (__m512bh)a, (__m512bh)b);
+}
+#endif
 
 QN_INLINE qn_ints qn_dot(qn_ints codes, qn_ints x) {
     return qn_dot_add((qn_ints){0}, codes, x);

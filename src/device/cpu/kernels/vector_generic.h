@@ -8,7 +8,7 @@
 
 enum {
     QN_INT_TILE_ROWS = 1,
-    QN_INT_TILE_STRIPS = 1,
+    QN_INT_PANEL_ROWS = 3,
     QN_FLOAT_TILE_SUMS = 12,
 };
 
@@ -119,9 +119,9 @@ QN_INLINE qn_ints qn_dot_signed(qn_ints codes, qn_ints x) {
     return (qn_ints)(qn_even_bytes(codes) * qn_even_bytes(x) + qn_odd_bytes(codes) * qn_odd_bytes(x));
 }
 
-QN_INLINE qn_ints qn_signed_byte_twice(qn_ints runs, unsigned index) {
-    qn_ints byte = runs >> 8 * index & 0xff;
-    return (qn_ints)qn_even_bytes(byte | byte << 16);
+QN_INLINE qn_ints qn_signed_byte_pair(qn_ints runs, unsigned low, unsigned high) {
+    qn_ints into_high_bytes = (runs >> 8 * low & 0xff) << 8 | runs >> 8 * high << 24;
+    return (qn_ints)((qn_signed_shorts)into_high_bytes >> 8);
 }
 
 #endif
