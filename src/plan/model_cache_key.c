@@ -21,6 +21,16 @@ static void make_plain(char *name) {
     }
 }
 
+// The path's last part, but for a hub's snapshot, which is named for a commit: then the name of its repository's
+// folder.
+static const char *stem_of(char *path) {
+    char *snapshots = strstr(path, "/snapshots/");
+    if (snapshots && qn_path_name(path) == snapshots + strlen("/snapshots/") && strstr(path, "/models--")) {
+        *snapshots = '\0';
+    }
+    return qn_path_name(path);
+}
+
 char *qn_model_cache_path(const qn_model_cache *cache, const qn_device_limits *device, quern_error *error) {
     char *model = qn_path_absolute(cache->model_path, error);
     if (!model) {
@@ -31,7 +41,7 @@ char *qn_model_cache_path(const qn_model_cache *cache, const qn_device_limits *d
     hash = qn_hash_text(device->layout, qn_hash_text(device->name, qn_hash_text(quant, hash)));
 
     char name[256];
-    qn_print(name, sizeof name, "%.*s%s%s-%s-%016llx.weights", STEM_SIZE, qn_path_name(model), *quant ? "-" : "", quant,
+    qn_print(name, sizeof name, "%.*s%s%s-%s-%016llx.weights", STEM_SIZE, stem_of(model), *quant ? "-" : "", quant,
              device->name, (unsigned long long)hash);
     make_plain(name);
     qn_free(model);

@@ -44,6 +44,11 @@ def test_other_spellings_find_the_same_entry(cli, cache, own_folder):
         assert start(cli, f"{cache}/", name, "--quant", "q8_0") == (False, "")
 
 
+def test_a_snapshots_entry_is_named_for_its_repository(cli, cache, tiny_folder, tmp_path):
+    start(cli, cache, shutil.copytree(tiny_folder, tmp_path / "models--org--name" / "snapshots" / ("0" * 40)))
+    assert len(list(cache.glob("models--org--name-cpu-*.weights"))) == 1
+
+
 def test_another_isa_uses_the_same_entry(cli, cache, tiny_gguf):
     start(cli, cache, tiny_gguf, "--quant", "Q4_0")
     assert start(cli, cache, tiny_gguf, "--quant", "Q4_0", "--isa", "generic") == (False, "")
