@@ -1,5 +1,7 @@
-// Loading a matrix: each thread reads a few strips at a time and packs them into their final place, so that memory
-// never holds a second copy of the model.
+// Loading a matrix: each thread reads a few strips at a time into their final place and packs them there, so that
+// memory never holds a second copy of the model.
+#include <string.h>
+
 #include "base/alloc.h"
 #include "base/checked.h"
 #include "device/cpu/cpu.h"
@@ -14,7 +16,7 @@ typedef struct loader {
     uint64_t strip_bytes;
     uint32_t chunk_strips;
 
-    uint8_t *buffers; // for each thread: a chunk's rows, then the reader's scratch
+    uint8_t *buffers; // for each thread: a strip's rows, then the reader's scratch
     uint64_t rows_bytes;
     uint64_t buffer_bytes;
 
@@ -22,15 +24,22 @@ typedef struct loader {
     quern_error *error; // filled by the thread that sets `failed`
 } loader;
 
+// Packing out of a buffer would save a copy within the cache, but its small stores would each wait for memory, which
+// the read's long ones do not. That was slower on Zen 4.
 static bool load_chunk(const loader *l, uint32_t first_strip, uint8_t *rows, quern_error *error) {
     const qn_weight_info *weight = l->weight;
     uint32_t first_row = first_strip * QN_STRIP_ROWS;
     uint32_t row_count = (uint32_t)qn_min(weight->rows - first_row, (uint64_t)l->chunk_strips * QN_STRIP_ROWS);
-    if (!qn_weight_read(weight, first_row, row_count, rows, rows + l->rows_bytes, error)) {
+    uint8_t *strip = l->strips + first_strip * l->strip_bytes;
+    if (!qn_weight_read(weight, first_row, row_count, strip, rows + l->rows_bytes, error)) {
         return false;
     }
 
-    qn_pack_rows(weight->type, weight->columns, rows, row_count, l->strips + first_strip * l->strip_bytes);
+    for (uint32_t row = 0; row < row_count; row += QN_STRIP_ROWS, strip += l->strip_bytes) {
+        uint32_t count = (uint32_t)qn_min(row_count - row, QN_STRIP_ROWS);
+        memcpy(rows, strip, count * qn_row_bytes(weight->type, weight->columns));
+        qn_pack_rows(weight->type, weight->columns, rows, count, strip);
+    }
     return true;
 }
 
@@ -54,7 +63,7 @@ bool qn_cpu_load_matrix(const qn_cpu *cpu, const qn_weight_info *weight, uint8_t
     l.strip_bytes = qn_strip_bytes(weight->type, weight->columns);
     l.chunk_strips = (uint32_t)qn_min(qn_max(READ_BYTES / l.strip_bytes, 1), qn_divide_up(weight->rows, QN_STRIP_ROWS));
 
-    qn_cpu_carve(&l.buffer_bytes, l.chunk_strips * l.strip_bytes);
+    qn_cpu_carve(&l.buffer_bytes, l.strip_bytes);
     l.rows_bytes = qn_cpu_carve(&l.buffer_bytes, qn_weight_scratch_bytes(weight));
     l.buffers = qn_alloc(cpu->threads, l.buffer_bytes, error);
     if (!l.buffers) {
