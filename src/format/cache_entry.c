@@ -23,10 +23,13 @@ static uint64_t checksum_of(const header *fields) {
     return qn_hash(fields, offsetof(header, header_checksum), 0);
 }
 
-const char *qn_cache_entry_check(const qn_file *file, const qn_cache_key *key, uint64_t *checksum) {
+const char *qn_cache_entry_check(const void *mapped, uint64_t file_size, const qn_cache_key *key, uint64_t *checksum) {
     static const char other_version[] = "is from another version of Quern";
-    header stored;
-    if (!qn_file_read(file, 0, sizeof stored, &stored, NULL) || memcmp(stored.magic, magic, sizeof magic) != 0) {
+    header stored = {0};
+    if (file_size >= sizeof stored && qn_file_fetch_mapped(mapped, sizeof stored)) {
+        memcpy(&stored, mapped, sizeof stored);
+    }
+    if (memcmp(stored.magic, magic, sizeof magic) != 0) {
         return "is damaged: it has no header";
     }
     if (stored.format_version != QN_CACHE_FORMAT_VERSION) {
@@ -35,7 +38,7 @@ const char *qn_cache_entry_check(const qn_file *file, const qn_cache_key *key, u
     if (stored.header_checksum != checksum_of(&stored)) {
         return "is damaged: its header fails its checksum";
     }
-    if (qn_file_size(file) != stored.key.size) {
+    if (file_size != stored.key.size) {
         return "is damaged: it has the wrong size";
     }
 

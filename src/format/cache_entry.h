@@ -21,9 +21,9 @@ typedef struct qn_cache_key {
     uint64_t size;            // of the file
 } qn_cache_key;
 
-// NULL if the file has a sound header for `key` and the right size; `*checksum` is then what its blocks must add up to.
-// Otherwise what is wrong, as words to follow the file's name.
-const char *qn_cache_entry_check(const qn_file *file, const qn_cache_key *key, uint64_t *checksum);
+// NULL if the `mapped` file has a sound header for `key` and the right size; `*checksum` is then what its blocks must
+// add up to. Otherwise what is wrong, as words to follow the file's name.
+const char *qn_cache_entry_check(const void *mapped, uint64_t file_size, const qn_cache_key *key, uint64_t *checksum);
 
 // Adds the checksums of the `size` bytes at `blocks`, which belong at `offset` of the file, on all threads. That is the
 // start of a block. False if they are `mapped` and cannot be read.

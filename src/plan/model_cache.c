@@ -44,17 +44,18 @@ static bool fail_to_keep(quern_error *error) {
 
 // ---- Reading --------------------------------------------------------------------------------------------------------
 
-// Leaves `*fault` NULL if the entry is now mapped and sound.
+// Leaves `*fault` NULL if the entry is now mapped and sound. Even the header is read through the mapping: after a plain
+// read, Linux reads the rest of the file ahead in small pages.
 static bool map_and_check(const cache_entry *entry, const qn_file *file, const char **fault, quern_error *error) {
-    uint64_t expected = 0;
-    *fault = qn_cache_entry_check(file, &entry->key, &expected);
-    if (*fault) {
-        return true;
-    }
-
     uint8_t *weights = entry->load->weights->host;
     if (!qn_file_map(file, 0, entry->key.size, weights, true, error)) {
         return false;
+    }
+
+    uint64_t expected = 0;
+    *fault = qn_cache_entry_check(weights, qn_file_size(file), &entry->key, &expected);
+    if (*fault) {
+        return true;
     }
 
     uint64_t checksum = 0;
