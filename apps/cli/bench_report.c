@@ -248,7 +248,7 @@ static void print_markdown(const json_object *row, const cli_bench_settings *ben
         [MODEL] = {"model", -30, true, ""},
         [SIZE] = {"size", 10, true, ""},
         [PARAMETERS] = {"params", 10, true, ""},
-        [BACKEND] = {"backend", -11, true, ""},
+        [BACKEND] = {"backend", -14, true, ""},
         [THREADS] = {"threads", 7, true, ""},
         [BATCH] = {"n_batch", 7, bench->batches.count > 0, ""},
         [UBATCH] = {"n_ubatch", 8, bench->ubatches.count > 0, ""},

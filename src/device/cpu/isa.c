@@ -75,11 +75,12 @@ const qn_cpu_kernels *qn_cpu_choose_kernels(const char *cap, quern_error *error)
     return NULL;
 }
 
-// On Zen 2, asking further ahead than this is slower than not asking at all. Ice Lake wants more of both.
+// On Zen 2, asking further ahead than this is slower than not asking at all. Zen 4 gains up to 2,048 bytes,
+// and Ice Lake wants more streams.
 qn_reading qn_cpu_choose_reading(void) {
 #if defined(__x86_64__)
     if (__builtin_cpu_is("amd")) {
-        return (qn_reading){.streams = 4, .prefetch = 256};
+        return (qn_reading){.streams = 4, .prefetch = has_avx512() ? 2048 : 256};
     }
 #endif
     return (qn_reading){.streams = 8, .prefetch = 1024};

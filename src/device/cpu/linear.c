@@ -13,8 +13,14 @@ enum {
     BLOCK_ROWS = 512, // of a tile
     CHUNK_COLUMNS = 64,
     CHUNKS_PER_THREAD = 4, // chunks shrink until there are this many, so that the threads end together
-    STREAMING_ROWS = 8,    // up to here memory sets the pace, and it is faster over long runs...
-    LONG_CHUNK = 4,        // ...so all but the last chunks are this many times as wide
+
+    // With few rows memory sets the pace, and each chunk starts slowly. So a thread claims a long run of chunks at
+    // once, and only the last of a command go singly.
+    STREAMING_ROWS = 16,
+    STREAMING_CHUNKS_PER_THREAD = 8,
+    SINGLE_PERCENT = 15,
+    RUN_BYTES = 2 << 20,
+    RUN_CHUNKS = 32,
 };
 
 // One of the command's matrices.
@@ -24,7 +30,6 @@ typedef struct part {
     qn_matmul_kernel kernel;
     uint32_t head_size; // columns that must be finished together; 1 outside attention
     uint32_t chunk_columns;
-    uint32_t long_count; // the first chunks are long ones
     uint32_t chunk_count;
 } part;
 
@@ -32,7 +37,9 @@ typedef struct part {
 typedef struct linear {
     part parts[MAX_PARTS];
     uint32_t part_count;
-    uint32_t chunk_count; // for each block of rows
+    uint32_t chunk_count; // for each block of rows, numbered through the parts
+    uint32_t run_count;   // the first claims are runs
+    uint32_t run_chunks;
     const qn_operand *x;
     uint32_t rows;
 
@@ -58,30 +65,35 @@ typedef struct chunk {
     float *tile;
 } chunk;
 
-static void size_chunks(part *p, uint32_t threads) {
+static void size_chunks(part *p, uint32_t least_count) {
     uint32_t unit = p->head_size;
     while (unit % QN_STRIP_ROWS != 0) {
         unit += p->head_size;
     }
 
-    uint64_t even_share = p->matrix->rows / (CHUNKS_PER_THREAD * threads);
+    uint64_t even_share = p->matrix->rows / least_count;
     p->chunk_columns = (uint32_t)qn_max(qn_min(even_share, CHUNK_COLUMNS) / unit, 1) * unit;
+    p->chunk_count = (uint32_t)qn_divide_up(p->matrix->rows, p->chunk_columns);
 }
 
-// Leaves short chunks at the end, as much as a long one for each thread. A chunk of a gate brings that of `up` with it.
+// A chunk of a gate brings that of `up` with it. A mapped matrix is packed as it goes, which must fit the cache.
 static void count_chunks(linear *l, qn_op op, uint32_t threads) {
-    uint64_t reserve = (uint64_t)threads * LONG_CHUNK * l->parts[0].chunk_columns;
-    for (uint32_t i = op == QN_OP_GATED_LINEAR ? 1 : l->part_count; i-- > 0;) {
-        part *p = &l->parts[i];
-        uint32_t long_columns = LONG_CHUNK * p->chunk_columns;
-        uint32_t reserved = (uint32_t)qn_min(reserve, p->matrix->rows);
-        reserve -= reserved;
+    const part *end = l->parts + (op == QN_OP_GATED_LINEAR ? 1 : l->part_count);
+    bool streams = l->rows <= STREAMING_ROWS;
+    for (uint32_t i = 0; i < l->part_count; i++) {
+        l->chunk_count += l->parts + i < end ? l->parts[i].chunk_count : 0;
+        streams = streams && l->parts[i].matrix->slot != QN_SLOT_MAPPED;
+    }
 
-        p->long_count = l->rows <= STREAMING_ROWS ? (p->matrix->rows - reserved) / long_columns : 0;
-        p->chunk_count =
-            p->long_count + (uint32_t)qn_divide_up(p->matrix->rows - p->long_count * long_columns, p->chunk_columns);
-        l->chunk_count += p->chunk_count;
-        l->tile_stride = (uint32_t)qn_max(l->tile_stride, p->long_count > 0 ? long_columns : p->chunk_columns);
+    uint64_t chunk_bytes = l->parts[0].chunk_columns * qn_row_bytes(l->parts[0].matrix->type, l->x->width);
+    uint64_t longest = qn_min(qn_divide_up(RUN_BYTES, chunk_bytes), RUN_CHUNKS);
+    uint32_t share = (l->chunk_count - l->chunk_count * SINGLE_PERCENT / 100) / threads;
+    uint32_t rounds = streams ? (uint32_t)qn_divide_up(share, longest) : 0;
+    l->run_count = rounds * threads;
+    l->run_chunks = rounds > 0 ? share / rounds : 1;
+
+    for (const part *p = l->parts; p < end; p++) {
+        l->tile_stride = (uint32_t)qn_max(l->tile_stride, qn_min(l->run_chunks, p->chunk_count) * p->chunk_columns);
     }
 }
 
@@ -99,7 +111,7 @@ static void find_parts(linear *l, const qn_cpu_kernels *kernels, const qn_comman
         if (command->op == QN_OP_QKV) {
             p->head_size = i < 2 ? command->attributes.kv.key_size : command->attributes.kv.value_size;
         }
-        size_chunks(p, threads);
+        size_chunks(p, threads * (l->rows <= STREAMING_ROWS ? STREAMING_CHUNKS_PER_THREAD : CHUNKS_PER_THREAD));
 
         l->needs[p->kernel.staging] = true;
     }
@@ -286,37 +298,45 @@ static void finish_heads(const qn_cpu_call *call, const linear *l, const chunk *
     }
 }
 
-static chunk chunk_at(const linear *l, uint32_t row_block, uint32_t index, uint8_t *own_scratch) {
-    chunk c = {.first_row = row_block * BLOCK_ROWS, .tile = (float *)(own_scratch + l->tile)};
-    while (index >= l->parts[c.part].chunk_count) {
-        index -= l->parts[c.part++].chunk_count;
+// As many of `count` chunks from `index` as lie in one part.
+static chunk join_chunks(const linear *l, uint32_t index, uint32_t count, uint8_t *own_scratch) {
+    chunk c = {.first_row = index / l->chunk_count * BLOCK_ROWS, .tile = (float *)(own_scratch + l->tile)};
+    for (index %= l->chunk_count; index >= l->parts[c.part].chunk_count; c.part++) {
+        index -= l->parts[c.part].chunk_count;
     }
 
     const part *p = &l->parts[c.part];
     c.rows = (uint32_t)qn_min(l->rows - c.first_row, BLOCK_ROWS);
-    c.first_column = (index + (LONG_CHUNK - 1) * (uint32_t)qn_min(index, p->long_count)) * p->chunk_columns;
-    c.columns = index < p->long_count ? LONG_CHUNK * p->chunk_columns
-                                      : (uint32_t)qn_min(p->matrix->rows - c.first_column, p->chunk_columns);
+    c.first_column = index * p->chunk_columns;
+    c.columns = (uint32_t)qn_min(p->matrix->rows - c.first_column, (uint64_t)count * p->chunk_columns);
     return c;
 }
 
+static void run_chunks(const qn_cpu_call *call, const linear *l, const uint8_t *staging, uint32_t index, uint32_t end) {
+    while (index < end) {
+        chunk c = join_chunks(l, index, end - index, call->own_scratch);
+        index += (uint32_t)qn_divide_up(c.columns, l->parts[c.part].chunk_columns);
+        multiply(call, l, staging, &c);
+
+        if (call->command->op == QN_OP_QKV) {
+            finish_heads(call, l, &c);
+        } else if (call->command->op == QN_OP_GATED_LINEAR) {
+            finish_gated(call, l, staging, &c);
+        } else {
+            finish_linear(call, l, &c);
+        }
+    }
+}
+
 static void run_linear(qn_cpu_call *call) {
-    const qn_op op = call->command->op;
     const linear l = lay_out(call->kernels, call->command, call->rows, call->worker->count);
     const uint8_t *staging = stage(call, &l);
+    uint32_t claims = l.chunk_count * (uint32_t)qn_divide_up(l.rows, BLOCK_ROWS) - l.run_count * (l.run_chunks - 1);
 
-    uint32_t index = 0;
-    while (qn_cpu_claim(call, l.chunk_count * (uint32_t)qn_divide_up(l.rows, BLOCK_ROWS), &index)) {
-        chunk c = chunk_at(&l, index / l.chunk_count, index % l.chunk_count, call->own_scratch);
-        multiply(call, &l, staging, &c);
-
-        if (op == QN_OP_QKV) {
-            finish_heads(call, &l, &c);
-        } else if (op == QN_OP_GATED_LINEAR) {
-            finish_gated(call, &l, staging, &c);
-        } else {
-            finish_linear(call, &l, &c);
-        }
+    uint32_t claim = 0;
+    while (qn_cpu_claim(call, claims, &claim)) {
+        uint32_t first = claim + (uint32_t)qn_min(claim, l.run_count) * (l.run_chunks - 1);
+        run_chunks(call, &l, staging, first, first + (claim < l.run_count ? l.run_chunks : 1));
     }
 }
 

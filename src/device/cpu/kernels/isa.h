@@ -52,6 +52,21 @@ QN_INLINE void qn_prefetch(const void *near, ptrdiff_t distance) {
     __builtin_prefetch((const void *)((uintptr_t)near + (uintptr_t)distance), 0, 2);
 }
 
+// Asks for the starts of streams that are `gap` strips apart: the part that a kernel's own requests are ahead of.
+QN_INLINE void qn_start_streams(const qn_matmul *matmul, size_t gap) {
+    enum {
+        BURST = 4 * QN_CACHE_LINE
+    };
+    for (size_t offset = 0; offset < matmul->reading.prefetch; offset += BURST) {
+        for (size_t strip = 0; strip < matmul->strip_count; strip += gap) {
+            QN_UNROLL
+            for (size_t line = 0; line < BURST; line += QN_CACHE_LINE) {
+                qn_prefetch(matmul->strips + strip * matmul->strip_bytes, (ptrdiff_t)(offset + line));
+            }
+        }
+    }
+}
+
 QN_INLINE void qn_zero_output(const qn_matmul *matmul) {
     for (uint32_t row = 0; row < matmul->rows; row++) {
         memset(matmul->output + row * matmul->output_stride, 0, matmul->strip_count * QN_STRIP_ROWS * sizeof(float));

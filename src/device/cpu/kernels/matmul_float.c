@@ -26,6 +26,7 @@ typedef struct product {
 
     float *output;
     size_t output_stride;
+    size_t strip_outputs; // from those of one strip to those of the next
 } product;
 
 QN_INLINE uint32_t line_values(qn_type type) {
@@ -66,18 +67,22 @@ QN_INLINE size_t staged_bytes(qn_type type) {
     return takes_pairs(type) ? GROUP_BYTES / 2 : GROUP_BYTES;
 }
 
+QN_INLINE size_t output_offset(const product *p, size_t row, size_t vector) {
+    return row * p->output_stride + vector / QN_STRIP_VECTORS * p->strip_outputs + vector % QN_STRIP_VECTORS * QN_LANES;
+}
+
 QN_INLINE void tile(qn_type type, uint32_t rows, uint32_t strips, const product *p, size_t first_row,
                     size_t first_strip) {
     const uint32_t vectors = strips * QN_STRIP_VECTORS;
     const uint32_t steps = takes_pairs(type) ? 1 : line_values(type);
     const uint8_t *x = p->x + first_row * staged_bytes(type);
     const uint8_t *first_line = p->strips + first_strip * p->strip_bytes;
-    float *output = p->output + first_row * p->output_stride + first_strip * QN_STRIP_ROWS;
+    float *output = p->output + first_row * p->output_stride + first_strip * p->strip_outputs;
     qn_floats sums[MAX_TILE_ROWS][MAX_TILE_STRIPS * QN_STRIP_VECTORS];
 
     QN_UNROLL
     for (uint32_t i = 0; i < rows * vectors; i++) {
-        sums[i / vectors][i % vectors] = qn_load(output + i / vectors * p->output_stride + i % vectors * QN_LANES);
+        sums[i / vectors][i % vectors] = qn_load(output + output_offset(p, i / vectors, i % vectors));
     }
 
     for (uint32_t line = 0; line < p->lines; line++, first_line += LINE_BYTES) {
@@ -105,7 +110,7 @@ QN_INLINE void tile(qn_type type, uint32_t rows, uint32_t strips, const product 
 
     QN_UNROLL
     for (uint32_t i = 0; i < rows * vectors; i++) {
-        qn_store(output + i / vectors * p->output_stride + i % vectors * QN_LANES, sums[i / vectors][i % vectors]);
+        qn_store(output + output_offset(p, i / vectors, i % vectors), sums[i / vectors][i % vectors]);
     }
 }
 
@@ -186,7 +191,7 @@ QN_INLINE void multiply_by_panels(qn_type type, const product *whole, uint8_t *p
             part.lines = 2 * (uint32_t)qn_min(whole->lines - line, most_lines);
             part.strip_bytes = (size_t)part.lines * LINE_BYTES;
             part.ahead = 0;
-            part.output += strip * QN_STRIP_ROWS;
+            part.output += strip * whole->strip_outputs;
 
             for (size_t i = 0; i < part.strip_count; i++) {
                 widen(type, whole->strips + (strip + i) * whole->strip_bytes + line * LINE_BYTES, part.lines / 2,
@@ -215,23 +220,26 @@ QN_INLINE void add_last_value(qn_type type, const qn_matmul *m) {
     }
 }
 
-// A few strips at a time go from end to end, so that each is one long stream.
+// A few strips go abreast from end to end, and then their neighbours, so that memory is read in long streams.
 QN_INLINE void matmul(qn_type type, void (*direct)(const product *), const qn_matmul *m) {
     const bool widens = line_values(type) == 2 && !takes_pairs(type) && m->rows >= PANEL_ROWS;
+    const size_t passes = qn_divide_up(m->strip_count, MAX_TILE_STRIPS);
 
     qn_zero_output(m);
-    for (size_t strip = 0; strip < m->strip_count; strip += MAX_TILE_STRIPS) {
+    qn_start_streams(m, passes);
+    for (size_t strip = 0; strip < passes; strip++) {
         for (size_t start = 0; start < m->depth; start += QN_GROUP_SIZE) {
             product group = {
                 .x = m->groups + start / QN_GROUP_SIZE * m->group_stride,
                 .rows = m->rows,
                 .strips = m->strips + strip * m->strip_bytes + start / line_values(type) * LINE_BYTES,
-                .strip_bytes = m->strip_bytes,
-                .strip_count = (uint32_t)qn_min(m->strip_count - strip, MAX_TILE_STRIPS),
+                .strip_bytes = passes * m->strip_bytes,
+                .strip_count = (uint32_t)qn_divide_up(m->strip_count - strip, passes),
                 .lines = (uint32_t)qn_min(m->depth - start, QN_GROUP_SIZE) / line_values(type),
                 .ahead = m->reading.prefetch,
                 .output = m->output + strip * QN_STRIP_ROWS,
                 .output_stride = m->output_stride,
+                .strip_outputs = passes * QN_STRIP_ROWS,
             };
             if (widens) {
                 multiply_by_panels(type, &group, m->panel);

@@ -120,6 +120,7 @@ QN_INLINE bool has_tile(uint32_t rows) {
 // Each stream goes on through neighbouring strips, since a new one starts slowly.
 QN_INLINE void decoding_rows(qn_tile_format format, const qn_matmul *m, uint32_t first_row) {
     uint32_t passes = (uint32_t)qn_divide_up(m->strip_count, m->reading.streams);
+    qn_start_streams(m, passes);
     for (uint32_t pass = 0; pass < passes; pass++) {
         streams s = {pass, passes, (uint32_t)qn_divide_up(m->strip_count - pass, passes)};
 
