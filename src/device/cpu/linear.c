@@ -10,13 +10,15 @@ enum {
     MAX_PARTS = 3,
     OWN_STAGING_ROWS = 4, // up to here every thread stages the rows for itself, which is quicker than a barrier
     STAGING_CHUNK_ROWS = 4,
-    BLOCK_ROWS = 512, // of a tile
-    CHUNK_COLUMNS = 64,
+    BLOCK_ROWS = 264, // of a tile: half of the usual prompt chunk, in whole tiles of any kernel
+    CHUNK_COLUMNS = 128,
+    ROWS_AHEAD = 2,
     CHUNKS_PER_THREAD = 4, // chunks shrink until there are this many, so that the threads end together
 
     // With few rows memory sets the pace, and each chunk starts slowly. So a thread claims a long run of chunks at
     // once, and only the last of a command go singly.
     STREAMING_ROWS = 16,
+    STREAMING_COLUMNS = 64,
     STREAMING_CHUNKS_PER_THREAD = 8,
     SINGLE_PERCENT = 15,
     RUN_BYTES = 2 << 20,
@@ -65,14 +67,19 @@ typedef struct chunk {
     float *tile;
 } chunk;
 
-static void size_chunks(part *p, uint32_t least_count) {
+static void size_chunks(part *p, uint32_t rows, uint32_t threads) {
     uint32_t unit = p->head_size;
     while (unit % QN_STRIP_ROWS != 0) {
         unit += p->head_size;
     }
 
-    uint64_t even_share = p->matrix->rows / least_count;
-    p->chunk_columns = (uint32_t)qn_max(qn_min(even_share, CHUNK_COLUMNS) / unit, 1) * unit;
+    uint64_t columns = rows <= STREAMING_ROWS
+                           ? qn_min(p->matrix->rows / (STREAMING_CHUNKS_PER_THREAD * threads), STREAMING_COLUMNS)
+                           : qn_min(p->matrix->rows / (CHUNKS_PER_THREAD * threads), CHUNK_COLUMNS);
+    if (columns > STREAMING_COLUMNS) {
+        columns -= columns % STREAMING_COLUMNS; // kernels take 4 strips at a time
+    }
+    p->chunk_columns = (uint32_t)qn_max(columns / unit, 1) * unit;
     p->chunk_count = (uint32_t)qn_divide_up(p->matrix->rows, p->chunk_columns);
 }
 
@@ -111,7 +118,7 @@ static void find_parts(linear *l, const qn_cpu_kernels *kernels, const qn_comman
         if (command->op == QN_OP_QKV) {
             p->head_size = i < 2 ? command->attributes.kv.key_size : command->attributes.kv.value_size;
         }
-        size_chunks(p, threads * (l->rows <= STREAMING_ROWS ? STREAMING_CHUNKS_PER_THREAD : CHUNKS_PER_THREAD));
+        size_chunks(p, l->rows, threads);
 
         l->needs[p->kernel.staging] = true;
     }
@@ -232,6 +239,13 @@ static float *output_of(const qn_cpu_call *call, const chunk *c, size_t row) {
     return qn_host_row(call->slots, &call->command->output, c->first_row + row) + c->first_column;
 }
 
+// A chunk's rows are too short and too far apart for the processor to see them coming.
+static void prefetch_later_row(const qn_cpu_call *call, const chunk *c, const float *values, size_t row) {
+    for (size_t column = 0; row + ROWS_AHEAD < c->rows && column < c->columns; column += 16) {
+        __builtin_prefetch(values + ROWS_AHEAD * call->command->output.width + column, 1);
+    }
+}
+
 static void finish_linear(const qn_cpu_call *call, const linear *l, const chunk *c) {
     const float *residual = fused_input(call, QN_FUSED_RESIDUAL);
     float scale = call->command->op == QN_OP_LINEAR ? call->command->attributes.scale : 1;
@@ -244,6 +258,8 @@ static void finish_linear(const qn_cpu_call *call, const linear *l, const chunk 
 
         if (residual) {
             const float *other = residual + (c->first_row + row) * call->command->output.width + c->first_column;
+            prefetch_later_row(call, c, other, row);
+            prefetch_later_row(call, c, output_of(call, c, row), row);
             call->kernels->row->add(other, values, c->columns, output_of(call, c, row));
         } else {
             memcpy(output_of(call, c, row), values, c->columns * sizeof *values);
@@ -258,6 +274,7 @@ static void finish_gated(const qn_cpu_call *call, const linear *l, const uint8_t
     multiply(call, l, staging, &up);
 
     for (size_t row = 0; row < gate->rows; row++) {
+        prefetch_later_row(call, gate, output_of(call, gate, row), row);
         call->kernels->row->silu_glu(gate->tile + row * l->tile_stride, up.tile + row * l->tile_stride, gate->columns,
                                      output_of(call, gate, row));
     }

@@ -76,6 +76,7 @@ QN_INLINE void tile(qn_type type, uint32_t rows, uint32_t strips, const product 
     const uint32_t vectors = strips * QN_STRIP_VECTORS;
     const uint32_t steps = takes_pairs(type) ? 1 : line_values(type);
     const uint8_t *x = p->x + first_row * staged_bytes(type);
+    const uint8_t *next_rows = x + rows * staged_bytes(type); // of a prompt: in the last-level cache at best
     const uint8_t *first_line = p->strips + first_strip * p->strip_bytes;
     float *output = p->output + first_row * p->output_stride + first_strip * p->strip_outputs;
     qn_floats sums[MAX_TILE_ROWS][MAX_TILE_STRIPS * QN_STRIP_VECTORS];
@@ -89,6 +90,9 @@ QN_INLINE void tile(qn_type type, uint32_t rows, uint32_t strips, const product 
         QN_UNROLL
         for (uint32_t strip = 0; strip < strips && rows < MAX_TILE_ROWS; strip++) {
             qn_prefetch(first_line + strip * p->strip_bytes, p->ahead);
+        }
+        if (rows == MAX_TILE_ROWS) {
+            qn_prefetch(next_rows, (ptrdiff_t)line * rows * steps * 4);
         }
 
         // Whichever there are fewer of, weights or inputs, stay in registers while the others pass.
