@@ -188,7 +188,8 @@ static const uint16_t iq3_s_steps[512] = {
 static qn_lattices lattices;
 
 // `digits` is the coordinate that each of the `base` digits stands for.
-static void expand(const uint16_t *steps, const int8_t *digits, int base, size_t width, void *points, size_t bytes) {
+static void expand(const uint16_t *steps, const int8_t *digits, int base, size_t width, void *points, size_t bytes,
+                   uint16_t *ranks) {
     int8_t *coordinates = points;
     int number = 0;
     for (size_t point = 0; point < bytes / width; point++) {
@@ -196,6 +197,7 @@ static void expand(const uint16_t *steps, const int8_t *digits, int base, size_t
         int rest = number;
         for (size_t i = 0; i < width; i++, rest /= base) {
             *coordinates++ = digits[rest % base];
+            ranks[point] |= (uint16_t)(rest % base << i * 16 / width);
         }
     }
 }
@@ -205,12 +207,12 @@ static void expand_all(void) {
     static const int8_t iq2[] = {8, 25, 43};
     static const int8_t iq3_xxs[] = {4, 12, 20, 28, 36, 44, 52, 62};
     static const int8_t iq3_s[] = {1, 3, 5, 7, 9, 11, 13, 15};
-    expand(iq1_steps, iq1, 3, 8, lattices.iq1, sizeof lattices.iq1);
-    expand(iq2_xxs_steps, iq2, 3, 8, lattices.iq2_xxs, sizeof lattices.iq2_xxs);
-    expand(iq2_xs_steps, iq2, 3, 8, lattices.iq2_xs, sizeof lattices.iq2_xs);
-    expand(iq2_s_steps, iq2, 3, 8, lattices.iq2_s, sizeof lattices.iq2_s);
-    expand(iq3_xxs_steps, iq3_xxs, 8, 4, lattices.iq3_xxs, sizeof lattices.iq3_xxs);
-    expand(iq3_s_steps, iq3_s, 8, 4, lattices.iq3_s, sizeof lattices.iq3_s);
+    expand(iq1_steps, iq1, 3, 8, lattices.iq1, sizeof lattices.iq1, lattices.ranks.iq1);
+    expand(iq2_xxs_steps, iq2, 3, 8, lattices.iq2_xxs, sizeof lattices.iq2_xxs, lattices.ranks.iq2_xxs);
+    expand(iq2_xs_steps, iq2, 3, 8, lattices.iq2_xs, sizeof lattices.iq2_xs, lattices.ranks.iq2_xs);
+    expand(iq2_s_steps, iq2, 3, 8, lattices.iq2_s, sizeof lattices.iq2_s, lattices.ranks.iq2_s);
+    expand(iq3_xxs_steps, iq3_xxs, 8, 4, lattices.iq3_xxs, sizeof lattices.iq3_xxs, lattices.ranks.iq3_xxs);
+    expand(iq3_s_steps, iq3_s, 8, 4, lattices.iq3_s, sizeof lattices.iq3_s, lattices.ranks.iq3_s);
 }
 
 const qn_lattices *qn_lattice_points(void) {

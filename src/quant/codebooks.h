@@ -16,6 +16,16 @@ typedef struct qn_lattices {
     int8_t iq2_s[1024][8];
     int8_t iq3_xxs[256][4];
     int8_t iq3_s[512][4];
+
+    // The same points in 16 bits each, lowest coordinate first: the rank of each among the values that it can take.
+    struct {
+        _Alignas(64) uint16_t iq1[2048];
+        uint16_t iq2_xxs[256];
+        uint16_t iq2_xs[512];
+        uint16_t iq2_s[1024];
+        uint16_t iq3_xxs[256];
+        uint16_t iq3_s[512];
+    } ranks;
 } qn_lattices;
 
 // From any thread.

@@ -255,6 +255,36 @@ typedef struct packer {
 
 QN_TILE_FORMATS(DEFINE_PACKER)
 
+static __attribute__((noinline)) void pack_low_bit(qn_low_bit_format format, const uint8_t *rows, size_t count,
+                                                   size_t row_bytes, uint8_t *strip) {
+    size_t after_half = format.half_offset + format.half_bytes;
+    for (size_t at = 0; at < row_bytes; at += format.block_bytes) {
+        interleave(rows, count, row_bytes, at, at + format.half_offset, RUN_BYTES, strip);
+        interleave(rows, count, row_bytes, at + format.half_offset, at + after_half, 2, strip);
+        interleave(rows, count, row_bytes, at + after_half, at + format.block_bytes, RUN_BYTES, strip);
+    }
+}
+
+static __attribute__((noinline)) void unpack_low_bit(qn_low_bit_format format, const uint8_t *strip, size_t row,
+                                                     size_t row_bytes, uint8_t *blocks) {
+    size_t after_half = format.half_offset + format.half_bytes;
+    for (size_t at = 0; at < row_bytes; at += format.block_bytes) {
+        pick(strip, row, at, at + format.half_offset, RUN_BYTES, blocks);
+        pick(strip, row, at + format.half_offset, at + after_half, 2, blocks);
+        pick(strip, row, at + after_half, at + format.block_bytes, RUN_BYTES, blocks);
+    }
+}
+
+#define DEFINE_LOW_BIT_PACKER(type, ...)                                                                               \
+    static void pack_##type(const uint8_t *rows, size_t count, size_t row_bytes, uint8_t *strip) {                     \
+        pack_low_bit((qn_low_bit_format){QN_TYPE_##type, __VA_ARGS__}, rows, count, row_bytes, strip);                 \
+    }                                                                                                                  \
+    static void unpack_##type(const uint8_t *strip, size_t row, size_t row_bytes, uint8_t *blocks) {                   \
+        unpack_low_bit((qn_low_bit_format){QN_TYPE_##type, __VA_ARGS__}, strip, row, row_bytes, blocks);               \
+    }
+
+QN_LOW_BIT_FORMATS(DEFINE_LOW_BIT_PACKER)
+
 // An F16 value is a block of one piece.
 static void pack_halves(const uint8_t *rows, size_t count, size_t row_bytes, uint8_t *strip) {
     interleave(rows, count, row_bytes, 0, row_bytes, 2, strip);
@@ -280,7 +310,7 @@ static void unpack_runs(const uint8_t *strip, size_t row, size_t row_bytes, uint
 static const packer packers[QN_TYPE_LIMIT] = {[QN_TYPE_F32] = {pack_runs, unpack_runs},
                                               [QN_TYPE_F16] = {pack_halves, unpack_halves},
                                               [QN_TYPE_BF16] = {pack_runs, unpack_runs},
-                                              QN_TILE_FORMATS(PACKER_ROW)};
+                                              QN_TILE_FORMATS(PACKER_ROW) QN_LOW_BIT_FORMATS(PACKER_ROW)};
 
 void qn_pack_rows(qn_type type, uint32_t columns, const void *rows, uint32_t row_count, void *strips) {
     size_t row_bytes = qn_row_bytes(type, columns);

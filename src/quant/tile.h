@@ -7,7 +7,8 @@
 // has them, and then the codes, in units of 32 values whose layout depends on their width in bits alone. Packing only
 // moves bits, so it is lossless and takes no more room than the file.
 //
-// A quantized type that is not listed below has no tiles: its strip is 16 rows as the file has them.
+// The low-bit types keep their pieces in the file's order. A quantized type that is in neither list below has no tiles:
+// its strip is 16 rows as the file has them.
 #ifndef QN_QUANT_TILE_H
 #define QN_QUANT_TILE_H
 
@@ -49,6 +50,29 @@ typedef struct qn_tile_format {
     X(Q2_K, 4, 16, 8, 16, 2, false)                                                                                    \
     X(Q3_K, 2, 12, 8, 16, 3, true)                                                                                     \
     X(Q6_K, 2, 16, 8, 16, 6, true)
+
+// A block is runs, and at most one F16 number.
+typedef struct qn_low_bit_format {
+    qn_type type;
+    uint32_t units;
+    uint32_t block_bytes;
+    uint32_t half_offset;
+    uint32_t half_bytes;
+} qn_low_bit_format;
+
+#define QN_LOW_BIT_FORMATS(X)                                                                                          \
+    X(IQ1_S, 8, 50, 0, 2)                                                                                              \
+    X(IQ1_M, 8, 56, 0, 0)                                                                                              \
+    X(IQ2_XXS, 8, 66, 0, 2)                                                                                            \
+    X(IQ2_XS, 8, 74, 0, 2)                                                                                             \
+    X(IQ2_S, 8, 82, 0, 2)                                                                                              \
+    X(IQ3_XXS, 8, 98, 0, 2)                                                                                            \
+    X(IQ3_S, 8, 110, 0, 2)                                                                                             \
+    X(TQ1_0, 8, 54, 52, 2)                                                                                             \
+    X(TQ2_0, 8, 66, 64, 2)                                                                                             \
+    X(Q1_0, 4, 18, 0, 2)                                                                                               \
+    X(Q2_0, 2, 18, 0, 2)                                                                                               \
+    X(NVFP4, 2, 36, 0, 0)
 
 // Where a unit starts in its block. That of the unit after the last is the block's size.
 static inline uint32_t qn_unit_offset(qn_tile_format format, uint32_t unit) {
@@ -101,7 +125,7 @@ static inline uint64_t qn_strip_bytes(qn_type type, uint32_t columns) {
 }
 
 enum {
-    QN_TILE_LAYOUT_VERSION = 1 // raise it when qn_pack_rows' output changes: the model cache keeps what it made
+    QN_TILE_LAYOUT_VERSION = 2 // raise it when qn_pack_rows' output changes: the model cache keeps what it made
 };
 
 // Packs rows that are in the file layout into strips. Rows of zeros fill up the last.

@@ -8,11 +8,16 @@
 #include <simde/x86/avx512/broadcast.h>
 #include <simde/x86/avx512/dpbusd.h>
 #include <simde/x86/avx512/dpwssd.h>
+#include <simde/x86/avx512/loadu.h>
 #include <simde/x86/avx512/madd.h>
 #include <simde/x86/avx512/max.h>
 #include <simde/x86/avx512/min.h>
+#include <simde/x86/avx512/mov.h>
 #include <simde/x86/avx512/mulhrs.h>
+#include <simde/x86/avx512/permutex2var.h>
+#include <simde/x86/avx512/set1.h>
 #include <simde/x86/avx512/shuffle.h>
+#include <simde/x86/avx512/test.h>
 
 typedef union emulated_halves {
     qn_floats whole;
@@ -49,7 +54,17 @@ static inline qn_floats emulated_widen(__m256i halves) {
         .whole;
 }
 
-#undef _mm512_cvtps_ph // a macro in some compilers' headers
+static inline qn_ints emulated_gather(simde__m512i indexes, const void *table, size_t scale) {
+    uint32_t lanes[16];
+    for (int i = 0; i < 16; i++) {
+        memcpy(&lanes[i], (const uint8_t *)table + ((qn_ints)indexes)[i] * scale, sizeof *lanes);
+    }
+    return (qn_ints)simde_mm512_loadu_si512(lanes);
+}
+
+// Macros in some compilers' headers.
+#undef _mm512_cvtps_ph
+#undef _mm512_i32gather_epi32
 
 #define __m512i simde__m512i
 #define _mm512_dpbusd_epi32 simde_mm512_dpbusd_epi32
@@ -60,6 +75,12 @@ static inline qn_floats emulated_widen(__m256i halves) {
 #define _mm512_min_ps simde_mm512_min_ps
 #define _mm512_shuffle_epi8 simde_mm512_shuffle_epi8
 #define _mm512_broadcast_i32x4 simde_mm512_broadcast_i32x4
+#define _mm512_loadu_si512 simde_mm512_loadu_si512
+#define _mm512_mask_mov_epi16 simde_mm512_mask_mov_epi16
+#define _mm512_mask2_permutex2var_epi16 simde_mm512_mask2_permutex2var_epi16
+#define _mm512_set1_epi16 simde_mm512_set1_epi16
+#define _mm512_test_epi16_mask simde_mm512_test_epi16_mask
+#define _mm512_i32gather_epi32 emulated_gather
 #define _mm512_fmadd_ps emulated_fma
 #define _mm512_reduce_max_ps emulated_maximum_lane
 #define _mm512_cvtph_ps emulated_from_f16

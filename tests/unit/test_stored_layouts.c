@@ -17,6 +17,7 @@ enum {
 // What each version produced, from 1 up. Add to these lists, and never change an item: files with it are out there.
 static const uint64_t packed_hashes[] = {
     0x497963639a1fd2b7,
+    0xe7d34ab013af81e6,
 };
 static const uint64_t encoded_hashes[] = {
     0x69d2a14018948b44,

@@ -2,6 +2,7 @@
 #include <math.h>
 
 #include "device/cpu/kernels/isa.h"
+#include "device/cpu/kernels/low_bit.h"
 #include "quant/half.h"
 
 enum {
@@ -190,4 +191,6 @@ const qn_stager QN_OF_ISA(stagers)[QN_STAGING_COUNT] = {
     [QN_STAGING_BF16] = {QN_GROUP_SIZE * sizeof(uint16_t), stage_bf16},
     [QN_STAGING_INT8_32] = {sizeof(qn_int_group), stage_int8_32},
     [QN_STAGING_INT8_256] = {sizeof(qn_int_group), stage_int8_256},
+    [QN_STAGING_LOW_BIT] = {sizeof(qn_low_bit_group), QN_OF_ISA(stage_low_bit)},
+    [QN_STAGING_LOW_BIT_ACROSS] = {sizeof(qn_low_bit_group), QN_OF_ISA(stage_low_bit_across)},
 };

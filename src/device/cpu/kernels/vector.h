@@ -5,6 +5,9 @@
 //   qn_fma, qn_maximum, qn_maximum_lane, qn_load_f16, qn_store_f16, qn_load_bf16, qn_pin
 //   qn_minimum(a, b)      b where either is NaN
 //   qn_look_up(table, v)  each byte of v, below 16, replaced by that byte of the table
+//   qn_look_up_shorts(table, count, v)
+//                         the same for 16-bit numbers, below `count`, a constant power of two from 128.
+//                         It may read one entry past the table
 //   qn_pairs_dot(a, b)    in each lane, the dot product of two pairs of signed 16-bit numbers
 //   qn_pairs_dot_add(sum, a, b)  the same, added to a sum
 //   qn_scale_shorts(a, b)        a * b / 32768, rounded, for each signed 16-bit number

@@ -53,6 +53,20 @@ QN_INLINE qn_ints qn_look_up(const void *table, qn_ints indexes) {
     return (qn_ints)_mm256_shuffle_epi8(_mm256_broadcastsi128_si256(_mm_loadu_si128(table)), (__m256i)indexes);
 }
 
+// Not by a gather, which gains little on Zen 4, and is slow on Zen 2 and under the microcode of many Intel cores.
+QN_INLINE qn_ints qn_look_up_shorts(const uint16_t *table, uint32_t count, qn_ints indexes) {
+    (void)count;
+    qn_ints pairs = indexes;
+    __asm__("" : "+m"(pairs)); // loading a lane is cheaper than extracting it
+
+    qn_shorts entries;
+    QN_UNROLL
+    for (unsigned i = 0; i < 2 * QN_LANES; i++) {
+        entries[i] = table[i % 2 == 0 ? pairs[i / 2] & 0xffff : pairs[i / 2] >> 16];
+    }
+    return (qn_ints)entries;
+}
+
 QN_INLINE qn_ints qn_pairs_dot(qn_ints a, qn_ints b) {
     return (qn_ints)_mm256_madd_epi16((__m256i)a, (__m256i)b);
 }

@@ -58,6 +58,40 @@ QN_INLINE qn_ints qn_look_up(const void *table, qn_ints indexes) {
     return (qn_ints)_mm512_shuffle_epi8(_mm512_broadcast_i32x4(_mm_loadu_si128(table)), (__m512i)indexes);
 }
 
+QN_INLINE uint32_t qn_shorts_with_bit(qn_ints shorts, uint32_t bit) {
+    return _mm512_test_epi16_mask((__m512i)shorts, _mm512_set1_epi16((int16_t)bit));
+}
+
+// A permute covers 64 entries, and a masked one leaves the other lanes their indexes, for the next 64. The higher bits
+// then choose among the results. Past 1024 entries, gathers are faster on Zen 4.
+QN_INLINE qn_ints qn_look_up_shorts(const uint16_t *table, uint32_t count, qn_ints indexes) {
+    if (count > 1024) {
+        qn_ints low = (qn_ints)_mm512_i32gather_epi32((__m512i)(indexes & 0xffff), table, 2);
+        return (low & 0xffff) | (qn_ints)_mm512_i32gather_epi32((__m512i)(indexes >> 16), table, 2) << 16;
+    }
+
+    const uint32_t upper = qn_shorts_with_bit(indexes, 64);
+    __m512i found[1024 / 128] = {0};
+    QN_UNROLL
+    for (size_t i = 0; i < count / 128; i++) {
+        const uint16_t *some = table + 128 * i;
+        found[i] = _mm512_mask2_permutex2var_epi16(_mm512_loadu_si512(some), (__m512i)indexes, ~upper,
+                                                   _mm512_loadu_si512(some + 32));
+        found[i] = _mm512_mask2_permutex2var_epi16(_mm512_loadu_si512(some + 64), found[i], upper,
+                                                   _mm512_loadu_si512(some + 96));
+    }
+
+    QN_UNROLL
+    for (uint32_t level = 0; level < 3; level++) {
+        QN_UNROLL
+        for (uint32_t i = 1U << level; i < count / 128; i += 2U << level) {
+            __m512i *kept = &found[i - (1U << level)];
+            *kept = _mm512_mask_mov_epi16(*kept, qn_shorts_with_bit(indexes, 128U << level), found[i]);
+        }
+    }
+    return (qn_ints)found[0];
+}
+
 QN_INLINE qn_ints qn_pairs_dot(qn_ints a, qn_ints b) {
     return (qn_ints)_mm512_madd_epi16((__m512i)a, (__m512i)b);
 }

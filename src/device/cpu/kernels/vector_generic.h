@@ -85,6 +85,16 @@ static __attribute__((noinline, unused)) qn_ints qn_look_up(const void *table, q
     return indexes;
 }
 
+static __attribute__((noinline, unused)) qn_ints qn_look_up_shorts(const uint16_t *table, uint32_t count,
+                                                                   qn_ints indexes) {
+    (void)count;
+    qn_shorts entries = (qn_shorts)indexes;
+    for (unsigned i = 0; i < 2 * QN_LANES; i++) {
+        entries[i] = table[entries[i]];
+    }
+    return (qn_ints)entries;
+}
+
 QN_INLINE qn_ints qn_pairs_dot(qn_ints a, qn_ints b) {
     return qn_low_short(a) * qn_low_short(b) + qn_high_short(a) * qn_high_short(b);
 }
