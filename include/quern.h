@@ -173,8 +173,8 @@ typedef struct quern_engine_options {
     const char *quant;         // quantize while loading: see quern_quant_name. Default: keep the file's precision
     const char *isa;           // the best CPU kernels to use, such as "avx2"
     const char *devices;       // a list of names, in any letter case. Default: the best device
-    const char *cache_type_k;  // "f16"
-    const char *cache_type_v;  // "f16"
+    const char *cache_type_k;  // of the keys in the KV cache: "f16", the default, or "q8_0"
+    const char *cache_type_v;  // of the values, likewise
     const char *disable;       // a list from reuse, fusion, state-init, speculation, prefix-cache
     const char *chat_template; // Jinja source, in place of the model's own
 

@@ -1,4 +1,5 @@
 // The rows of `quern bench`, with llama-bench's keys. Each is made as JSON, and the other formats are read from that.
+#include <ctype.h>
 #include <math.h>
 #include <string.h>
 #include <time.h>
@@ -27,6 +28,16 @@ static bool add_string(json_object *row, const char *key, const char *text) {
     return cli_json_add(row, key, cli_json_string(text));
 }
 
+// In lower case, as llama-bench has it. The engine has accepted the name.
+static bool add_cache_type(json_object *row, const char *key, const char *name) {
+    char lower[16] = "f16";
+    for (size_t i = 0; name && name[i] && i + 1 < sizeof lower; i++) {
+        lower[i] = (char)tolower((unsigned char)name[i]);
+        lower[i + 1] = '\0';
+    }
+    return add_string(row, key, lower);
+}
+
 static bool add_setup(json_object *row, const cli_session *session) {
     quern_engine_stats engine;
     quern_engine_get_stats(session->engine, &engine, sizeof engine);
@@ -47,7 +58,9 @@ static bool add_setup(json_object *row, const cli_session *session) {
            cli_json_add_count(row, "model_size", quant ? weight_bytes : session->info.weight_bytes) &&
            cli_json_add_count(row, "model_n_params", session->info.parameters) &&
            cli_json_add_count(row, "n_batch", session->options.batch) &&
-           cli_json_add_count(row, "n_ubatch", engine.ubatch) && cli_json_add_count(row, "n_threads", first.threads);
+           cli_json_add_count(row, "n_ubatch", engine.ubatch) && cli_json_add_count(row, "n_threads", first.threads) &&
+           add_cache_type(row, "type_k", session->options.cache_type_k) &&
+           add_cache_type(row, "type_v", session->options.cache_type_v);
 }
 
 static bool add_test(json_object *row, const cli_bench_test *test) {
@@ -238,6 +251,8 @@ static void print_markdown(const json_object *row, const cli_bench_settings *ben
         BATCH,
         UBATCH,
         PARALLEL,
+        KEY_TYPE,
+        VALUE_TYPE,
         TEST,
         RATE,
         FIRST_TOKEN,
@@ -253,6 +268,8 @@ static void print_markdown(const json_object *row, const cli_bench_settings *ben
         [BATCH] = {"n_batch", 7, bench->batches.count > 0, ""},
         [UBATCH] = {"n_ubatch", 8, bench->ubatches.count > 0, ""},
         [PARALLEL] = {"n_parallel", 10, bench->parallels.count > 0, ""},
+        [KEY_TYPE] = {"type_k", 6, strcmp(string_of(row, "type_k"), "f16") != 0, ""},
+        [VALUE_TYPE] = {"type_v", 6, strcmp(string_of(row, "type_v"), "f16") != 0, ""},
         [TEST] = {"test", 15, true, ""},
         [RATE] = {"t/s", 20, true, ""},
         [FIRST_TOKEN] = {"first ms", 9, true, ""},
@@ -270,6 +287,8 @@ static void print_markdown(const json_object *row, const cli_bench_settings *ben
     snprintf(columns[BATCH].text, size, "%s", string_of(row, "n_batch"));
     snprintf(columns[UBATCH].text, size, "%s", string_of(row, "n_ubatch"));
     snprintf(columns[PARALLEL].text, size, "%s", string_of(row, "n_parallel"));
+    snprintf(columns[KEY_TYPE].text, size, "%s", string_of(row, "type_k"));
+    snprintf(columns[VALUE_TYPE].text, size, "%s", string_of(row, "type_v"));
     snprintf(columns[TEST].text, size, "%s", string_of(row, "test"));
     snprintf(columns[RATE].text, size, "%.2f \xC2\xB1 %.2f", number_of(row, "avg_ts"), number_of(row, "stddev_ts"));
     snprintf(columns[FIRST_TOKEN].text, size, "%.2f", number_of(row, "first_token_ms"));

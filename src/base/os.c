@@ -13,7 +13,8 @@
 #endif
 
 enum {
-    HUGE_PAGE_BYTES = 2 << 20
+    HUGE_PAGE_BYTES = 2 << 20,
+    SMALL_PAGED_BYTES = 4 * HUGE_PAGE_BYTES, // at the start of sparse memory
 };
 
 // A file that is mapped here later can have huge pages only if its start is that of one.
@@ -34,8 +35,10 @@ void *qn_os_map(size_t size, bool huge_pages) {
     }
     pages = slack > 0 ? trim_to_huge_page(pages, size) : pages;
 #ifdef MADV_HUGEPAGE
-    // Only advice. Sparse memory declines, or one touched byte would cost a whole huge page.
-    (void)madvise(pages, size, huge_pages ? MADV_HUGEPAGE : MADV_NOHUGEPAGE);
+    // Only advice. Sparse memory fills from its start, and declines them until the one that it ends in is a small part.
+    size_t small = huge_pages ? 0 : qn_min(size, SMALL_PAGED_BYTES);
+    (void)madvise(pages, small, MADV_NOHUGEPAGE);
+    (void)madvise((char *)pages + small, size - small, MADV_HUGEPAGE);
 #endif
     return pages;
 }

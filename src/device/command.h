@@ -43,24 +43,6 @@ typedef struct qn_command_list {
     qn_step_limits limits; // of the steps that it will run over
 } qn_command_list;
 
-// A KV page is, for each head in turn, F16 keys [channel][position] and then F16 values [position][channel]. Both ways
-// round, neighbouring numbers belong to neighbouring outputs of attention, so a vector lane can own one output.
-static inline uint64_t qn_kv_head_halves(const qn_kv_shape *shape) {
-    return (uint64_t)QN_PAGE_POSITIONS * (shape->key_size + shape->value_size);
-}
-
-static inline uint64_t qn_kv_page_bytes(const qn_kv_shape *shape) {
-    return shape->heads * qn_kv_head_halves(shape) * sizeof(uint16_t);
-}
-
-static inline uint16_t *qn_kv_keys(void *pages, const qn_kv_shape *shape, uint32_t page, uint32_t head) {
-    return (uint16_t *)pages + ((uint64_t)page * shape->heads + head) * qn_kv_head_halves(shape);
-}
-
-static inline uint16_t *qn_kv_values(void *pages, const qn_kv_shape *shape, uint32_t page, uint32_t head) {
-    return qn_kv_keys(pages, shape, page, head) + (uint64_t)QN_PAGE_POSITIONS * shape->key_size;
-}
-
 // The first position that a query at `position` sees.
 static inline uint32_t qn_window_start(uint32_t position, uint32_t window) {
     return window > 0 && position >= window ? position + 1 - window : 0;

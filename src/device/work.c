@@ -1,6 +1,7 @@
 // The work that a command stands for.
 #include "device/work.h"
 
+#include "device/kv_layout.h"
 #include "quant/types.h"
 
 static qn_command_work attention_work(const qn_command *command, const qn_step *step) {
@@ -18,7 +19,7 @@ static qn_command_work attention_work(const qn_command *command, const qn_step *
     }
 
     return (qn_command_work){
-        .float_operations = 2 * scores * (command->inputs[0].width + command->output.width),
+        .int16_operations = 2 * scores * (command->inputs[0].width + command->output.width),
         .bytes = positions * (double)qn_kv_page_bytes(&attributes->kv) / QN_PAGE_POSITIONS,
     };
 }

@@ -6,8 +6,9 @@
 
 // A multiply-add is two operations. Only the products of matmuls and of attention count.
 typedef struct qn_command_work {
-    double int8_operations; // over quantized weights
-    double bf16_operations; // over BF16 weights
+    double int8_operations;  // over quantized weights
+    double bf16_operations;  // over BF16 weights
+    double int16_operations; // of attention. A device does half as many of them as of int8
     double float_operations;
     double bytes; // of the matrices or the cache that it must read; for an op with neither, of its rows in and out
 } qn_command_work;

@@ -96,12 +96,14 @@ static bool read_quant(qn_settings *settings, quern_error *error) {
     return settings->model.recipe != NULL;
 }
 
-static bool check_cache_type(const char *name, quern_error *error) {
-    if (!is_given(name) || qn_type_named(name) == QN_TYPE_F16) {
+static bool read_cache_type(const char *name, qn_kv_type *type, quern_error *error) {
+    qn_type named = is_given(name) ? qn_type_named(name) : QN_TYPE_F16;
+    if (named == QN_TYPE_F16 || named == QN_TYPE_Q8_0) {
+        *type = named == QN_TYPE_F16 ? QN_KV_F16 : QN_KV_Q8_0;
         return true;
     }
-    quern_status status = qn_type_named(name) == QN_TYPE_LIMIT ? QUERN_ERROR_ARGUMENT : QUERN_ERROR_UNSUPPORTED;
-    return qn_fail(error, status, "the KV cache cannot be of type \"%.64s\": only f16 is supported", name);
+    quern_status status = named == QN_TYPE_LIMIT ? QUERN_ERROR_ARGUMENT : QUERN_ERROR_UNSUPPORTED;
+    return qn_fail(error, status, "the KV cache cannot be of type \"%.64s\": use f16 or q8_0", name);
 }
 
 // An empty name is most likely a variable that was never set, and would silently keep nothing.
@@ -128,7 +130,8 @@ bool qn_settings_read(qn_settings *settings, const quern_engine_options *options
     return check_count("parallel requests", settings->parallel, QN_MAX_PARALLEL, error) &&
            check_count("tokens in a step", settings->step_tokens, QN_MAX_STEP_TOKENS, error) &&
            check_count("threads", ours->threads, QN_MAX_THREADS, error) &&
-           check_cache_type(ours->cache_type_k, error) && check_cache_type(ours->cache_type_v, error) &&
+           read_cache_type(ours->cache_type_k, &settings->model.key_type, error) &&
+           read_cache_type(ours->cache_type_v, &settings->model.value_type, error) &&
            check_model_cache(ours->model_cache, error) && read_quant(settings, error) &&
            read_devices(settings, error) && read_disabled(settings, error);
 }

@@ -60,10 +60,19 @@ typedef enum qn_rope_pairing {
     QN_ROPE_ADJACENT, // 2i and 2i + 1, as in GGUF's llama
 } qn_rope_pairing;
 
+// How cached keys or values are stored: see device/kv_layout.h.
+typedef enum qn_kv_type {
+    QN_KV_F16,
+    QN_KV_Q8_0,
+    QN_KV_TYPE_COUNT,
+} qn_kv_type;
+
 typedef struct qn_kv_shape {
     uint32_t heads;
     uint32_t key_size;
     uint32_t value_size;
+    uint32_t key_type; // a qn_kv_type
+    uint32_t value_type;
 } qn_kv_shape;
 
 // One record for all ops, so that fusing nodes is merging their attributes. An op leaves zero those that it lacks.

@@ -69,7 +69,9 @@ qn_value qn_rotate(qn_network *net, qn_value x) {
 
 qn_value qn_attend(qn_network *net, qn_value queries, qn_value keys, qn_value values, qn_bias output_bias) {
     const qn_layer *layer = net->layer;
-    qn_value kv = qn_declare_kv(net->graph, &(qn_kv_shape){layer->kv_heads, layer->key_size, layer->value_size});
+    qn_kv_shape shape = {layer->kv_heads, layer->key_size, layer->value_size, net->options.key_type,
+                         net->options.value_type};
+    qn_value kv = qn_declare_kv(net->graph, &shape);
     qn_kv_write(net->graph, kv, keys, values);
 
     float scale = net->config->attention_scale;

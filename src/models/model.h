@@ -31,6 +31,8 @@ bool qn_model_summarize(const struct qn_model_file *file, qn_model_summary *summ
 typedef struct qn_model_options {
     uint32_t context;        // the most positions that a sequence will have; 0: the default context
     const qn_recipe *recipe; // to quantize by; NULL keeps each type
+    qn_kv_type key_type;     // in the KV cache
+    qn_kv_type value_type;
 } qn_model_options;
 
 // What the recipe did with each matrix.

@@ -1,6 +1,7 @@
 // A plan in the making.
 #include "plan/draft.h"
 
+#include "device/kv_layout.h"
 #include <string.h>
 
 bool qn_draft_init(qn_draft *draft, const qn_graph *graph, qn_device *const *devices, uint32_t device_count,
@@ -38,7 +39,7 @@ static qn_operand operand_of(const qn_value_info *value, const qn_step_limits *l
     case QN_VALUE_WEIGHT:
         return (qn_operand){0, QN_SLOT_WEIGHTS, value->weight->type, value->weight->rows, value->width};
     case QN_VALUE_KV:
-        return (qn_operand){.slot = QN_SLOT_FIRST_FREE, .type = QN_TYPE_F16};
+        return (qn_operand){.slot = QN_SLOT_FIRST_FREE, .type = qn_kv_tensor_type(value->kv.key_type)};
     default:
         return (qn_operand){.slot = QN_SLOT_NONE};
     }

@@ -115,7 +115,8 @@ static double worst_error(const float *expected, const float *actual, size_t row
     return worst;
 }
 
-static double tolerance_of(qn_op op, qn_type type) {
+static double tolerance_of(const qn_op_case *op_case, qn_type type) {
+    qn_op op = op_case->op;
     bool multiplies = op == QN_OP_MATMUL || qn_op_info_of(op)->fused;
     if (multiplies && qn_type_info_of(type)->block_size > 1) {
         return op == QN_OP_MATMUL ? 5e-4 : 1e-3; // activations have 8 bits; evenly spread ones like these may get 7
@@ -123,7 +124,12 @@ static double tolerance_of(qn_op op, qn_type type) {
     if (multiplies && type == QN_TYPE_BF16) {
         return 1e-4; // activations may be rounded to BF16
     }
-    return op == QN_OP_QKV ? 1e-6 : 1e-9; // a last bit of a key can change how it rounds to F16
+
+    // Attention may round to 16 bits, as its cache does. Scores in the hundreds magnify that.
+    if (op == QN_OP_ATTENTION && op_case->extras) {
+        return 1e-4;
+    }
+    return op == QN_OP_ATTENTION || op == QN_OP_KV_WRITE || op == QN_OP_QKV ? 1e-6 : 1e-9;
 }
 
 static bool compare(const trial *t, qn_device *device, qn_device *ref, qn_op_result *result, quern_error *error) {
@@ -152,7 +158,7 @@ static bool compare(const trial *t, qn_device *device, qn_device *ref, qn_op_res
 
 static bool check_case(const qn_op_case *op_case, qn_type type, qn_device *device, qn_device *ref, qn_op_result *result,
                        quern_error *error) {
-    *result = (qn_op_result){.op = qn_op_info_of(op_case->op)->name, .tolerance = tolerance_of(op_case->op, type)};
+    *result = (qn_op_result){.op = qn_op_info_of(op_case->op)->name, .tolerance = tolerance_of(op_case, type)};
     qn_print(result->shape, sizeof result->shape, "%s%s%s", qn_type_info_of(type)->name, *op_case->variant ? ", " : "",
              op_case->variant);
 

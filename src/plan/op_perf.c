@@ -7,6 +7,7 @@
 
 #include "base/checked.h"
 #include "base/os.h"
+#include "device/kv_layout.h"
 #include "device/work.h"
 #include "plan/op_cases.h"
 #include "plan/runner_state.h"
@@ -102,18 +103,20 @@ static int compare_doubles(const void *a, const void *b) {
 static bool report_timing(const timer *t, const qn_command *command, double seconds) {
     const qn_device_peaks *peaks = &t->options->peaks;
     qn_command_work work = qn_command_work_of(command, t->step);
+    qn_type cache_type = qn_kv_tensor_type(t->op_case->kv.key_type);
     qn_op_timing timing = {
         .op = qn_op_info_of(command->op)->name,
-        .type = qn_type_info_of(t->op_case->op == QN_OP_ATTENTION ? QN_TYPE_F16 : t->type)->name,
+        .type = qn_type_info_of(t->op_case->op == QN_OP_ATTENTION ? cache_type : t->type)->name,
         .rows = t->step->live[QN_AXIS_TOKENS],
         .seconds = seconds,
-        .operations = work.int8_operations + work.bf16_operations + work.float_operations,
+        .operations = work.int8_operations + work.int16_operations + work.bf16_operations + work.float_operations,
         .bytes = work.bytes,
     };
     qn_print(timing.shape, sizeof timing.shape, "%s", t->op_case->variant);
 
     double reading = work.bytes / peaks->bytes;
-    double multiplying = work.int8_operations / peaks->int8_operations + work.bf16_operations / peaks->bf16_operations +
+    double multiplying = (work.int8_operations + 2 * work.int16_operations) / peaks->int8_operations +
+                         work.bf16_operations / peaks->bf16_operations +
                          work.float_operations / peaks->float_operations;
     timing.bound_by_memory = reading >= multiplying;
     timing.share = fmax(reading, multiplying) / seconds;

@@ -5,6 +5,7 @@
 #include "base/alloc.h"
 #include "base/checked.h"
 #include "base/os.h"
+#include "device/kv_layout.h"
 #include "device/work.h"
 #include "plan/profile_state.h"
 #include "plan/runner_state.h"
@@ -18,17 +19,25 @@ static const char *const activity_names[QN_ACTIVITY_COUNT] = {
 
 // ---- The rows -------------------------------------------------------------------------------------------------------
 
+static void add_type(qn_profile_row *row, uint32_t type, uint32_t *last_type) {
+    size_t length = strlen(row->kernel);
+    if (type != *last_type) {
+        qn_print(row->kernel + length, sizeof row->kernel - length, "%s%s", *last_type == QN_TYPE_LIMIT ? " " : "+",
+                 qn_type_info_of(type)->name);
+    }
+    *last_type = type;
+}
+
 // The ISA, then the types of the command's matrices or cache, such as "avx2 Q4_K+Q6_K".
 static void name_kernel(qn_profile_row *row, const char *isa, const qn_command *command) {
-    size_t length = qn_print(row->kernel, sizeof row->kernel, "%s", isa);
+    qn_print(row->kernel, sizeof row->kernel, "%s", isa);
     uint32_t last_type = QN_TYPE_LIMIT;
     for (const qn_operand *input = command->inputs; input < command->inputs + QN_MAX_INPUTS; input++) {
-        bool is_matrix = (input->slot == QN_SLOT_WEIGHTS || input->slot == QN_SLOT_MAPPED) && input->rows > 1;
-        bool is_cache = input->slot >= QN_SLOT_FIRST_FREE && last_type == QN_TYPE_LIMIT;
-        if ((is_matrix || is_cache) && input->type != last_type && length < sizeof row->kernel) {
-            length += qn_print(row->kernel + length, sizeof row->kernel - length, "%s%s",
-                               last_type == QN_TYPE_LIMIT ? " " : "+", qn_type_info_of(input->type)->name);
-            last_type = input->type;
+        if ((input->slot == QN_SLOT_WEIGHTS || input->slot == QN_SLOT_MAPPED) && input->rows > 1) {
+            add_type(row, input->type, &last_type);
+        } else if (input->slot >= QN_SLOT_FIRST_FREE && last_type == QN_TYPE_LIMIT) {
+            add_type(row, qn_kv_tensor_type(command->attributes.kv.key_type), &last_type);
+            add_type(row, qn_kv_tensor_type(command->attributes.kv.value_type), &last_type);
         }
     }
     if (last_type == QN_TYPE_LIMIT) {
@@ -176,7 +185,8 @@ static uint64_t count_segment(qn_profile *profile, qn_phase phase, const qn_step
         counters->host_time += on_host;
         counters->device_time += time;
         counters->bytes += work.bytes;
-        counters->operations += work.int8_operations + work.bf16_operations + work.float_operations;
+        counters->operations +=
+            work.int8_operations + work.int16_operations + work.bf16_operations + work.float_operations;
         host_time += on_host;
         *clock += time;
     }

@@ -1,4 +1,5 @@
 // Replaying a plan over a step. This is all that happens between two tokens, and none of it allocates.
+#include "device/kv_layout.h"
 #include "plan/runner_state.h"
 
 static bool fits(const qn_plan *plan, const qn_step *step) {

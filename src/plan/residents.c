@@ -1,6 +1,7 @@
 // The residents pass: a home for each weight and state variable, on each device that uses it.
 #include "base/checked.h"
 #include "base/file.h"
+#include "device/kv_layout.h"
 #include "format/cache_entry.h"
 #include "plan/plan.h"
 

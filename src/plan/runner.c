@@ -5,6 +5,7 @@
 #include "base/alloc.h"
 #include "base/checked.h"
 #include "base/file.h"
+#include "device/kv_layout.h"
 #include "plan/model_cache.h"
 #include "plan/runner_state.h"
 

@@ -26,6 +26,14 @@ def test_lists_and_ranges_give_every_combination(cli, tiny_gguf):
     assert [(row["n_threads"], row["test"]) for row in rows] == expected
 
 
+def test_rows_name_the_cache_types(cli, tiny_gguf):
+    arguments = ("bench", tiny_gguf, "-p", 2, "-n", 0, "-r", 1, "-t", 1, "-ctv", "Q8_0")
+    [row] = json.loads(cli.ok(*arguments, "-o", "json").out)
+    assert (row["type_k"], row["type_v"]) == ("f16", "q8_0")
+    table = cli.ok(*arguments).text
+    assert "type_v" in table and "q8_0" in table and "type_k" not in table
+
+
 def test_the_figures_follow_from_the_samples(cli, tiny_gguf):
     [row] = json.loads(cli.ok("bench", tiny_gguf, *["-p", "0", "-n", "10", "-np", "3", "-r", "4", "-o", "json"]).out)
     rates = [30e9 / nanoseconds for nanoseconds in row["samples_ns"]]

@@ -81,8 +81,7 @@ static void a_step_of_more_than_one_block_of_rows(void **state) {
     assert_same_bits(QN_OP_QKV, QN_TYPE_F32, MOST_ROWS);
 }
 
-static void a_value_that_overflows_spoils_only_the_rows_that_see_it(void **state) {
-    (void)state;
+static void overflow_a_value(qn_kv_type type) {
     enum {
         WIDTH = 8,
         ROWS = 70,
@@ -91,15 +90,15 @@ static void a_value_that_overflows_spoils_only_the_rows_that_see_it(void **state
     };
     float table[ROWS][WIDTH];
     for (int i = 0; i < ROWS * WIDTH; i++) {
-        table[i / WIDTH][i % WIDTH] = i / WIDTH == BAD_ROW ? 1e5F : sinf((float)i);
+        table[i / WIDTH][i % WIDTH] = i / WIDTH == BAD_ROW ? 1e8F : sinf((float)i);
     }
 
     quern_error error;
     qn_graph *graph = qn_graph_create(&error);
     qn_value x =
         qn_embed(graph, qn_declare_weight(graph, &(qn_weight_info){"x", ROWS, WIDTH, true, .constant = table}));
-    qn_value kv = qn_declare_kv(graph, &(qn_kv_shape){1, WIDTH, WIDTH});
-    qn_kv_write(graph, kv, qn_scale(graph, x, 1e-5F), x);
+    qn_value kv = qn_declare_kv(graph, &(qn_kv_shape){1, WIDTH, WIDTH, type, type});
+    qn_kv_write(graph, kv, qn_scale(graph, x, 1e-8F), x);
     assert_succeeded(qn_graph_finish(graph, qn_logit_rows(graph, qn_attention(graph, x, kv, 1, WINDOW)), &error),
                      &error);
 
@@ -116,6 +115,12 @@ static void a_value_that_overflows_spoils_only_the_rows_that_see_it(void **state
     qn_free(alone);
     qn_free(together);
     qn_graph_destroy(graph);
+}
+
+static void a_value_that_overflows_spoils_only_the_rows_that_see_it(void **state) {
+    (void)state;
+    overflow_a_value(QN_KV_F16);
+    overflow_a_value(QN_KV_Q8_0);
 }
 
 static void count_pass(void *context, const qn_op_result *result) {

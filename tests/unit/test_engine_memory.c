@@ -126,11 +126,17 @@ static void test_a_context_too_large_is_refused_before_loading(void **state) {
     options.user_data = &progress_calls;
     options.context = 1 << 20;
 
-    // A position takes 2 layers x 2 heads x 16 channels x (K and V) x 2 bytes.
+    // A position takes 2 layers x 2 heads x (K and V) x (16 channels and a scale) x 2 bytes.
     quern_error error;
-    assert_refused(qn_engine_create(*state, &options, 100 << 20, &error), &error, "KV cache 256.0 MiB");
+    assert_refused(qn_engine_create(*state, &options, 100 << 20, &error), &error, "KV cache 272.0 MiB");
     assert_int_equal(error.status, QUERN_ERROR_MEMORY);
     assert_non_null(strstr(error.message, "1,048,576 tokens"));
+
+    // As Q8_0, a channel is one byte.
+    options.cache_type_k = "q8_0";
+    assert_refused(qn_engine_create(*state, &options, 100 << 20, &error), &error, "KV cache 208.0 MiB");
+    options.cache_type_v = "q8_0";
+    assert_refused(qn_engine_create(*state, &options, 100 << 20, &error), &error, "KV cache 144.0 MiB");
 
     quern_engine *engine = NULL;
     options.context = UINT32_MAX;
@@ -215,7 +221,7 @@ static void test_a_dry_run_gives_the_figures(void **state) {
     qn_bytes text = {0};
     assert_succeeded(qn_engine_dry_run(*state, NULL, false, &text, &error), &error);
     assert_non_null(strstr(text.data, "context: 1,024 tokens"));
-    assert_non_null(strstr(text.data, "256.0 KiB"));
+    assert_non_null(strstr(text.data, "272.0 KiB"));
     qn_bytes_release(&text);
 }
 

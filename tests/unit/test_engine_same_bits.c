@@ -1,5 +1,5 @@
 // A sequence's logits are the same bits however it comes to be computed. Each test runs on every ISA that the machine
-// has, with weights of several types, against the same tokens computed alone, one at a time, on one thread.
+// has, with weights and caches of several types, against the same tokens computed alone, one at a time, on one thread.
 
 #include "base/checked.h"
 #include "support/engine_testing.h"
@@ -33,8 +33,13 @@ static void test_on(subject *tested, void (*test)(subject *)) {
 }
 
 static void test_everywhere(void (*test)(subject *)) {
-    static const char *const variants[][2] = {
-        {"llama", NULL}, {"qwen3", NULL}, {"aligned", "Q8_0"}, {"aligned", "Q4_0"}};
+    // The model, then the types of its weights, keys and values.
+    static const char *const variants[][4] = {
+        {"llama", NULL, "f16", "f16"},
+        {"qwen3", NULL, "q8_0", "q8_0"},
+        {"aligned", "Q8_0", "q8_0", "f16"},
+        {"aligned", "Q4_0", "f16", "q8_0"},
+    };
     static subject tested;
     random_tokens(tested.tokens, LENGTH, 1);
 
@@ -46,6 +51,8 @@ static void test_everywhere(void (*test)(subject *)) {
             tested.options = engine_options();
             tested.options.context = CONTEXT;
             tested.options.quant = variants[variant][1];
+            tested.options.cache_type_k = variants[variant][2];
+            tested.options.cache_type_v = variants[variant][3];
             tested.options.isa = quern_isa_name(isa);
             test_on(&tested, test);
         }

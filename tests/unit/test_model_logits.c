@@ -168,6 +168,19 @@ static void quantizing_while_loading_stays_close(void **state) {
     }
 }
 
+static void a_q8_0_cache_stays_close(void **state) {
+    (void)state;
+    const model_edit edit = {.variant = "aligned", .format = TINY_FOLDER};
+    for (size_t device = 0; qn_device_name(device); device++) {
+        const char *name = qn_device_name(device);
+        double plain_distance = distance_of(&edit, name, plain);
+        double keys = distance_of(&edit, name, (qn_model_options){.key_type = QN_KV_Q8_0});
+        double values = distance_of(&edit, name, (qn_model_options){.value_type = QN_KV_Q8_0});
+        assert_true(keys > 10 * plain_distance && keys < 5e-4);
+        assert_true(values > 10 * plain_distance && values < 5e-4);
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_variant_matches_in_both_formats_on_every_device),
@@ -176,6 +189,7 @@ int main(void) {
         cmocka_unit_test(long_rope_chooses_its_factors_by_the_context),
         cmocka_unit_test(the_text_model_of_a_multimodal_checkpoint_matches),
         cmocka_unit_test(quantizing_while_loading_stays_close),
+        cmocka_unit_test(a_q8_0_cache_stays_close),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

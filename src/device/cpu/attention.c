@@ -1,6 +1,5 @@
 // Sharing out attention. A task is a block of one sequence's queries that read the same KV head, so that the head is
-// read once for all of them. When a decode step has too few tasks for the threads, each span is a task of its own.
-#include <math.h>
+// read once for all of them. When a decode step has too few tasks for the threads, they share each task's spans.
 #include <string.h>
 
 #include "base/checked.h"
@@ -9,17 +8,24 @@
 enum {
     SPLIT_ROWS = 4, // the most rows of a step whose spans are shared out
     TASKS_PER_THREAD = 4,
+    RUNS_PER_THREAD = 2, // of spans. Few, since memory is fetched ahead only within a run
+    BLOCK_STEP = 24,     // blocks are a multiple of this many queries, which every ISA's tile divides
 };
 
 typedef struct attention {
     const qn_cpu_call *call;
+    const qn_attention_kernels *kernels;
+    const qn_kv_shape *shape;
     uint32_t group; // query heads for each KV head
+    uint32_t block_queries;
     size_t partial_floats;
 
-    float *queries; // the thread's own scratch
-    float *scores;
-    float *running;
-    float *next;
+    int16_t *queries; // the thread's own scratch
+    float *partials;
+    uint8_t *kernel_scratch;
+
+    float *store; // each span's partials, [KV head][span][row][head within the group]. NULL unless they are shared out
+    uint32_t spans; // of the longest sequence
 } attention;
 
 // A sequence's queries on one KV head are numbered by row, then by head within the group.
@@ -28,23 +34,26 @@ typedef struct task {
     uint32_t kv_head;
     uint32_t first_query;
     uint32_t count;
+    uint32_t first_span; // that any of them sees
+    uint32_t end_span;
+
+    bool is_fetched; // as in qn_query_block
+    qn_span_heads later;
 } task;
 
 typedef struct own_layout {
     uint64_t queries;
-    uint64_t scores;
-    uint64_t running;
-    uint64_t next;
+    uint64_t partials;
+    uint64_t kernel;
     uint64_t bytes;
 } own_layout;
 
-static own_layout lay_out(const qn_kv_shape *shape) {
-    const uint64_t block_bytes = QN_BLOCK_QUERIES * sizeof(float);
+static own_layout lay_out(const qn_cpu_kernels *kernels, const qn_kv_shape *shape) {
     own_layout layout = {0};
-    layout.queries = qn_cpu_carve(&layout.bytes, block_bytes * shape->key_size);
-    layout.scores = qn_cpu_carve(&layout.bytes, block_bytes * QN_SCORE_STRIDE);
-    layout.running = qn_cpu_carve(&layout.bytes, block_bytes * qn_partial_floats(shape->value_size));
-    layout.next = qn_cpu_carve(&layout.bytes, block_bytes * qn_partial_floats(shape->value_size));
+    layout.queries = qn_cpu_carve(&layout.bytes, qn_head_padding(shape->key_size) * sizeof(int16_t[QN_BLOCK_QUERIES]));
+    layout.partials =
+        qn_cpu_carve(&layout.bytes, qn_partial_floats(shape->value_size) * sizeof(float[QN_BLOCK_QUERIES]));
+    layout.kernel = qn_cpu_carve(&layout.bytes, kernels->attention->scratch_bytes(shape));
     return layout;
 }
 
@@ -53,25 +62,39 @@ static qn_cpu_scratch attention_scratch(const qn_cpu *cpu, const qn_command *com
     uint64_t heads = command->inputs[0].width / shape->key_size;
     uint64_t partials = SPLIT_ROWS * heads * qn_divide_up(limits->positions, QN_SPAN_POSITIONS);
     bool may_split = cpu->threads > 1 && shape->heads < TASKS_PER_THREAD * cpu->threads;
-    return (qn_cpu_scratch){lay_out(shape).bytes,
+    return (qn_cpu_scratch){lay_out(cpu->kernels, shape).bytes,
                             may_split ? partials * qn_partial_floats(shape->value_size) * sizeof(float) : 0};
 }
 
-static uint32_t blocks_of(const attention *a, const qn_step_sequence *sequence) {
-    return (uint32_t)qn_divide_up((uint64_t)sequence->row_count * a->group, QN_BLOCK_QUERIES);
+// A large block shares the work of reading a span among many queries, but there must be blocks for all the threads.
+static uint32_t choose_block(const attention *a) {
+    uint64_t queries = (uint64_t)a->call->rows * a->group;
+    uint64_t wanted = qn_divide_up((uint64_t)TASKS_PER_THREAD * a->call->worker->count, a->shape->heads);
+    uint64_t blocks = qn_max(wanted, qn_divide_up(queries, QN_BLOCK_QUERIES));
+    return (uint32_t)qn_max(qn_round_up(qn_divide_up(queries, blocks), BLOCK_STEP), BLOCK_STEP);
 }
 
-// Within a head the last blocks come first: they see the most, and the small ones then even out the end.
+static uint32_t blocks_of(const attention *a, const qn_step_sequence *sequence) {
+    return (uint32_t)qn_divide_up((uint64_t)sequence->row_count * a->group, a->block_queries);
+}
+
+static uint32_t position_of(const attention *a, const task *t, uint32_t query) {
+    return t->sequence.position + (t->first_query + query) / a->group;
+}
+
+// The last blocks of all heads come first: they see the most, and the small ones then even out the end.
 static task task_at(const attention *a, uint32_t index) {
-    uint32_t kv_heads = a->call->command->attributes.kv.heads;
+    uint32_t kv_heads = a->shape->heads;
     const qn_step_sequence *sequence = qn_step_sequences(a->call->step);
     for (; index >= blocks_of(a, sequence) * kv_heads; sequence++) {
         index -= blocks_of(a, sequence) * kv_heads;
     }
 
-    uint32_t blocks = blocks_of(a, sequence);
-    task t = {*sequence, index / blocks, (blocks - 1 - index % blocks) * QN_BLOCK_QUERIES, 0};
-    t.count = (uint32_t)qn_min(sequence->row_count * a->group - t.first_query, QN_BLOCK_QUERIES);
+    task t = {.sequence = *sequence, .kv_head = index % kv_heads};
+    t.first_query = (blocks_of(a, sequence) - 1 - index / kv_heads) * a->block_queries;
+    t.count = (uint32_t)qn_min(sequence->row_count * a->group - t.first_query, a->block_queries);
+    t.first_span = qn_window_start(position_of(a, &t, 0), a->call->command->attributes.window) / QN_SPAN_POSITIONS;
+    t.end_span = position_of(a, &t, t.count - 1) / QN_SPAN_POSITIONS + 1;
     return t;
 }
 
@@ -82,117 +105,147 @@ static float *head_of(const attention *a, const task *t, uint32_t query, const q
     return qn_host_row(a->call->slots, operand, t->sequence.first_row + number / a->group) + head * size;
 }
 
-static qn_query_block gather(const attention *a, const task *t) {
+static qn_cached_head cache_of(const attention *a, const task *t) {
+    return (qn_cached_head){
+        .shape = a->shape,
+        .pages = qn_host_address(a->call->slots, &a->call->command->inputs[1]),
+        .page_table = qn_step_pages(a->call->step) + t->sequence.first_page,
+        .page_count = position_of(a, t, t->count - 1) / QN_PAGE_POSITIONS + 1,
+        .head = t->kv_head,
+    };
+}
+
+static void clear_partials(const attention *a, const task *t, float *partials) {
+    for (size_t q = 0; q < t->count; q++) {
+        qn_partial_clear(partials + q * a->partial_floats, a->shape->value_size);
+    }
+}
+
+static void attend(const attention *a, const task *t, uint32_t first_span, uint32_t end_span, float *partials,
+                   size_t span_stride) {
     const qn_command *command = a->call->command;
-    uint32_t size = command->attributes.kv.key_size;
+    uint32_t size = a->shape->key_size;
+    uint32_t positions[QN_BLOCK_QUERIES];
+    float units[QN_BLOCK_QUERIES];
+    for (uint32_t q = 0; q < t->count; q++) {
+        positions[q] = position_of(a, t, q);
+        units[q] = a->kernels->stage_query(head_of(a, t, q, &command->inputs[0], size), size, command->attributes.scale,
+                                           q, a->queries);
+    }
+
     qn_query_block block = {
         .queries = a->queries,
+        .units = units,
+        .positions = positions,
         .count = t->count,
-        .attributes = &command->attributes,
-        .pages = qn_host_address(a->call->slots, &command->inputs[1]),
-        .page_table = qn_step_pages(a->call->step) + t->sequence.first_page,
-        .kv_head = t->kv_head,
-        .scores = a->scores,
+        .window = command->attributes.window,
+        .cache = cache_of(a, t),
+        .is_fetched = t->is_fetched,
+        .later = t->later,
+        .scratch = a->kernel_scratch,
     };
-
-    for (uint32_t q = 0; q < t->count; q++) {
-        a->call->kernels->row->scale(head_of(a, t, q, &command->inputs[0], size), command->attributes.scale, size,
-                                     a->queries + (size_t)q * size);
-        block.positions[q] = t->sequence.position + (t->first_query + q) / a->group;
-    }
-    return block;
+    a->kernels->attend(&block, first_span, end_span, partials, span_stride);
 }
 
-// The partials of all spans, when they are shared out, are [KV head][span][row][head within the group].
-static float *stored_partials(const attention *a, float *store, uint32_t spans, const task *t, uint32_t span) {
+static size_t stored_span_floats(const attention *a) {
+    return (size_t)a->call->rows * a->group * a->partial_floats;
+}
+
+static float *stored_partials(const attention *a, const task *t, uint32_t span) {
     size_t query = (size_t)t->sequence.first_row * a->group + t->first_query;
-    return store + (((size_t)t->kv_head * spans + span) * a->call->rows * a->group + query) * a->partial_floats;
+    return a->store + ((size_t)t->kv_head * a->spans + span) * stored_span_floats(a) + query * a->partial_floats;
 }
 
-// Merges a task's spans in order, and writes its outputs. It computes the spans, unless `store` has them.
-static void complete(const attention *a, const task *t, float *store, uint32_t spans) {
-    const qn_command *command = a->call->command;
-    const qn_attention_kernels *kernels = a->call->kernels->attention;
-    uint32_t value_size = command->attributes.kv.value_size;
-    qn_query_block block = gather(a, t);
-    memset(a->running, 0, t->count * a->partial_floats * sizeof(float));
+// Computes run number `run`, of `runs` that the task's spans are cut into, and stores each span's partials.
+static void store_run(const attention *a, const task *t, uint32_t run, uint32_t runs) {
+    uint64_t spans = t->end_span - t->first_span;
+    uint32_t first = t->first_span + (uint32_t)(spans * run / runs);
+    uint32_t end = t->first_span + (uint32_t)(spans * (run + 1) / runs);
+    for (uint32_t span = first; span < end; span++) {
+        clear_partials(a, t, stored_partials(a, t, span));
+    }
+    if (first < end) {
+        attend(a, t, first, end, stored_partials(a, t, first), stored_span_floats(a));
+    }
+}
 
-    uint32_t first = qn_window_start(block.positions[0], command->attributes.window) / QN_SPAN_POSITIONS;
-    for (uint32_t span = first; span <= block.positions[t->count - 1] / QN_SPAN_POSITIONS; span++) {
-        float *partials = store ? stored_partials(a, store, spans, t, span) : a->next;
-        if (!store) {
-            kernels->span(&block, span, partials);
-        }
-        for (uint32_t q = 0; q < t->count; q++) {
-            kernels->merge(a->running + q * a->partial_floats, partials + q * a->partial_floats, value_size);
+// Merges a task's spans in order, and writes its outputs. It computes the spans, unless they are stored.
+static void complete(const attention *a, const task *t) {
+    uint32_t size = a->shape->value_size;
+    clear_partials(a, t, a->partials);
+    if (!a->store) {
+        attend(a, t, t->first_span, t->end_span, a->partials, 0);
+    }
+    for (uint32_t span = t->first_span; a->store && span < t->end_span; span++) {
+        const float *stored = stored_partials(a, t, span);
+        for (size_t q = 0; q < t->count; q++) {
+            a->kernels->merge(a->partials + q * a->partial_floats, stored + q * a->partial_floats, size);
         }
     }
 
     for (uint32_t q = 0; q < t->count; q++) {
-        kernels->finish(a->running + q * a->partial_floats, value_size, head_of(a, t, q, &command->output, value_size));
+        a->kernels->finish(a->partials + q * a->partial_floats, size,
+                           head_of(a, t, q, &a->call->command->output, size));
     }
 }
 
-static bool is_finite(const float *values, uint32_t count) {
-    uint32_t faults = 0;
-    for (uint32_t i = 0; i < count; i++) {
-        faults |= !isfinite(values[i]);
-    }
-    return faults == 0;
-}
+// While there are plenty of small tasks, a thread claims its next one early, so as to fetch its start during this one.
+static void complete_all(const attention *a, uint32_t tasks) {
+    uint32_t index = 0;
+    bool is_fetched = false;
+    for (bool claimed = qn_cpu_claim(a->call, tasks, &index); claimed;) {
+        task t = task_at(a, index);
+        t.is_fetched = is_fetched;
 
-// A block gives a weight of 0 to the positions that only its other queries see, and 0 times an infinite value is NaN.
-// That must not reach a row that cannot see the value, since the row may be cached and shared. Alone, a query reads
-// just what it sees.
-static void redo_spoiled(const attention *a, const task *t) {
-    const qn_command *command = a->call->command;
-    uint32_t value_size = command->attributes.kv.value_size;
-    for (uint32_t q = 0; q < t->count && t->sequence.row_count > 1; q++) {
-        if (!is_finite(head_of(a, t, q, &command->output, value_size), value_size)) {
-            complete(a, &(task){t->sequence, t->kv_head, t->first_query + q, 1}, NULL, 0);
+        bool is_early = !a->store && index + 2 * (a->call->worker->count - 1) < tasks && t.count <= BLOCK_STEP;
+        claimed = is_early && qn_cpu_claim(a->call, tasks, &index);
+        is_fetched = claimed;
+        if (claimed) {
+            task next = task_at(a, index);
+            qn_cached_head cache = cache_of(a, &next);
+            t.later = qn_span_heads_of(&cache, next.first_span);
         }
+
+        complete(a, &t);
+        claimed = is_early ? claimed : qn_cpu_claim(a->call, tasks, &index);
     }
 }
 
 static void run_attention(qn_cpu_call *call) {
     const qn_kv_shape *shape = &call->command->attributes.kv;
-    own_layout layout = lay_out(shape);
+    own_layout layout = lay_out(call->kernels, shape);
     attention a = {
         .call = call,
+        .kernels = call->kernels->attention,
+        .shape = shape,
         .group = call->command->inputs[0].width / shape->key_size / shape->heads,
         .partial_floats = qn_partial_floats(shape->value_size),
-        .queries = (float *)(call->own_scratch + layout.queries),
-        .scores = (float *)(call->own_scratch + layout.scores),
-        .running = (float *)(call->own_scratch + layout.running),
-        .next = (float *)(call->own_scratch + layout.next),
+        .queries = (int16_t *)(call->own_scratch + layout.queries),
+        .partials = (float *)(call->own_scratch + layout.partials),
+        .kernel_scratch = call->own_scratch + layout.kernel,
     };
+    a.block_queries = choose_block(&a);
 
     uint32_t tasks = 0;
-    uint32_t spans = 0;
     for (uint32_t s = 0; s < call->step->sequence_count; s++) {
         const qn_step_sequence *sequence = &qn_step_sequences(call->step)[s];
         tasks += blocks_of(&a, sequence) * shape->heads;
-        spans = (uint32_t)qn_max(spans, qn_divide_up(sequence->position + sequence->row_count, QN_SPAN_POSITIONS));
+        a.spans = (uint32_t)qn_max(a.spans, qn_divide_up(sequence->position + sequence->row_count, QN_SPAN_POSITIONS));
     }
 
     uint32_t threads = call->worker->count;
-    uint32_t index = 0;
-    float *store = NULL;
-    if (threads > 1 && tasks < TASKS_PER_THREAD * threads && spans > 1 && call->rows <= SPLIT_ROWS) {
-        store = (float *)qn_cpu_take_shared(call);
-        while (qn_cpu_claim(call, tasks * spans, &index)) {
-            task t = task_at(&a, index / spans);
-            qn_query_block block = gather(&a, &t);
-            call->kernels->attention->span(&block, index % spans, stored_partials(&a, store, spans, &t, index % spans));
+    bool is_even = tasks % threads == 0 && call->step->sequence_count == 1;
+    if (threads > 1 && !is_even && tasks < TASKS_PER_THREAD * threads && a.spans > 1 && call->rows <= SPLIT_ROWS) {
+        uint32_t runs = (uint32_t)qn_min(qn_max(qn_divide_up((uint64_t)RUNS_PER_THREAD * threads, tasks), 2), a.spans);
+        a.store = (float *)qn_cpu_take_shared(call);
+        uint32_t index = 0;
+        while (qn_cpu_claim(call, tasks * runs, &index)) {
+            task t = task_at(&a, index / runs);
+            store_run(&a, &t, index % runs, runs);
         }
         qn_pool_barrier(call->worker);
     }
-
-    while (qn_cpu_claim(call, tasks, &index)) {
-        task t = task_at(&a, index);
-        complete(&a, &t, store, spans);
-        redo_spoiled(&a, &t);
-    }
+    complete_all(&a, tasks);
 }
 
 const qn_cpu_op qn_cpu_attention = {run_attention, attention_scratch};

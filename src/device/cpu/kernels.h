@@ -6,6 +6,7 @@
 #define QN_DEVICE_CPU_KERNELS_H
 
 #include "device/command.h"
+#include "device/kv_layout.h"
 #include "quant/tile.h"
 
 // Kernels over one row of floats, of any length. The output may be an input.
@@ -14,7 +15,6 @@ typedef struct qn_row_kernels {
     void (*add)(const float *x, const float *other, size_t count, float *y);
     void (*scale)(const float *x, float factor, size_t count, float *y);
     void (*silu_glu)(const float *gate, const float *up, size_t count, float *y);
-    void (*to_f16)(const float *x, size_t count, uint16_t *y);
 
     // Turns one head in place. `angles` is the cosines of its pairs, then their sines.
     void (*rope)(float *head, const float *angles, size_t pairs, qn_rope_pairing pairing);
@@ -82,37 +82,77 @@ typedef struct qn_matmul_kernel {
 enum {
     QN_SPAN_PAGES = 4,
     QN_SPAN_POSITIONS = QN_SPAN_PAGES * QN_PAGE_POSITIONS,
-    QN_BLOCK_QUERIES = 48,
-    QN_SCORE_STRIDE = QN_SPAN_POSITIONS + 16, // not a power of two, or a tile's rows would share cache sets
+    QN_BLOCK_QUERIES = 264,
 };
+
+// One KV head of one sequence, up to some page.
+typedef struct qn_cached_head {
+    const qn_kv_shape *shape;
+    void *pages;
+    const uint32_t *page_table;
+    uint32_t page_count;
+    uint32_t head;
+} qn_cached_head;
+
+// Where that is in each page of a span.
+typedef struct qn_span_heads {
+    uint8_t *heads[QN_SPAN_PAGES];
+    uint32_t count;
+} qn_span_heads;
+
+static inline qn_span_heads qn_span_heads_of(const qn_cached_head *cache, uint32_t span) {
+    qn_span_heads found = {.count = 0};
+    for (uint32_t page = span * QN_SPAN_PAGES; found.count < QN_SPAN_PAGES && page < cache->page_count; page++) {
+        found.heads[found.count++] = qn_kv_head(cache->pages, cache->shape, cache->page_table[page], cache->head);
+    }
+    return found;
+}
 
 // Query heads of one sequence that share a KV head.
 typedef struct qn_query_block {
-    const float *queries; // [count][key size], times the attention's scale
+    const int16_t *queries; // from stage_query, in room for QN_BLOCK_QUERIES of the padded key size
+    const float *units;
+    const uint32_t *positions; // in rising order
     uint32_t count;
-    uint32_t positions[QN_BLOCK_QUERIES]; // in rising order
+    uint32_t window;
 
-    const qn_attributes *attributes;
-    void *pages;
-    const uint32_t *page_table;
-    uint32_t kv_head;
-    float *scores; // [count][QN_SCORE_STRIDE] of scratch
+    qn_cached_head cache;
+    bool is_fetched;     // its first span was the `later` of the block before
+    qn_span_heads later; // to ask for during its last span
+    uint8_t *scratch;    // aligned to 64
 } qn_query_block;
 
-// One query's result over some spans is the weighted values, padded to 16, then the maximum and the sum. All zeros is
-// the result over no positions.
-static inline size_t qn_partial_padding(uint32_t value_size) {
-    return ((size_t)value_size + 15) / 16 * 16;
+static inline size_t qn_head_padding(uint32_t size) {
+    return ((size_t)size + 15) / 16 * 16;
 }
 
+// A partial is one query's result over some spans: the weighted values, padded, then the maximum and the sum.
 static inline size_t qn_partial_floats(uint32_t value_size) {
-    return qn_partial_padding(value_size) + 16;
+    return qn_head_padding(value_size) + 16;
+}
+
+// Makes it the result over no positions.
+static inline void qn_partial_clear(float *partial, uint32_t value_size) {
+    partial[qn_head_padding(value_size)] = 0;
+    partial[qn_head_padding(value_size) + 1] = 0;
 }
 
 typedef struct qn_attention_kernels {
-    void (*span)(const qn_query_block *block, uint32_t span, float *partials); // a partial for each query
-    void (*merge)(float *running, const float *next, uint32_t value_size);
-    void (*finish)(const float *running, uint32_t value_size, float *output);
+    // `head` is from qn_kv_head, and `position` counts from the start of its page.
+    void (*write_key)(const qn_kv_shape *shape, uint8_t *head, uint32_t position, const float *key);
+    void (*write_value)(const qn_kv_shape *shape, uint8_t *head, uint32_t position, const float *value);
+
+    size_t (*scratch_bytes)(const qn_kv_shape *shape);
+
+    // Puts query number `index` among a block's codes, and returns its unit.
+    float (*stage_query)(const float *query, uint32_t size, float scale, uint32_t index, int16_t *codes);
+
+    // Merges spans, each of which some query sees, into a partial for each query. `partials` moves on by `span_stride`
+    // floats after each span.
+    void (*attend)(const qn_query_block *block, uint32_t first_span, uint32_t end_span, float *partials,
+                   size_t span_stride);
+    void (*merge)(float *partial, const float *next, uint32_t value_size);
+    void (*finish)(const float *partial, uint32_t value_size, float *output);
 } qn_attention_kernels;
 
 // For measuring limits. Each returns some digest of its work.

@@ -6,8 +6,7 @@
 #include "device/cpu/cpu.h"
 
 enum {
-    CHUNK_ROWS = 4,
-    KEY_RUN = 128, // channels converted at a time
+    CHUNK_ROWS = 4
 };
 
 static const float *input_row(const qn_cpu_call *call, uint32_t input, size_t row) {
@@ -82,24 +81,15 @@ static void rope(const qn_cpu_call *call, uint32_t row) {
 void qn_cpu_store_key(const qn_cpu_call *call, void *pages, uint32_t row, uint32_t head, const float *key) {
     const qn_kv_shape *shape = &call->command->attributes.kv;
     qn_step_row place = qn_step_rows(call->step)[row];
-    uint16_t *column = qn_kv_keys(pages, shape, place.page, head) + place.position % QN_PAGE_POSITIONS;
-
-    for (size_t start = 0; start < shape->key_size; start += KEY_RUN) {
-        uint16_t halves[KEY_RUN];
-        size_t count = qn_min(shape->key_size - start, KEY_RUN);
-        call->kernels->row->to_f16(key + start, count, halves);
-        for (size_t i = 0; i < count; i++) {
-            column[(start + i) * QN_PAGE_POSITIONS] = halves[i];
-        }
-    }
+    call->kernels->attention->write_key(shape, qn_kv_head(pages, shape, place.page, head),
+                                        place.position % QN_PAGE_POSITIONS, key);
 }
 
 void qn_cpu_store_value(const qn_cpu_call *call, void *pages, uint32_t row, uint32_t head, const float *value) {
     const qn_kv_shape *shape = &call->command->attributes.kv;
     qn_step_row place = qn_step_rows(call->step)[row];
-    uint16_t *values = qn_kv_values(pages, shape, place.page, head);
-    call->kernels->row->to_f16(value, shape->value_size,
-                               values + (size_t)(place.position % QN_PAGE_POSITIONS) * shape->value_size);
+    call->kernels->attention->write_value(shape, qn_kv_head(pages, shape, place.page, head),
+                                          place.position % QN_PAGE_POSITIONS, value);
 }
 
 static void kv_write(const qn_cpu_call *call, uint32_t row) {

@@ -5,6 +5,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "device/kv_layout.h"
 #include "quant/half.h"
 
 static const float *input_row(const qn_ref_call *call, uint32_t input, size_t row) {
@@ -129,6 +130,43 @@ static void rope(const qn_ref_call *call) {
     }
 }
 
+// Where the scale of a number in the KV cache is.
+static uint16_t *scale_of(const qn_kv_part *part, uint8_t *head, uint32_t position, uint32_t channel) {
+    size_t row = part->type == QN_KV_F16 ? 0 : channel / QN_KV_BLOCK;
+    return qn_kv_scales(part, head) + row * QN_PAGE_POSITIONS + position;
+}
+
+static void write_part(qn_kv_part part, uint8_t *head, uint32_t position, const float *x) {
+    uint32_t block = part.type == QN_KV_F16 ? part.size : QN_KV_BLOCK;
+    for (uint32_t first = 0; first < part.size; first += block) {
+        uint32_t end = first + block < part.size ? first + block : part.size;
+        float largest = 0;
+        for (uint32_t i = first; i < end; i++) {
+            largest = fabsf(x[i]) > largest || isnan(x[i]) ? fabsf(x[i]) : largest;
+        }
+        float scale = part.type == QN_KV_F16 ? largest : largest / 127;
+        *scale_of(&part, head, position, first) = qn_float_to_f16(scale);
+
+        for (uint32_t i = first; i < end; i++) {
+            size_t index = qn_kv_index(&part, position, i);
+            if (part.type == QN_KV_F16) {
+                ((uint16_t *)qn_kv_numbers(&part, head))[index] = qn_float_to_f16(x[i]);
+            } else {
+                ((int8_t *)qn_kv_numbers(&part, head))[index] = (int8_t)(scale > 0 ? lrintf(x[i] * (1 / scale)) : 0);
+            }
+        }
+    }
+}
+
+static float read_part(const qn_kv_part *part, uint8_t *head, uint32_t position, uint32_t channel) {
+    size_t index = qn_kv_index(part, position, channel);
+    if (part->type == QN_KV_F16) {
+        return qn_f16_to_float(((const uint16_t *)qn_kv_numbers(part, head))[index]);
+    }
+    float code = ((const int8_t *)qn_kv_numbers(part, head))[index];
+    return code * qn_f16_to_float(*scale_of(part, head, position, channel));
+}
+
 static void kv_write(const qn_ref_call *call) {
     const qn_kv_shape *shape = &call->command->attributes.kv;
     void *pages = qn_host_address(call->slots, &call->command->inputs[0]);
@@ -137,18 +175,10 @@ static void kv_write(const qn_ref_call *call) {
         qn_step_row place = qn_step_rows(call->step)[row];
         uint32_t position = place.position % QN_PAGE_POSITIONS;
 
-        for (uint32_t head = 0; head < shape->heads; head++) {
-            uint16_t *keys = qn_kv_keys(pages, shape, place.page, head);
-            for (uint32_t i = 0; i < shape->key_size; i++) {
-                keys[i * QN_PAGE_POSITIONS + position] =
-                    qn_float_to_f16(input_row(call, 1, row)[head * shape->key_size + i]);
-            }
-
-            uint16_t *values = qn_kv_values(pages, shape, place.page, head);
-            for (uint32_t i = 0; i < shape->value_size; i++) {
-                values[position * shape->value_size + i] =
-                    qn_float_to_f16(input_row(call, 2, row)[head * shape->value_size + i]);
-            }
+        for (uint32_t h = 0; h < shape->heads; h++) {
+            uint8_t *head = qn_kv_head(pages, shape, place.page, h);
+            write_part(qn_kv_keys(shape), head, position, input_row(call, 1, row) + (size_t)h * shape->key_size);
+            write_part(qn_kv_values(shape), head, position, input_row(call, 2, row) + (size_t)h * shape->value_size);
         }
     }
 }
@@ -161,13 +191,15 @@ static void attend(const qn_ref_call *call, const uint32_t *page_table, uint32_t
     void *pages = qn_host_address(call->slots, &call->command->inputs[1]);
     uint32_t first = qn_window_start(last, attributes->window);
     float *scores = scratch(call);
+    const qn_kv_part keys = qn_kv_keys(shape);
+    const qn_kv_part values = qn_kv_values(shape);
 
     float maximum = -INFINITY;
     for (uint32_t at = first; at <= last; at++) {
-        const uint16_t *keys = qn_kv_keys(pages, shape, page_table[at / QN_PAGE_POSITIONS], kv_head);
+        uint8_t *head = qn_kv_head(pages, shape, page_table[at / QN_PAGE_POSITIONS], kv_head);
         double dot = 0;
         for (uint32_t i = 0; i < shape->key_size; i++) {
-            dot += (double)query[i] * qn_f16_to_float(keys[i * QN_PAGE_POSITIONS + at % QN_PAGE_POSITIONS]);
+            dot += (double)query[i] * read_part(&keys, head, at % QN_PAGE_POSITIONS, i);
         }
         scores[at] = (float)(dot * attributes->scale);
         maximum = fmaxf(maximum, scores[at]);
@@ -182,8 +214,8 @@ static void attend(const qn_ref_call *call, const uint32_t *page_table, uint32_t
     for (uint32_t i = 0; i < shape->value_size; i++) {
         double sum = 0;
         for (uint32_t at = first; at <= last; at++) {
-            const uint16_t *values = qn_kv_values(pages, shape, page_table[at / QN_PAGE_POSITIONS], kv_head);
-            sum += (double)scores[at] * qn_f16_to_float(values[at % QN_PAGE_POSITIONS * shape->value_size + i]);
+            uint8_t *head = qn_kv_head(pages, shape, page_table[at / QN_PAGE_POSITIONS], kv_head);
+            sum += (double)scores[at] * read_part(&values, head, at % QN_PAGE_POSITIONS, i);
         }
         result[i] = (float)(sum / total);
     }

@@ -1,185 +1,334 @@
-// Attention over one span of the paged KV cache, read in place.
-//
-// Both products go through the float tile, which takes six queries at a time in a prompt and, for the single query of a
-// decode step, a whole page's width. Either way a lane owns one score or one output channel.
+// Attention over spans of the paged KV cache. A tile of queries goes through a span at once: scores, softmax, weighted
+// values, and the merge with the spans before.
+#include "device/cpu/kernels/attention.h"
+
 #include <math.h>
 
-#include "device/cpu/kernels/attention_product.h"
-
 enum {
-    BATCH_SCORES = QN_EXP_BATCH * QN_LANES
+    BATCH = 4, // vectors whose exponentials are taken together, since each is one long chain of dependent steps
+    BATCH_SCORES = BATCH * QN_LANES,
+    SCORE_STRIDE = QN_SPAN_POSITIONS + 32, // not a power of two, or a tile's rows would share cache sets
 };
 
-// Positions [first, end).
-typedef struct range {
-    uint32_t first;
-    uint32_t end;
-} range;
+// What the kernel holds while it works through a block.
+typedef struct work {
+    _Alignas(QN_CACHE_LINE) float scores[QN_TILE_QUERIES][SCORE_STRIDE];
+    _Alignas(QN_CACHE_LINE) int16_t weights[QN_TILE_QUERIES * QN_SPAN_POSITIONS];
+    _Alignas(QN_CACHE_LINE) qn_span_side keys;
+    _Alignas(QN_CACHE_LINE) qn_span_side values;
+    float maxima[QN_TILE_QUERIES];
+    float sums[QN_TILE_QUERIES];
+    float units[QN_TILE_QUERIES]; // of the weights
+    float *weighted;              // [query of the tile][padded value size]
+    qn_fetch fetch;
+} work;
+
+// What 1 should stand for, in a row of `count` 16-bit integers whose magnitudes have this maximum and this sum, so that
+// they fit, and no dot product with codes leaves 32 bits. Rounding adds up to half to each, and at most doubles it.
+QN_INLINE float row_unit(float maximum, float sum, uint32_t count) {
+    const uint32_t most = INT32_MAX / (QN_LARGEST_CODE + 1);
+    float by_maximum = maximum * (1.0F / INT16_MAX) + 0x1p-100F;
+    float by_sum = sum / (float)(most - qn_min(count / 2, most / 2));
+    return by_maximum > by_sum ? by_maximum : by_sum; // which keeps a NaN
+}
+
+static float stage_query(const float *query, uint32_t size, float scale, uint32_t index, int16_t *codes) {
+    qn_floats maxima = {0};
+    qn_floats sums = {0};
+    for (size_t i = 0; i < size; i += QN_LANES) {
+        qn_floats magnitudes = (qn_floats)((qn_ints)qn_load_some(query + i, size - i) & 0x7fffffff);
+        maxima = qn_maximum(maxima, magnitudes);
+        sums += magnitudes;
+    }
+
+    float unit = row_unit(qn_maximum_lane(maxima), qn_sum_lanes(sums), size);
+    int16_t *tile = codes + (index - index % QN_TILE_QUERIES) * qn_head_padding(size);
+    for (size_t i = 0; i < size; i += QN_LANES) {
+        qn_floats rounded = qn_fma(qn_load_some(query + i, size - i), qn_splat(1 / unit), qn_splat(QN_ROUNDER));
+        qn_store_shorts(tile + qn_row_index(index % QN_TILE_QUERIES, i), (qn_ints)rounded);
+    }
+    return unit * scale * 1.44269504F; // scores are powers of 2
+}
+
+// Replaces numbers that are at most 0 with 2 to their power, to within 3 parts in a million. It stops at 2^-60, which
+// weighs nothing and keeps subnormals, and their slowness, out of what follows.
+QN_INLINE void raise_two(qn_floats *x, uint32_t count) {
+    static const float series[] = {0.00958287F, 0.0559065F, 0.24024099F, 0.69312418F, 1};
+    const float rounder = QN_ROUNDER + 127;
+    qn_floats powers[BATCH];
+    qn_floats rests[BATCH];
+
+    QN_UNROLL
+    for (uint32_t i = 0; i < count; i++) {
+        qn_floats capped = qn_maximum(qn_splat(-60), x[i]);
+        qn_floats shifted = capped + rounder;
+        powers[i] = (qn_floats)((qn_ints)shifted << 23);
+        rests[i] = capped - (shifted - rounder);
+        x[i] = qn_splat(series[0]);
+    }
+    QN_UNROLL
+    for (uint32_t term = 1; term < QN_COUNT(series); term++) {
+        QN_UNROLL
+        for (uint32_t i = 0; i < count; i++) {
+            x[i] = (qn_floats)qn_pin((qn_ints)qn_fma(x[i], rests[i], qn_splat(series[term])));
+        }
+    }
+    QN_UNROLL
+    for (uint32_t i = 0; i < count; i++) {
+        x[i] *= powers[i];
+    }
+}
 
 // What queries `from` to `to` see of a span, counted from the span's start.
-static range visible(const qn_query_block *block, uint32_t from, uint32_t to, uint32_t span_start) {
-    uint32_t first = qn_window_start(block->positions[from], block->attributes->window);
+QN_INLINE qn_range visible(const qn_query_block *block, uint32_t from, uint32_t to, uint32_t span) {
+    uint32_t start = span * QN_SPAN_POSITIONS;
+    uint32_t first = qn_window_start(block->positions[from], block->window);
     uint32_t end = block->positions[to] + 1;
-    return (range){(uint32_t)qn_min(qn_max(first, span_start) - span_start, QN_SPAN_POSITIONS),
-                   (uint32_t)qn_min(qn_max(end, span_start) - span_start, QN_SPAN_POSITIONS)};
+    return (qn_range){(uint32_t)qn_min(qn_max(first, start) - start, QN_SPAN_POSITIONS),
+                      (uint32_t)qn_min(qn_max(end, start) - start, QN_SPAN_POSITIONS)};
 }
 
-// Turns one query's scores into weights, which are zero over the rest of `all`. Stores their maximum and sum.
-static void softmax(float *scores, range seen, range all, float *maximum_and_sum) {
-    if (seen.first >= seen.end) {
-        memset(scores + all.first, 0, (all.end - all.first) * sizeof *scores);
-        return;
-    }
+// Below, `whole` says that every query of the tile sees all of the span.
+QN_INLINE qn_range batches_of(bool whole, qn_range seen) {
+    return whole ? (qn_range){0, QN_SPAN_POSITIONS} : (qn_range){seen.first - seen.first % BATCH_SCORES, seen.end};
+}
 
-    // Whole batches, in which a position that is not seen has a score that weighs nothing.
-    const range batches = {seen.first - seen.first % BATCH_SCORES, (uint32_t)qn_round_up(seen.end, BATCH_SCORES)};
-    for (uint32_t at = batches.first; at < seen.first; at++) {
-        scores[at] = -INFINITY;
-    }
-    for (uint32_t at = seen.end; at < batches.end; at++) {
-        scores[at] = -INFINITY;
-    }
+QN_INLINE qn_floats if_seen(bool whole, qn_range seen, size_t position, qn_floats x, float otherwise) {
+    qn_ints past_first =
+        (qn_ints) __builtin_convertvector(qn_lane_numbers(), qn_signed) + (uint32_t)(position - seen.first);
+    return whole ? x : qn_select(past_first < seen.end - seen.first, x, qn_splat(otherwise));
+}
 
+QN_INLINE float largest_score(bool whole, const float *scores, qn_range seen) {
     qn_floats maxima = qn_splat(-INFINITY);
-    for (const float *batch = scores + batches.first; batch < scores + batches.end; batch += BATCH_SCORES) {
-        qn_floats low = qn_maximum(qn_load(batch), qn_load(batch + QN_LANES));
-        qn_floats high = qn_maximum(qn_load(batch + 2 * QN_LANES), qn_load(batch + 3 * QN_LANES));
-        maxima = qn_maximum(maxima, qn_maximum(low, high));
+    for (size_t at = batches_of(whole, seen).first; at < batches_of(whole, seen).end; at += BATCH_SCORES) {
+        qn_floats x[BATCH];
+        QN_UNROLL
+        for (size_t v = 0; v < BATCH; v++) {
+            x[v] = if_seen(whole, seen, at + v * QN_LANES, qn_load(scores + at + v * QN_LANES), -INFINITY);
+        }
+        maxima = qn_maximum(maxima, qn_maximum(qn_maximum(x[0], x[1]), qn_maximum(x[2], x[3])));
     }
-    float maximum = qn_maximum_lane(maxima);
+    return qn_maximum_lane(maxima);
+}
 
+// Turns a query's scores into weights for the values' codes, still as floats.
+QN_INLINE void exponentiate(bool whole, work *w, size_t query, qn_range seen) {
+    float *scores = w->scores[query];
+    const float maximum = w->maxima[query];
     qn_floats sums = {0};
-    for (float *batch = scores + batches.first; batch < scores + batches.end; batch += BATCH_SCORES) {
-        qn_floats weights[QN_EXP_BATCH];
+    qn_floats weight_sums = {0};
+    qn_floats weight_maxima = {0};
+
+    for (size_t at = batches_of(whole, seen).first; at < batches_of(whole, seen).end; at += BATCH_SCORES) {
+        qn_floats x[BATCH];
         QN_UNROLL
-        for (size_t v = 0; v < QN_EXP_BATCH; v++) {
-            weights[v] = qn_load(batch + v * QN_LANES) - maximum;
+        for (size_t v = 0; v < BATCH; v++) {
+            x[v] = if_seen(whole, seen, at + v * QN_LANES, qn_load(scores + at + v * QN_LANES) - maximum, 0);
         }
-        qn_exp_batch(weights, QN_EXP_BATCH);
+        raise_two(x, BATCH);
 
         QN_UNROLL
-        for (size_t v = 0; v < QN_EXP_BATCH; v++) {
-            qn_store(batch + v * QN_LANES, weights[v]);
-            sums += weights[v];
+        for (size_t v = 0; v < BATCH; v++) {
+            size_t position = at + v * QN_LANES;
+            qn_floats weights = if_seen(whole, seen, position, x[v] * qn_load(w->values.units + position), 0);
+            sums += if_seen(whole, seen, position, x[v], 0);
+            weight_sums += weights;
+            weight_maxima = qn_maximum(weight_maxima, weights);
+            qn_store(scores + position, weights);
         }
     }
-    maximum_and_sum[0] = maximum;
-    maximum_and_sum[1] = qn_sum_lanes(sums);
+    w->sums[query] = qn_sum_lanes(sums);
+    w->units[query] = row_unit(qn_maximum_lane(weight_maxima), qn_sum_lanes(weight_sums), QN_SPAN_POSITIONS);
+}
 
-    if (all.first < batches.first) {
-        memset(scores + all.first, 0, (batches.first - all.first) * sizeof *scores);
-    }
-    if (batches.end < all.end) {
-        memset(scores + batches.end, 0, (all.end - batches.end) * sizeof *scores);
+QN_INLINE void round_weights(bool whole, work *w, size_t query, qn_range seen) {
+    qn_floats inverse = qn_splat(1 / w->units[query]);
+    for (size_t at = batches_of(whole, seen).first; at < batches_of(whole, seen).end; at += BATCH_SCORES) {
+        QN_UNROLL
+        for (size_t i = 0; i < BATCH_SCORES; i += QN_LANES) {
+            qn_floats rounded = qn_fma(qn_load(w->scores[query] + at + i), inverse, qn_splat(QN_ROUNDER));
+            qn_store_shorts(w->weights + qn_row_index(query, at) + qn_row_index(0, i), (qn_ints)rounded);
+        }
     }
 }
 
-// A page of a span. The block's last page stands for any past it.
-static uint32_t page_at(const qn_query_block *block, uint32_t span, uint32_t page) {
-    return block
-        ->page_table[qn_min(span * QN_SPAN_PAGES + page, block->positions[block->count - 1] / QN_PAGE_POSITIONS)];
-}
-
-// While a span's keys are read its values are fetched, and while its values are read, the next span's keys: a quarter
-// of each of the four pages at a time. Page after page reached 16 GB/s on two Zen 2 cores, where this reaches 22.
-static void fetch_later(const qn_query_block *block, uint32_t span, uint32_t quarter, bool values,
-                        qn_page_product *product) {
-    const qn_kv_shape *shape = &block->attributes->kv;
-    size_t halves = (size_t)QN_PAGE_POSITIONS * (values ? shape->value_size : shape->key_size);
-    for (uint32_t i = 0; i < QN_SPAN_PAGES; i++) {
-        const uint16_t *start =
-            (values ? qn_kv_values : qn_kv_keys)(block->pages, shape, page_at(block, span, i), block->kv_head);
-        product->later[i] = (const uint8_t *)(start + halves / QN_SPAN_PAGES * quarter);
+// Each pass ends in a long wait for a sum across lanes, which the next query's pass fills.
+QN_INLINE void softmax(bool whole, work *w, const qn_range *seen, uint32_t count) {
+    for (size_t q = 0; q < count; q++) {
+        w->maxima[q] = largest_score(whole, w->scores[q], seen[q]);
     }
-}
-
-static void score_page(const qn_query_block *block, uint32_t span, uint32_t page, range all) {
-    const qn_kv_shape *shape = &block->attributes->kv;
-    uint32_t start = page * QN_PAGE_POSITIONS;
-
-    qn_page_product product = {
-        .a = block->queries,
-        .a_stride = shape->key_size,
-        .rows = block->count,
-        .depth = shape->key_size,
-        .b = qn_kv_keys(block->pages, shape, page_at(block, span, page), block->kv_head),
-        .b_stride = QN_PAGE_POSITIONS,
-        .columns = (uint32_t)qn_round_up(qn_min(all.end - start, QN_PAGE_POSITIONS), QN_STRIP_ROWS),
-        .overwrites = true,
-        .output = block->scores + start,
-        .output_stride = QN_SCORE_STRIDE,
-    };
-    fetch_later(block, span, page, true, &product);
-    QN_OF_ISA(page_product)(&product);
-}
-
-static void weigh_page(const qn_query_block *block, uint32_t span, uint32_t page, range all, float *partials) {
-    const qn_kv_shape *shape = &block->attributes->kv;
-    uint32_t start = page * QN_PAGE_POSITIONS;
-    uint32_t first = (uint32_t)qn_max(all.first, start);
-    const uint16_t *values = qn_kv_values(block->pages, shape, page_at(block, span, page), block->kv_head);
-
-    qn_page_product product = {
-        .a = block->scores + first,
-        .a_stride = QN_SCORE_STRIDE,
-        .rows = block->count,
-        .depth = (uint32_t)qn_min(all.end, start + QN_PAGE_POSITIONS) - first,
-        .b = values + (size_t)(first - start) * shape->value_size,
-        .b_stride = shape->value_size,
-        .columns = (uint32_t)qn_partial_padding(shape->value_size),
-        .output = partials,
-        .output_stride = qn_partial_floats(shape->value_size),
-    };
-    fetch_later(block, span + 1, page, false, &product);
-    QN_OF_ISA(page_product)(&product);
-}
-
-static void span(const qn_query_block *block, uint32_t index, float *partials) {
-    uint32_t value_size = block->attributes->kv.value_size;
-    memset(partials, 0, block->count * qn_partial_floats(value_size) * sizeof *partials);
-
-    uint32_t start = index * QN_SPAN_POSITIONS;
-    range all = visible(block, 0, block->count - 1, start);
-    if (all.first >= all.end) {
-        return;
+    for (size_t q = 0; q < count; q++) {
+        exponentiate(whole, w, q, seen[q]);
     }
-
-    for (uint32_t page = all.first / QN_PAGE_POSITIONS; page * QN_PAGE_POSITIONS < all.end; page++) {
-        score_page(block, index, page, all);
+    if (!whole) {
+        memset(w->weights, 0, sizeof w->weights);
     }
-    for (uint32_t q = 0; q < block->count; q++) {
-        softmax(block->scores + q * QN_SCORE_STRIDE, visible(block, q, q, start), all,
-                partials + q * qn_partial_floats(value_size) + qn_partial_padding(value_size));
-    }
-    for (uint32_t page = all.first / QN_PAGE_POSITIONS; page * QN_PAGE_POSITIONS < all.end; page++) {
-        weigh_page(block, index, page, all, partials);
+    for (size_t q = 0; q < count; q++) {
+        round_weights(whole, w, q, seen[q]);
     }
 }
 
 // A span that a query sees has a sum of at least 1, so a sum of 0 means that it saw nothing.
-static void merge(float *running, const float *next, uint32_t value_size) {
-    size_t maximum = qn_partial_padding(value_size);
-    size_t sum = maximum + 1;
-    if (next[sum] == 0) {
+QN_INLINE void merge_span(float *partial, const float *weighted, float maximum, float sum, size_t padded) {
+    float *own_maximum = partial + padded;
+    float *own_sum = own_maximum + 1;
+    if (sum == 0) {
         return;
     }
-    if (running[sum] == 0) {
-        memcpy(running, next, (sum + 1) * sizeof *next);
+    if (*own_sum == 0) {
+        for (size_t i = 0; i < padded; i += QN_LANES) {
+            qn_store(partial + i, qn_load(weighted + i));
+        }
+        *own_maximum = maximum;
+        *own_sum = sum;
         return;
     }
 
-    float larger = running[maximum] > next[maximum] ? running[maximum] : next[maximum];
-    qn_floats running_factor = qn_exp(qn_splat(running[maximum] - larger));
-    qn_floats next_factor = qn_exp(qn_splat(next[maximum] - larger));
-    for (size_t i = 0; i < maximum; i += QN_LANES) {
-        qn_store(running + i, qn_fma(qn_load(next + i), next_factor, qn_load(running + i) * running_factor));
+    float larger = *own_maximum > maximum ? *own_maximum : maximum;
+    qn_floats factors[2] = {qn_splat(*own_maximum - larger), qn_splat(maximum - larger)};
+    raise_two(factors, 2);
+    for (size_t i = 0; i < padded; i += QN_LANES) {
+        qn_store(partial + i, qn_fma(qn_load(weighted + i), factors[1], qn_load(partial + i) * factors[0]));
     }
-    running[maximum] = larger;
-    running[sum] = running[sum] * running_factor[0] + next[sum] * next_factor[0];
+    *own_maximum = larger;
+    *own_sum = *own_sum * factors[0][0] + sum * factors[1][0];
 }
 
-static void finish(const float *running, uint32_t value_size, float *output) {
-    QN_OF_ISA(row_kernels).scale(running, 1 / running[qn_partial_padding(value_size) + 1], value_size, output);
+static void merge(float *partial, const float *next, uint32_t value_size) {
+    size_t padded = qn_head_padding(value_size);
+    merge_span(partial, next, next[padded], next[padded + 1], padded);
 }
 
-const qn_attention_kernels QN_OF_ISA(attention_kernels) = {span, merge, finish};
+static void finish(const float *partial, uint32_t value_size, float *output) {
+    float inverse = 1 / partial[qn_head_padding(value_size) + 1];
+    for (size_t i = 0; i < value_size; i += QN_LANES) {
+        qn_store_some(output + i, qn_load(partial + i) * inverse, value_size - i);
+    }
+}
+
+// Scores a tile of queries, from `first`, against the span's keys.
+static void score(work *w, const qn_query_block *block, uint32_t span, uint32_t first, uint32_t count) {
+    qn_span_product scores = {
+        .rows = block->queries + first * qn_head_padding(w->keys.part.size),
+        .units = block->units + first,
+        .count = count,
+        .positions = visible(block, first, first + count - 1, span),
+        .output = w->scores[0],
+        .output_stride = SCORE_STRIDE,
+    };
+    QN_OF_ISA(span_product)(&w->keys, &scores, &w->fetch);
+}
+
+// Weighs the span's values by the tile's scores, and merges the result into the queries' partials.
+static void add_values(work *w, const qn_query_block *block, uint32_t span, uint32_t first, uint32_t count,
+                       float *partials) {
+    qn_range seen[QN_TILE_QUERIES];
+    bool whole = true;
+    for (uint32_t q = 0; q < count; q++) {
+        seen[q] = visible(block, first + q, first + q, span);
+        whole = whole && seen[q].end - seen[q].first == QN_SPAN_POSITIONS;
+    }
+    if (whole) {
+        softmax(true, w, seen, count);
+    } else {
+        softmax(false, w, seen, count);
+    }
+
+    uint32_t size = w->values.part.size;
+    qn_span_product values = {
+        .rows = w->weights,
+        .units = w->units,
+        .count = count,
+        .positions = visible(block, first, first + count - 1, span),
+        .output = w->weighted,
+        .output_stride = qn_head_padding(size),
+    };
+    QN_OF_ISA(span_product)(&w->values, &values, &w->fetch);
+
+    for (size_t q = 0; q < count; q++) {
+        merge_span(partials + (first + q) * qn_partial_floats(size), w->weighted + q * values.output_stride,
+                   w->maxima[q], w->sums[q], values.output_stride);
+    }
+}
+
+// Has the next `steps` steps ask for a span's memory.
+static void fetch_during(work *w, const qn_span_heads *span, uint64_t steps) {
+    size_t bytes = w->keys.part.bytes + w->values.part.bytes;
+    w->fetch = (qn_fetch){
+        .done = bytes,
+        .pace = (int64_t)qn_divide_up(span->count * qn_round_up(bytes, QN_FETCH_BYTES) * QN_FETCH_FRACTIONS, steps),
+        .next_heads = span->heads,
+        .end_heads = span->heads + span->count,
+        .head_bytes = bytes,
+    };
+}
+
+// For a span that nothing has fetched. These are loads, since a processor drops prefetches that come in a rush.
+static void read_ahead(const qn_span_heads *span, size_t head_bytes) {
+    for (size_t at = 0; at < head_bytes; at += QN_CACHE_LINE) {
+        for (uint32_t page = 0; page < span->count; page++) {
+            (void)*(volatile const uint8_t *)(span->heads[page] + at);
+        }
+    }
+}
+
+static void attend_span(work *w, const qn_query_block *block, uint32_t span, const qn_span_heads *next,
+                        float *partials) {
+    qn_range all = visible(block, 0, block->count - 1, span);
+    uint64_t steps = QN_OF_ISA(product_steps)(&w->keys.part, all) + QN_OF_ISA(product_steps)(&w->values.part, all);
+    fetch_during(w, next, steps * (qn_divide_up(block->count, QN_TILE_QUERIES) + (w->keys.panel != NULL)));
+
+    qn_span_heads own = qn_span_heads_of(&block->cache, span);
+    QN_OF_ISA(open_side)(&w->keys, own.heads, all, &w->fetch);
+    QN_OF_ISA(open_side)(&w->values, own.heads, all, &w->fetch);
+
+    for (uint32_t first = 0; first < block->count; first += QN_TILE_QUERIES) {
+        uint32_t count = (uint32_t)qn_min(block->count - first, QN_TILE_QUERIES);
+        qn_range seen = visible(block, first, first + count - 1, span);
+        if (seen.first < seen.end) {
+            score(w, block, span, first, count);
+            add_values(w, block, span, first, count, partials);
+        }
+    }
+}
+
+// The scratch is each side's gains and panel, and then a tile's weighted values.
+static size_t scratch_bytes(const qn_kv_shape *shape) {
+    qn_kv_part keys = qn_kv_keys(shape);
+    qn_kv_part values = qn_kv_values(shape);
+    return QN_OF_ISA(gain_bytes)(&keys) + QN_OF_ISA(panel_bytes)(&keys) + QN_OF_ISA(gain_bytes)(&values) +
+           QN_OF_ISA(panel_bytes)(&values) + qn_head_padding(values.size) * sizeof(float[QN_TILE_QUERIES]);
+}
+
+// Returns the rest of the scratch.
+static uint8_t *place_side(qn_span_side *side, qn_kv_part part, bool in_place, uint8_t *scratch) {
+    uint8_t *panel = scratch + QN_OF_ISA(gain_bytes)(&part);
+    side->part = part;
+    side->gains = scratch;
+    side->panel = in_place ? NULL : (uint32_t *)panel;
+    return panel + QN_OF_ISA(panel_bytes)(&part);
+}
+
+static void attend(const qn_query_block *block, uint32_t first_span, uint32_t end_span, float *partials,
+                   size_t span_stride) {
+    const qn_kv_shape *shape = block->cache.shape;
+    const bool in_place = block->count <= QN_IN_PLACE_QUERIES;
+    work w;
+    uint8_t *rest = place_side(&w.keys, qn_kv_keys(shape), in_place, block->scratch);
+    w.weighted = (float *)place_side(&w.values, qn_kv_values(shape), in_place, rest);
+
+    if (!block->is_fetched) {
+        qn_span_heads first = qn_span_heads_of(&block->cache, first_span);
+        read_ahead(&first, qn_kv_head_bytes(shape));
+    }
+
+    for (uint32_t span = first_span; span < end_span; span++, partials += span_stride) {
+        qn_span_heads next = span + 1 < end_span ? qn_span_heads_of(&block->cache, span + 1) : block->later;
+        attend_span(&w, block, span, &next, partials);
+    }
+}
+
+const qn_attention_kernels QN_OF_ISA(attention_kernels) = {
+    QN_OF_ISA(write_key), QN_OF_ISA(write_value), scratch_bytes, stage_query, attend, merge, finish,
+};

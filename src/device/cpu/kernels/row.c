@@ -55,18 +55,6 @@ static void silu_glu(const float *gate, const float *up, size_t count, float *y)
     }
 }
 
-static void to_f16(const float *x, size_t count, uint16_t *y) {
-    size_t i = 0;
-    for (; i + QN_LANES <= count; i += QN_LANES) {
-        qn_store_f16(y + i, qn_load(x + i));
-    }
-    if (i < count) {
-        uint16_t tail[QN_LANES];
-        qn_store_f16(tail, qn_load_some(x + i, count - i));
-        memcpy(y + i, tail, (count - i) * sizeof *y);
-    }
-}
-
 // Plain loops, which the compiler vectorizes. With no FMA, its vector and scalar parts give the same bits.
 QN_INLINE void turn(float *restrict first, float *restrict second, size_t stride, const float *restrict angles,
                     size_t pairs) {
@@ -86,4 +74,4 @@ static void rope(float *head, const float *angles, size_t pairs, qn_rope_pairing
     }
 }
 
-const qn_row_kernels QN_OF_ISA(row_kernels) = {rms_norm, add, scale, silu_glu, to_f16, rope};
+const qn_row_kernels QN_OF_ISA(row_kernels) = {rms_norm, add, scale, silu_glu, rope};

@@ -146,17 +146,19 @@ QN_INLINE qn_floats qn_lane_numbers(void) {
     return qn_load(numbers);
 }
 
+// By halves. The compiler would take a loop over single lanes one lane at a time.
 QN_INLINE float qn_sum_lanes(qn_floats vector) {
-    float lanes[QN_LANES];
-    qn_store(lanes, vector);
+    typedef float four __attribute__((vector_size(16)));
+    four parts[QN_LANES / 4];
+    memcpy(parts, &vector, sizeof parts);
     QN_UNROLL
-    for (unsigned half = QN_LANES / 2; half > 0; half /= 2) {
+    for (unsigned half = QN_LANES / 8; half > 0; half /= 2) {
         QN_UNROLL
         for (unsigned i = 0; i < half; i++) {
-            lanes[i] += lanes[i + half];
+            parts[i] += parts[i + half];
         }
     }
-    return lanes[0];
+    return (parts[0][0] + parts[0][2]) + (parts[0][1] + parts[0][3]);
 }
 
 // Adding this to a float of magnitude under 2^22 rounds it to an integer, which the sum's low bits then hold.
