@@ -28,23 +28,34 @@ QN_INLINE uint32_t qn_code_bits(qn_tile_format format) {
     return format.type == QN_TYPE_MXFP4 ? 5 : format.bits;
 }
 
+// Where a tile's dot products grow inside floats, the codes of centred types move up this far in their bytes, so that
+// all have the offset 128.
+QN_INLINE uint32_t qn_code_lift(qn_tile_format format) {
+    return QN_WIDE_PARTIALS && format.units == 1 && format.centred ? 8 - qn_code_bits(format) : 0;
+}
+
 // A step's four codes, a byte each. Those of 8 bits are signed where partials are narrow; all others are unsigned.
 QN_INLINE qn_ints qn_codes(qn_tile_format format, qn_lanes from, uint32_t unit, uint32_t step) {
     static const int8_t iq4[16] = {-127, -104, -83, -65, -49, -35, -22, -10, 1, 13, 25, 38, 53, 69, 89, 113};
-    static const int8_t fp4[16] = {16, 17, 18, 19, 20, 22, 24, 28, 16, 15, 14, 13, 12, 10, 8, 4}; // doubled, plus 16
+    static const uint8_t fp4[2][16] = {
+        {16, 17, 18, 19, 20, 22, 24, 28, 16, 15, 14, 13, 12, 10, 8, 4},               // doubled, plus 16
+        {128, 136, 144, 152, 160, 176, 192, 224, 128, 120, 112, 104, 96, 80, 64, 32}, // and lifted
+    };
+    const bool has_table = qn_code_bits(format) != format.bits;
 
     qn_ints codes = {0};
     QN_UNROLL
     for (uint32_t i = 0; i < QN_MAX_CODE_FIELDS; i++) {
         qn_code_field field = qn_code_field_of(format.bits, step, i);
+        field.position += has_table ? 0 : qn_code_lift(format);
         qn_ints run = qn_run_at(from, (size_t)qn_unit_offset(format, unit) + field.offset);
         run = field.shift >= field.position ? run >> (field.shift - field.position)
                                             : run << (field.position - field.shift);
         codes |= run & qn_code_field_mask(field);
     }
 
-    if (qn_code_bits(format) != format.bits) {
-        codes = qn_look_up(format.type == QN_TYPE_MXFP4 ? fp4 : iq4, codes);
+    if (has_table) {
+        codes = qn_look_up(format.type == QN_TYPE_MXFP4 ? (const void *)fp4[QN_WIDE_PARTIALS] : iq4, codes);
     }
     return qn_code_bits(format) == 8 && QN_WIDE_PARTIALS ? codes ^ 0x80808080 : codes;
 }

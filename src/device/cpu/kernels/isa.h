@@ -10,25 +10,28 @@ enum {
     QN_STRIP_VECTORS = QN_STRIP_ROWS / QN_LANES,
     QN_CACHE_LINE = 64,
     QN_MOST_IN_16_CODES = 1023, // with wide partials and one scale: the most that their magnitudes add up to
-    QN_PAIR_STARTS = 8,
+    QN_SECOND_STARTS = 8,
 };
 
 // 256 values of a row, staged as int8 between -127 and 127.
 typedef struct qn_int_group {
     int8_t codes[QN_GROUP_SIZE];
 
-    // Minus the sum of the codes, as a partial of this ISA, for each 32 values. A dot product that starts from a
-    // multiple of it takes a constant offset off unsigned weights, for free. Under one scale, narrow partials have one
-    // for each 16 values instead; wide ones have a second set from QN_PAIR_STARTS, in which the first 16 values count
-    // 65536 times.
+    // Where dot products start, so as to take a constant offset off unsigned weights for free. Narrow partials have
+    // minus the sum of the codes under each scale, or of each 16 under one scale. Wide ones have two sets of 8, for 32
+    // values each:
+    //   under one scale   minus the sum of the codes; the same with the first 16 counting 65536 times
+    //   otherwise         the bits of a float whose last place is worth the block's power of two, less 128 times the
+    //   sum
+    //                     of the codes; the same bits with nothing taken off
     uint32_t starts[16];
 
     union {
-        struct { // with a scale for each 32 values
+        struct { // with a scale for each 32 values. Under wide partials each is `scale` times a power of two
             float scales[8];
-            float sums[8]; // of the values
+            float sums[8]; // of the values; under wide partials, over `scale`
         };
-        struct { // with one scale. The sums are of codes, and each four are in the order 0 2 1 3
+        struct { // the sums are for one scale. They are of codes, and each four are in the order 0 2 1 3
             float scale;
             int16_t sums_of_32[8];
             int16_t sums_of_16[16];

@@ -106,6 +106,76 @@ QN_INLINE uint32_t start_of(uint32_t sum) {
     return QN_WIDE_PARTIALS ? negated : negated + ((negated & 0x8000) << 1);
 }
 
+enum {
+    MANTISSA_BITS = 23,
+    LEAST_POWER = -24, // of a block's scale over the group's
+};
+
+// The least float that is not below a magnitude, and is `anchor` times a power of two. All three are bits.
+QN_INLINE uint32_t raised_to(uint32_t magnitude, uint32_t anchor) {
+    const uint32_t mantissa = (1U << MANTISSA_BITS) - 1;
+    return ((magnitude - anchor + mantissa) & ~mantissa) + anchor;
+}
+
+// Raises the blocks' magnitudes until they differ only by powers of two, which a tile applies without the multiplier.
+// One of them stays as it is: that which gives the least noise in all. Returns the largest.
+QN_INLINE float align_magnitudes(float *magnitudes) {
+    float largest = 1e-10F; // so that no square below is subnormal
+    for (size_t b = 0; b < BLOCKS; b++) {
+        largest = magnitudes[b] > largest ? magnitudes[b] : largest;
+    }
+
+    const float least = qn_float_from_bits(qn_float_bits(largest) + ((uint32_t)LEAST_POWER << MANTISSA_BITS));
+    uint32_t bits[BLOCKS];
+#pragma GCC unroll 1
+    for (size_t b = 0; b < BLOCKS; b++) {
+        bits[b] = qn_float_bits(magnitudes[b] > least ? magnitudes[b] : least);
+    }
+
+    // The noises are not negative, so their bits order them. The last three name the anchor.
+    uint32_t best = UINT32_MAX;
+#pragma GCC unroll 1
+    for (uint32_t anchor = 0; anchor < BLOCKS; anchor++) {
+        float noise = 0;
+        QN_UNROLL
+        for (size_t b = 0; b < BLOCKS; b++) {
+            float raised = qn_float_from_bits(raised_to(bits[b], bits[anchor]));
+            noise += raised * raised;
+        }
+        uint32_t ranked = (qn_float_bits(noise) & -(uint32_t)BLOCKS) | anchor;
+        best = ranked < best ? ranked : best;
+    }
+
+    const uint32_t anchor = bits[best % BLOCKS];
+#pragma GCC unroll 1
+    for (size_t b = 0; b < BLOCKS; b++) {
+        magnitudes[b] = qn_float_from_bits(raised_to(bits[b], anchor));
+    }
+    return qn_float_from_bits(raised_to(qn_float_bits(largest), anchor));
+}
+
+QN_INLINE void store_scales(qn_int_group *group, const float *magnitudes, const uint32_t *sums, float poison) {
+#pragma GCC unroll 1
+    for (size_t b = 0; b < BLOCKS; b++) {
+        group->scales[b] = magnitudes[b] * (1.0F / 127) + poison;
+        group->starts[b] = start_of(sums[2 * b] + sums[2 * b + 1]);
+        group->sums[b] = group->scales[b] * (float)total_of(sums[2 * b] + sums[2 * b + 1]);
+    }
+}
+
+QN_INLINE void store_powers(qn_int_group *group, const float *magnitudes, float largest, const uint32_t *sums,
+                            float poison) {
+    group->scale = largest * (1.0F / 127) + poison;
+#pragma GCC unroll 1
+    for (size_t b = 0; b < BLOCKS; b++) {
+        uint32_t power = qn_float_bits(magnitudes[b]) - qn_float_bits(largest); // in the exponent's place
+        uint32_t sum = sums[2 * b] + sums[2 * b + 1];
+        group->starts[QN_SECOND_STARTS + b] = qn_float_bits(QN_ROUNDER) + power;
+        group->starts[b] = qn_float_bits(QN_ROUNDER) + power - 128 * sum;
+        group->sums[b] = qn_float_from_bits(qn_float_bits(1) + power) * (float)total_of(sum);
+    }
+}
+
 static void stage_int8_32(const float *x, size_t count, void *groups, size_t group_stride) {
     uint32_t integers[QN_GROUP_SIZE] = {0}; // the end of a last, short group is staged too, and never read
 
@@ -119,6 +189,7 @@ static void stage_int8_32(const float *x, size_t count, void *groups, size_t gro
             magnitudes[b] = largest_magnitude(x + start + 32 * b, 32);
         }
 
+        float largest = QN_WIDE_PARTIALS ? align_magnitudes(magnitudes) : 0;
         float inverses[BLOCKS];
 #pragma GCC unroll 1
         for (size_t b = 0; b < BLOCKS; b++) {
@@ -132,11 +203,10 @@ static void stage_int8_32(const float *x, size_t count, void *groups, size_t gro
         narrow(integers, group->codes);
         sum_codes(group->codes, sums);
         float poison = poison_of(x + start, 32 * blocks);
-#pragma GCC unroll 1
-        for (size_t b = 0; b < BLOCKS; b++) {
-            group->scales[b] = magnitudes[b] * (1.0F / 127) + poison;
-            group->starts[b] = start_of(sums[2 * b] + sums[2 * b + 1]);
-            group->sums[b] = group->scales[b] * (float)total_of(sums[2 * b] + sums[2 * b + 1]);
+        if (QN_WIDE_PARTIALS) {
+            store_powers(group, magnitudes, largest, sums, poison);
+        } else {
+            store_scales(group, magnitudes, sums, poison);
         }
     }
 }
@@ -155,7 +225,7 @@ QN_INLINE void store_sums(qn_int_group *group) {
         uint32_t second = sums[2 * b + 1];
         if (QN_WIDE_PARTIALS) {
             group->starts[b] = start_of(first + second);
-            group->starts[QN_PAIR_STARTS + b] = start_of((first << 16) + second);
+            group->starts[QN_SECOND_STARTS + b] = start_of((first << 16) + second);
         } else {
             group->starts[2 * b] = start_of(first);
             group->starts[2 * b + 1] = start_of(second);

@@ -3,12 +3,16 @@
 //
 // One formula for each family and every row count, block by block. `dot` is exact, in integers.
 //   one scale:   sum = fma(dot, d x scale, sum); with minimums, then sum = fma(m, the inputs' sum, sum)
+//   or with wide partials: total = fma(dot x its power of two, d, total), and likewise the minimums; then for the
+//   group,
+//                sum = fma(total, scale, sum)
 //   two levels:  sum = fma(sum of part scale x dot, d x scale, sum); with minimums, then
 //                sum = fma(sum of part minimum x the codes' sum, -(dmin x scale), sum)
 #ifndef QN_KERNELS_TILE_INT_H
 #define QN_KERNELS_TILE_INT_H
 
 #include "device/cpu/kernels/codes.h"
+#include "quant/half.h"
 
 enum {
     QN_STEP_BYTES = 4 * QN_STRIP_ROWS,
@@ -67,6 +71,12 @@ QN_INLINE bool qn_pairs_parts(qn_tile_format format) {
            largest_code * QN_MOST_IN_16_CODES * (format.part_size / 16) <= INT16_MAX;
 }
 
+// Whether a dot product grows in the last places of a float, whose exponent then scales it. With a multiply for that,
+// Zen 4 was 11% slower.
+QN_INLINE bool qn_grows_in_floats(qn_tile_format format) {
+    return QN_WIDE_PARTIALS && format.units == 1;
+}
+
 // The units that qn_tile_turn takes.
 QN_INLINE uint32_t qn_turn_units(qn_tile_format format) {
     return qn_pairs_parts(format) ? 2 * format.part_size / QN_UNIT_SIZE : 1;
@@ -94,9 +104,12 @@ QN_INLINE qn_ints qn_widening_scale(qn_tile_format format, qn_lanes from, uint32
     return qn_signed_byte_pair(four, part % 4 + qn_pairs_parts(format), part % 4);
 }
 
-// Where a part's partial starts in a centred type: minus the offset, times the sum of the row's codes.
+// Where a part's partial starts, unless that is 0: see qn_int_group.
 QN_INLINE qn_ints qn_partial_start(qn_tile_format format, const qn_int_group *group, size_t part) {
     uint32_t shift = qn_code_bits(format) - 1;
+    if (qn_grows_in_floats(format)) {
+        return qn_splat_run(&group->starts[part + (format.centred ? 0 : QN_SECOND_STARTS)]);
+    }
     if (QN_WIDE_PARTIALS) {
         return qn_pin(qn_splat_run(&group->starts[part])) << shift;
     }
@@ -115,8 +128,9 @@ QN_INLINE qn_ints qn_dot_step(qn_tile_format format, bool begins, qn_ints partia
         return qn_dot_signed(codes, qn_splat_run(x));
     }
 #endif
-    return begins && !format.centred ? qn_dot(codes, qn_splat_run(x))
-                                     : qn_dot_add_run(begins ? start : partial, codes, x);
+    return begins && !format.centred && !qn_grows_in_floats(format)
+               ? qn_dot(codes, qn_splat_run(x))
+               : qn_dot_add_run(begins ? start : partial, codes, x);
 }
 
 // Two steps whose codes share a run go one after the other.
@@ -161,7 +175,7 @@ QN_INLINE void qn_tile_pair_dots(qn_tile_kind kind, const qn_tile *tile, uint32_
                 } else if (turn == part_steps + 1) {
                     partials[r][v] += bias;
                 } else if (turn == part_steps + 2 && format.centred) {
-                    partials[r][v] += qn_partial_start(format, group, QN_PAIR_STARTS + unit);
+                    partials[r][v] += qn_partial_start(format, group, QN_SECOND_STARTS + unit);
                 }
 
                 partials[r][v] = qn_dot_add_run(partials[r][v], codes, qn_step_inputs(group, unit, step));
@@ -218,7 +232,8 @@ QN_INLINE void qn_tile_begin(qn_tile_kind kind, const qn_tile *tile, qn_tile_sca
     for (uint32_t v = 0; v < QN_STRIP_VECTORS; v++) {
         QN_UNROLL
         for (uint32_t r = 0; r < kind.rows; r++) {
-            sums[r][v] = format.units == 1 ? qn_load_ints(qn_tile_output(tile, r, v)) : (qn_ints){0};
+            sums[r][v] = format.units == 1 && !qn_grows_in_floats(format) ? qn_load_ints(qn_tile_output(tile, r, v))
+                                                                          : (qn_ints){0};
         }
 
         QN_UNROLL
@@ -238,7 +253,13 @@ QN_INLINE void qn_tile_scale(qn_tile_kind kind, const qn_tile *tile, uint32_t un
         QN_UNROLL
         for (uint32_t r = 0; r < kind.rows; r++) {
             const qn_int_group *group = &tile->groups[r];
-            qn_floats sum = qn_fma(qn_to_floats(dots[r][v]), scale * group->scales[unit], (qn_floats)sums[r][v]);
+            qn_floats sum = (qn_floats)sums[r][v];
+            if (qn_grows_in_floats(kind.format)) {
+                sum = qn_fma((qn_floats)dots[r][v] - qn_float_from_bits(group->starts[QN_SECOND_STARTS + unit]), scale,
+                             sum);
+            } else {
+                sum = qn_fma(qn_to_floats(dots[r][v]), scale * group->scales[unit], sum);
+            }
             if (!kind.format.centred) {
                 sum = qn_fma(qn_block_minimum(from), qn_splat(group->sums[unit]), sum);
             }
@@ -290,6 +311,10 @@ QN_INLINE void qn_tile_end(qn_tile_kind kind, const qn_tile *tile, qn_tile_sums 
         for (uint32_t r = 0; r < kind.rows; r++) {
             const qn_int_group *group = &tile->groups[r];
             results[r] = (qn_floats)sums[r][v];
+            if (qn_grows_in_floats(kind.format)) {
+                qn_floats scale = qn_splat(group->scale / (float)(1U << qn_code_lift(kind.format)));
+                results[r] = qn_fma(results[r], scale, qn_load(qn_tile_output(tile, r, v)));
+            }
             if (kind.format.units > 1) {
                 results[r] = qn_fma(qn_to_floats(sums[r][v]), qn_block_scale(kind.format, from) * group->scale,
                                     qn_load(qn_tile_output(tile, r, v)));
