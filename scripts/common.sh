@@ -15,7 +15,6 @@ build_needs=(
     library:json-c:libjson-c-dev
     library:libpcre2-8:libpcre2-dev
     library:libutf8proc:libutf8proc-dev
-    library:libxxhash:libxxhash-dev
     library:libcurl:libcurl4-openssl-dev
     library:libcrypto:libssl-dev
     library:libedit:libedit-dev

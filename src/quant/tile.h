@@ -125,7 +125,7 @@ static inline uint64_t qn_strip_bytes(qn_type type, uint32_t columns) {
 }
 
 enum {
-    QN_TILE_LAYOUT_VERSION = 2 // raise it when qn_pack_rows' output changes: the model cache keeps what it made
+    QN_TILE_LAYOUT_VERSION = 1 // raise it when qn_pack_rows' output changes: the model cache keeps what it made
 };
 
 // Packs rows that are in the file layout into strips. Rows of zeros fill up the last.

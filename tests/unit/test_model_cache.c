@@ -167,6 +167,27 @@ static uint64_t number_at(const qn_bytes *bytes, size_t offset) {
     return number;
 }
 
+static uint64_t mix(uint64_t a, uint64_t b) {
+    uint64_t p = (a ^ b) * 0x9E3779B97F4A7C15;
+    return p ^ (p >> 32);
+}
+
+static uint64_t documented_hash(const void *data, size_t size, uint64_t seed) {
+    uint64_t hash = mix(mix(0, seed), size);
+    for (size_t i = 0; i < 8; i++) {
+        uint64_t lane = i + 1;
+        for (size_t start = 8 * i; start < (size / 64 + 1) * 64; start += 64) {
+            uint64_t word = 0;
+            for (size_t at = start; at < qn_min(start + 8, size); at++) {
+                word |= (uint64_t)((const uint8_t *)data)[at] << 8 * (at - start);
+            }
+            lane = mix(lane, word);
+        }
+        hash = mix(hash, lane);
+    }
+    return hash;
+}
+
 static void test_the_file_is_as_documented(void **state) {
     (void)state;
     quern_model *model = open_wide_model();
@@ -176,15 +197,15 @@ static void test_the_file_is_as_documented(void **state) {
 
     qn_bytes entry = read_entry();
     assert_true(entry.size > 3 * (size_t)BLOCK);
-    uint64_t sum = XXH3_64bits(entry.data + 64, BLOCK - 64);
+    uint64_t sum = documented_hash(entry.data + 64, BLOCK - 64, 0);
     for (size_t offset = BLOCK; offset < entry.size; offset += BLOCK) {
-        sum += XXH3_64bits_withSeed(entry.data + offset, qn_min(entry.size - offset, BLOCK), offset);
+        sum += documented_hash(entry.data + offset, qn_min(entry.size - offset, BLOCK), offset);
     }
     assert_memory_equal(entry.data, "QUERNPAK", 8);
     assert_int_equal(number_at(&entry, 8), 1);
     assert_int_equal(number_at(&entry, 40), entry.size);
     assert_int_equal(number_at(&entry, 48), sum);
-    assert_int_equal(number_at(&entry, 56), XXH3_64bits(entry.data, 56));
+    assert_int_equal(number_at(&entry, 56), documented_hash(entry.data, 56, 0));
     qn_bytes_release(&entry);
 }
 
@@ -245,7 +266,7 @@ static void test_a_sound_entry_of_another_layout_or_quantizer_is_replaced(void *
         qn_bytes other = read_entry();
         assert_true(memcmp(other.data + fields[i], &(uint32_t){0}, 4) != 0);
         other.data[fields[i]]++;
-        memcpy(other.data + 56, &(uint64_t){XXH3_64bits(other.data, 56)}, 8);
+        memcpy(other.data + 56, &(uint64_t){documented_hash(other.data, 56, 0)}, 8);
         test_write_file(list_files().path, other.data, other.size);
         qn_bytes_release(&other);
         check_repair(*state, &entry, fields[i] == 32 ? "other matrices" : "another version");
