@@ -11,7 +11,7 @@ enum {
     QN_PART_SIZE = 16,
     QN_PART_STEPS = QN_PART_SIZE / 4,
 
-    // The largest level is 62, so a narrow partial holds two steps.
+    // IQ3_XXS's levels reach 62, so each half of a narrow partial holds the four products of two steps.
     QN_LEVEL_PARTIAL_STEPS = QN_WIDE_PARTIALS ? QN_PART_STEPS : 2,
 };
 

@@ -197,20 +197,27 @@ QN_INLINE qn_ints qn_ternary_digit(qn_ints run, uint32_t digit) {
     return (qn_ints)(QN_LEVEL_OFFSET - 1 - ((qn_signed_bytes)rest >= 86 - 128) - ((qn_signed_bytes)rest >= 171 - 128));
 }
 
-// Those that have a code for each value, in no more than a shift and a table.
+// The codes of a pair of bits in each byte, which is its level plus 1. Wide partials leave room to put the pair at the
+// top of the byte: that makes the levels 64 times as large, and needs no addition.
+QN_INLINE qn_ints qn_pair_codes(qn_ints run, size_t pair) {
+    _Static_assert(QN_LEVEL_OFFSET == 1 << 6, "a pair of 1 must become the offset");
+    return QN_WIDE_PARTIALS ? run << (6 - 2 * pair) & 0xc0c0c0c0
+                            : (run >> 2 * pair & 0x03030303) + (QN_LEVEL_OFFSET - 1) * 0x01010101U;
+}
+
+// A step of a type that has neither a lattice nor signs.
 QN_INLINE qn_ints qn_plain_codes(qn_type type, qn_lanes from, uint32_t unit, size_t half, size_t step) {
     static const uint8_t fp4[16] = {
         QN_SIGNED_LEVEL(0, 0), QN_SIGNED_LEVEL(1, 1), QN_SIGNED_LEVEL(2, 2), QN_SIGNED_LEVEL(3, 3),
         QN_SIGNED_LEVEL(4, 4), QN_SIGNED_LEVEL(5, 6), QN_SIGNED_LEVEL(6, 8), QN_SIGNED_LEVEL(7, 12),
     };
-    const uint32_t minus_ones = (QN_LEVEL_OFFSET - 1) * 0x01010101U;
     const size_t part = 2 * (size_t)unit + half;
 
     switch (type) {
     case QN_TYPE_Q2_0:
-        return (qn_run_at(from, 2 + 4 * part) >> 2 * step & 0x03030303) + minus_ones;
+        return qn_pair_codes(qn_run_at(from, 2 + 4 * part), step);
     case QN_TYPE_TQ2_0:
-        return (qn_run_at(from, part / 8 * 32 + 16 * half + 4 * step) >> unit % 4 * 2 & 0x03030303) + minus_ones;
+        return qn_pair_codes(qn_run_at(from, part / 8 * 32 + 16 * half + 4 * step), unit % 4);
     case QN_TYPE_TQ1_0:
         return part < 10   ? qn_ternary_digit(qn_run_at(from, 16 * half + 4 * step), unit)
                : part < 15 ? qn_ternary_digit(qn_run_at(from, 32 + 4 * step), (uint32_t)part - 10)
@@ -283,6 +290,9 @@ QN_INLINE qn_floats qn_low_bit_factor(qn_low_bit_format format, qn_lanes from) {
         return qn_half_at(from, format.half_offset) * 0.125F;
     case QN_TYPE_IQ3_XXS:
         return qn_half_at(from, format.half_offset) * 0.25F;
+    case QN_TYPE_Q2_0:
+    case QN_TYPE_TQ2_0:
+        return qn_half_at(from, format.half_offset) * (QN_WIDE_PARTIALS ? 1.0F / QN_LEVEL_OFFSET : 1);
     default:
         return qn_half_at(from, format.half_offset);
     }

@@ -34,8 +34,7 @@ QN_INLINE qn_floats add_part(qn_floats total, const qn_part *part, const qn_low_
         qn_ints partial = qn_splat_run(&group->starts[(index * QN_PART_STEPS + first) / QN_LEVEL_PARTIAL_STEPS]);
         QN_UNROLL
         for (size_t step = first; step < first + QN_LEVEL_PARTIAL_STEPS; step++) {
-            qn_ints x = qn_splat_run(group->codes + index * QN_PART_SIZE + 4 * step);
-            partial = qn_dot_add(partial, part->codes[step], x);
+            partial = qn_dot_add_run(partial, part->codes[step], group->codes + index * QN_PART_SIZE + 4 * step);
         }
         dot += QN_WIDE_PARTIALS ? partial : qn_pairs_dot(partial, (qn_ints){0} + 0x10001);
     }
@@ -115,9 +114,9 @@ QN_INLINE const qn_low_bit_group *staged(const qn_matmul *m, size_t group) {
     return (const qn_low_bit_group *)(m->groups + group * m->group_stride);
 }
 
-// Decoding sets the pace, so one stream of memory is enough.
+// One stream of memory is enough at these widths, if it asks as far ahead as several would between them.
 QN_INLINE void one_row(qn_low_bit_format format, const qn_matmul *m) {
-    weights w = {.lattices = qn_lattice_points(), .ahead = 2 * (ptrdiff_t)group_bytes_of(format)};
+    weights w = {.lattices = qn_lattice_points(), .ahead = (ptrdiff_t)m->reading.streams * m->reading.prefetch};
 
     for (uint32_t first = 0; first < m->strip_count * QN_STRIP_ROWS; first += QN_STRIP_ROWS) {
         for (size_t group = 0; group * QN_GROUP_SIZE < m->depth; group++) {

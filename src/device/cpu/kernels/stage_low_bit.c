@@ -2,11 +2,9 @@
 #include "device/cpu/kernels/low_bit.h"
 
 QN_INLINE void transpose_parts(const int8_t *codes, int8_t *across) {
-    static const uint8_t part_orders[4][QN_PART_SIZE] = {
-        {0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15},
-    };
+    static const uint8_t order[sizeof(qn_ints)] = {0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15};
     for (size_t first = 0; first < QN_GROUP_SIZE; first += QN_PART_SIZE) {
-        qn_ints part = qn_look_up(codes + first, qn_load_ints(part_orders));
+        qn_ints part = qn_look_up(codes + first, qn_load_ints(order));
         memcpy(across + first, &part, QN_PART_SIZE);
     }
 }

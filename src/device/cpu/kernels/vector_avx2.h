@@ -59,7 +59,7 @@ QN_INLINE qn_ints qn_look_up_shorts(const uint16_t *table, uint32_t count, qn_in
     qn_ints pairs = indexes;
     __asm__("" : "+m"(pairs)); // loading a lane is cheaper than extracting it
 
-    qn_shorts entries;
+    qn_shorts entries = {0};
     QN_UNROLL
     for (unsigned i = 0; i < 2 * QN_LANES; i++) {
         entries[i] = table[i % 2 == 0 ? pairs[i / 2] & 0xffff : pairs[i / 2] >> 16];
