@@ -47,10 +47,10 @@ QN_INLINE void add_total(float *output, qn_floats total, const qn_low_bit_group 
 
 // What becomes of decoded parts: they are multiplied by a row and totalled, or else stored.
 typedef struct sink {
-    bool multiplies;
-    const qn_low_bit_group *group;
     qn_floats total;
+    const qn_low_bit_group *group;
     qn_part *parts;
+    bool multiplies;
 } sink;
 
 // `first` is the block's first unit in its group.

@@ -76,13 +76,16 @@ QN_INLINE qn_ints qn_high_short(qn_ints pairs) {
 
 // Not inlined: hundreds of unrolled copies of this loop are slow to compile.
 static __attribute__((noinline, unused)) qn_ints qn_look_up(const void *table, qn_ints indexes) {
-    uint8_t bytes[sizeof indexes];
-    memcpy(bytes, &indexes, sizeof bytes);
-    for (size_t i = 0; i < sizeof bytes; i++) {
-        bytes[i] = ((const uint8_t *)table)[bytes[i]];
+    const uint8_t *bytes = table;
+    qn_ints entries = {0};
+    QN_UNROLL
+    for (unsigned lane = 0; lane < QN_LANES; lane++) {
+        // Put together in a register: a vector load would wait long for single bytes that were just stored.
+        uint32_t run = indexes[lane];
+        entries[lane] = bytes[run & 0xff] | (uint32_t)bytes[run >> 8 & 0xff] << 8 |
+                        (uint32_t)bytes[run >> 16 & 0xff] << 16 | (uint32_t)bytes[run >> 24] << 24;
     }
-    memcpy(&indexes, bytes, sizeof bytes);
-    return indexes;
+    return entries;
 }
 
 static __attribute__((noinline, unused)) qn_ints qn_look_up_shorts(const uint16_t *table, uint32_t count,
