@@ -10,6 +10,8 @@ enum {
     TASKS_PER_THREAD = 4,
     RUNS_PER_THREAD = 2, // of spans. Few, since memory is fetched ahead only within a run
     BLOCK_STEP = 24,     // blocks are a multiple of this many queries, which every ISA's tile divides
+    HEADS_AHEAD = 6,
+    LINE_FLOATS = 16,
 };
 
 typedef struct attention {
@@ -105,6 +107,16 @@ static float *head_of(const attention *a, const task *t, uint32_t query, const q
     return qn_host_row(a->call->slots, operand, t->sequence.first_row + number / a->group) + head * size;
 }
 
+// A task's heads are a row apart, which is too far for the processor to see them coming.
+static void prefetch_head(const attention *a, const task *t, uint32_t query, const qn_operand *operand, uint32_t size) {
+    if (query < t->count) {
+        const float *head = head_of(a, t, query, operand, size);
+        for (uint32_t i = 0; i < size; i += LINE_FLOATS) {
+            __builtin_prefetch(head + i);
+        }
+    }
+}
+
 static qn_cached_head cache_of(const attention *a, const task *t) {
     return (qn_cached_head){
         .shape = a->shape,
@@ -128,6 +140,7 @@ static void attend(const attention *a, const task *t, uint32_t first_span, uint3
     uint32_t positions[QN_BLOCK_QUERIES];
     float units[QN_BLOCK_QUERIES];
     for (uint32_t q = 0; q < t->count; q++) {
+        prefetch_head(a, t, q + HEADS_AHEAD, &command->inputs[0], size);
         positions[q] = position_of(a, t, q);
         units[q] = a->kernels->stage_query(head_of(a, t, q, &command->inputs[0], size), size, command->attributes.scale,
                                            q, a->queries);
@@ -184,6 +197,7 @@ static void complete(const attention *a, const task *t) {
     }
 
     for (uint32_t q = 0; q < t->count; q++) {
+        prefetch_head(a, t, q + HEADS_AHEAD, &a->call->command->output, size);
         a->kernels->finish(a->partials + q * a->partial_floats, size,
                            head_of(a, t, q, &a->call->command->output, size));
     }
