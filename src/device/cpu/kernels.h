@@ -82,7 +82,8 @@ typedef struct qn_matmul_kernel {
 enum {
     QN_SPAN_PAGES = 4,
     QN_SPAN_POSITIONS = QN_SPAN_PAGES * QN_PAGE_POSITIONS,
-    QN_BLOCK_QUERIES = 264,
+    QN_MOST_TILE_QUERIES = 6, // every ISA's tile divides it
+    QN_BLOCK_QUERIES = 44 * QN_MOST_TILE_QUERIES,
 };
 
 // One KV head of one sequence, up to some page.
@@ -108,16 +109,23 @@ static inline qn_span_heads qn_span_heads_of(const qn_cached_head *cache, uint32
     return found;
 }
 
+// How a block's keys and values come from memory.
+typedef enum qn_cache_reading {
+    QN_READ_COLD,     // each span is fetched during the one before
+    QN_READ_FETCHED,  // so was the first, as the `later` of the block before
+    QN_READ_STREAMED, // for one query: as they are used, where the head before left off
+} qn_cache_reading;
+
 // Query heads of one sequence that share a KV head.
 typedef struct qn_query_block {
-    const int16_t *queries; // from stage_query, in room for QN_BLOCK_QUERIES of the padded key size
+    const int16_t *queries; // from stage_query, in room for whole tiles of the padded key size
     const float *units;
     const uint32_t *positions; // in rising order
     uint32_t count;
     uint32_t window;
 
     qn_cached_head cache;
-    bool is_fetched;     // its first span was the `later` of the block before
+    qn_cache_reading reading;
     qn_span_heads later; // to ask for during its last span
     uint8_t *scratch;    // aligned to 64
 } qn_query_block;

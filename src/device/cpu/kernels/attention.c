@@ -207,6 +207,14 @@ static void finish(const float *partial, uint32_t value_size, float *output) {
     }
 }
 
+static void multiply(work *w, const qn_query_block *block, const qn_span_side *side, const qn_span_product *product) {
+    if (block->reading == QN_READ_STREAMED) {
+        QN_OF_ISA(streamed_product)(side, product);
+    } else {
+        QN_OF_ISA(span_product)(side, product, &w->fetch);
+    }
+}
+
 // Scores a tile of queries, from `first`, against the span's keys.
 static void score(work *w, const qn_query_block *block, uint32_t span, uint32_t first, uint32_t count) {
     qn_span_product scores = {
@@ -217,7 +225,7 @@ static void score(work *w, const qn_query_block *block, uint32_t span, uint32_t 
         .output = w->scores[0],
         .output_stride = SCORE_STRIDE,
     };
-    QN_OF_ISA(span_product)(&w->keys, &scores, &w->fetch);
+    multiply(w, block, &w->keys, &scores);
 }
 
 // Weighs the span's values by the tile's scores, and merges the result into the queries' partials.
@@ -244,7 +252,7 @@ static void add_values(work *w, const qn_query_block *block, uint32_t span, uint
         .output = w->weighted,
         .output_stride = qn_head_padding(size),
     };
-    QN_OF_ISA(span_product)(&w->values, &values, &w->fetch);
+    multiply(w, block, &w->values, &values);
 
     for (size_t q = 0; q < count; q++) {
         merge_span(partials + (first + q) * qn_partial_floats(size), w->weighted + q * values.output_stride,
@@ -281,15 +289,20 @@ static void attend_span(work *w, const qn_query_block *block, uint32_t span, con
 
     qn_span_heads own = qn_span_heads_of(&block->cache, span);
     QN_OF_ISA(open_side)(&w->keys, own.heads, all, &w->fetch);
-    QN_OF_ISA(open_side)(&w->values, own.heads, all, &w->fetch);
+    bool has_values = false;
 
     for (uint32_t first = 0; first < block->count; first += QN_TILE_QUERIES) {
         uint32_t count = (uint32_t)qn_min(block->count - first, QN_TILE_QUERIES);
         qn_range seen = visible(block, first, first + count - 1, span);
-        if (seen.first < seen.end) {
-            score(w, block, span, first, count);
-            add_values(w, block, span, first, count, partials);
+        if (seen.first >= seen.end) {
+            continue;
         }
+        score(w, block, span, first, count);
+        if (!has_values) { // no sooner, so that a stream meets them in order
+            QN_OF_ISA(open_side)(&w->values, own.heads, all, &w->fetch);
+            has_values = true;
+        }
+        add_values(w, block, span, first, count, partials);
     }
 }
 
@@ -318,7 +331,7 @@ static void attend(const qn_query_block *block, uint32_t first_span, uint32_t en
     uint8_t *rest = place_side(&w.keys, qn_kv_keys(shape), in_place, block->scratch);
     w.weighted = (float *)place_side(&w.values, qn_kv_values(shape), in_place, rest);
 
-    if (!block->is_fetched) {
+    if (block->reading == QN_READ_COLD) {
         qn_span_heads first = qn_span_heads_of(&block->cache, first_span);
         read_ahead(&first, qn_kv_head_bytes(shape));
     }

@@ -13,7 +13,7 @@ enum {
     QN_LARGEST_CODE = 8191,
 
     // The tile of sums that fills the registers.
-    QN_TILE_QUERIES = QN_LANES == 4 ? 2 : 6,
+    QN_TILE_QUERIES = QN_LANES == 4 ? 2 : QN_MOST_TILE_QUERIES,
     QN_TILE_VECTORS = QN_LANES == 8 ? 2 : 4,
     QN_TILE_COLUMNS = QN_TILE_VECTORS * QN_LANES,
 
@@ -75,6 +75,9 @@ void QN_OF_ISA(open_side)(qn_span_side *side, uint8_t *const *heads, qn_range po
 // How many steps over one vector a product takes, or filling a panel, to pace a fetch.
 uint64_t QN_OF_ISA(product_steps)(const qn_kv_part *part, qn_range positions);
 void QN_OF_ISA(span_product)(const qn_span_side *side, const qn_span_product *product, qn_fetch *fetch);
+
+// The same for one row and no panel. It reads the pages abreast, each from start to end.
+void QN_OF_ISA(streamed_product)(const qn_span_side *side, const qn_span_product *product);
 
 void QN_OF_ISA(write_key)(const qn_kv_shape *shape, uint8_t *head, uint32_t position, const float *key);
 void QN_OF_ISA(write_value)(const qn_kv_shape *shape, uint8_t *head, uint32_t position, const float *value);

@@ -9,6 +9,7 @@ enum {
     SPAN_STEPS = QN_SPAN_POSITIONS / 4,
     MOST_VECTORS = QN_LANES == 8 ? 8 : QN_TILE_VECTORS, // of a tile with one row
     STEP_WORDS = 2 * QN_TILE_COLUMNS,                   // of a panel, which is [tile of columns][step][pair][column]
+    STREAM_AHEAD = 6144,                                // bytes. On Zen 4, 1024 reads a third less
 
     // A byte in the top of 16 bits, scaled by this, is 64 times itself: as near to QN_LARGEST_CODE as will do.
     FULL_GAIN = 8192,
@@ -108,6 +109,11 @@ QN_INLINE qn_ints load_pairs(source from, place at, size_t pair, size_t column) 
     return (codes[0] & 0xffff) | codes[1] << 16;
 }
 
+// The units of values are already in the rows.
+QN_INLINE qn_floats column_units(const qn_span_side *side, size_t column) {
+    return side->part.is_values ? qn_splat(1) : qn_load(side->units + column);
+}
+
 QN_INLINE void tile(source from, uint32_t rows, uint32_t vectors, const qn_span_side *side, const qn_span_product *p,
                     qn_range steps, size_t column, qn_fetch *fetch) {
     qn_ints sums[QN_TILE_QUERIES][MOST_VECTORS];
@@ -141,7 +147,7 @@ QN_INLINE void tile(source from, uint32_t rows, uint32_t vectors, const qn_span_
 
     QN_UNROLL
     for (size_t v = 0; v < vectors; v++) {
-        qn_floats units = side->part.is_values ? qn_splat(1) : qn_load(side->units + column + v * QN_LANES);
+        qn_floats units = column_units(side, column + v * QN_LANES);
         QN_UNROLL
         for (size_t r = 0; r < rows; r++) {
             qn_store(p->output + r * p->output_stride + column + v * QN_LANES,
@@ -179,6 +185,56 @@ QN_INLINE void product(source from, const qn_span_side *side, const qn_span_prod
     *fetch = own;
 }
 
+// One step of a streamed product, over `width` columns from `first`. Its sums are in memory.
+QN_INLINE void stream_step(source from, const qn_span_side *side, const int16_t *row, size_t step, size_t first,
+                           size_t width, float *sums) {
+    const size_t column_bytes = from == F16_KEYS || from == F16_VALUES ? 8 : 4;
+    const place at = place_of(from, side, step, first);
+    const qn_ints first_factors = qn_splat_run(row + qn_row_index(0, step * 4));
+    const qn_ints second_factors = qn_splat_run(row + qn_row_index(0, step * 4) + 2);
+
+    for (size_t column = 0; column < width; column += 16) {
+        QN_UNROLL
+        for (size_t line = 0; line < 16 * column_bytes; line += QN_CACHE_LINE) {
+            qn_prefetch(at.numbers, (ptrdiff_t)(STREAM_AHEAD + column * column_bytes + line));
+        }
+        QN_UNROLL
+        for (size_t i = 0; i < 16; i += QN_LANES) {
+            qn_ints sum = qn_load_ints(sums + first + column + i);
+            sum = qn_pairs_dot_add(sum, load_pairs(from, at, 0, column + i), first_factors);
+            sum = qn_pairs_dot_add(sum, load_pairs(from, at, 1, column + i), second_factors);
+            qn_store_ints(sums + first + column + i, sum);
+        }
+    }
+}
+
+QN_INLINE void stream(source from, const qn_span_side *side, const qn_span_product *shared) {
+    const qn_span_product p = *shared;
+    const bool is_values = from == F16_VALUES || from == Q8_VALUES;
+    const extent e = extent_of(&side->part, p.positions);
+    const qn_range pages = {p.positions.first / QN_PAGE_POSITIONS, (p.positions.end - 1) / QN_PAGE_POSITIONS + 1};
+    const size_t end = is_values ? qn_head_padding(e.columns.end) : (size_t)pages.end * QN_PAGE_POSITIONS;
+    for (size_t column = e.columns.first; column < end; column += QN_LANES) {
+        qn_store_ints(p.output + column, (qn_ints){0});
+    }
+
+    for (size_t turn = 0; turn < (is_values ? PAGE_STEPS : e.steps.end); turn++) {
+        for (size_t page = pages.first; page < pages.end; page++) {
+            size_t step = page * PAGE_STEPS + turn;
+            if (!is_values) {
+                stream_step(from, side, p.rows, turn, page * QN_PAGE_POSITIONS, QN_PAGE_POSITIONS, p.output);
+            } else if (step >= e.steps.first && step < e.steps.end) {
+                stream_step(from, side, p.rows, step, 0, end, p.output);
+            }
+        }
+    }
+
+    for (size_t column = e.columns.first; column < end; column += QN_LANES) {
+        qn_store(p.output + column,
+                 qn_to_floats(qn_load_ints(p.output + column)) * column_units(side, column) * p.units[0]);
+    }
+}
+
 QN_INLINE void expand(source from, const qn_span_side *side, qn_range positions, qn_fetch *fetch) {
     qn_fetch own = *fetch;
     extent e = extent_of(&side->part, positions);
@@ -201,6 +257,9 @@ QN_INLINE void expand(source from, const qn_span_side *side, qn_range positions,
     static void name##_product(const qn_span_side *side, const qn_span_product *p, qn_fetch *fetch) {                  \
         product(from, side, p, fetch);                                                                                 \
     }                                                                                                                  \
+    static void name##_stream(const qn_span_side *side, const qn_span_product *p) {                                    \
+        stream(from, side, p);                                                                                         \
+    }                                                                                                                  \
     static void name##_expand(const qn_span_side *side, qn_range positions, qn_fetch *fetch) {                         \
         expand(from, side, positions, fetch);                                                                          \
     }
@@ -212,10 +271,13 @@ SOURCE_FUNCTIONS(q8_values, Q8_VALUES)
 
 static const struct {
     void (*product)(const qn_span_side *side, const qn_span_product *p, qn_fetch *fetch);
+    void (*stream)(const qn_span_side *side, const qn_span_product *p);
     void (*expand)(const qn_span_side *side, qn_range positions, qn_fetch *fetch);
 } readers[QN_KV_TYPE_COUNT][2] = {
-    [QN_KV_F16] = {{f16_keys_product, f16_keys_expand}, {f16_values_product, f16_values_expand}},
-    [QN_KV_Q8_0] = {{q8_keys_product, q8_keys_expand}, {q8_values_product, q8_values_expand}},
+    [QN_KV_F16] = {{f16_keys_product, f16_keys_stream, f16_keys_expand},
+                   {f16_values_product, f16_values_stream, f16_values_expand}},
+    [QN_KV_Q8_0] = {{q8_keys_product, q8_keys_stream, q8_keys_expand},
+                    {q8_values_product, q8_values_stream, q8_values_expand}},
 };
 
 void QN_OF_ISA(span_product)(const qn_span_side *side, const qn_span_product *p, qn_fetch *fetch) {
@@ -224,6 +286,10 @@ void QN_OF_ISA(span_product)(const qn_span_side *side, const qn_span_product *p,
     } else {
         readers[side->part.type][side->part.is_values].product(side, p, fetch);
     }
+}
+
+void QN_OF_ISA(streamed_product)(const qn_span_side *side, const qn_span_product *p) {
+    readers[side->part.type][side->part.is_values].stream(side, p);
 }
 
 // A scale of 0 gives codes that mean nothing, under a unit of 0. One that is not finite spoils the unit.
