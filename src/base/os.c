@@ -13,8 +13,7 @@
 #endif
 
 enum {
-    HUGE_PAGE_BYTES = 2 << 20,
-    SMALL_PAGED_BYTES = 4 * HUGE_PAGE_BYTES, // at the start of sparse memory
+    HUGE_PAGE_BYTES = 2 << 20
 };
 
 // A file that is mapped here later can have huge pages only if its start is that of one.
@@ -28,15 +27,16 @@ static void *trim_to_huge_page(char *pages, size_t size) {
 }
 
 void *qn_os_map(size_t size, bool huge_pages) {
-    size_t slack = huge_pages && size >= HUGE_PAGE_BYTES ? HUGE_PAGE_BYTES : 0;
+    size_t slack = size >= HUGE_PAGE_BYTES ? HUGE_PAGE_BYTES : 0;
     void *pages = mmap(NULL, size + slack, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     if (pages == MAP_FAILED) { // NOLINT(performance-no-int-to-ptr): POSIX defines it so
         return NULL;
     }
     pages = slack > 0 ? trim_to_huge_page(pages, size) : pages;
 #ifdef MADV_HUGEPAGE
-    // Only advice. Sparse memory fills from its start, and declines them until the one that it ends in is a small part.
-    size_t small = huge_pages ? 0 : qn_min(size, SMALL_PAGED_BYTES);
+    // Only advice. Sparse memory fills from its start and declines the first huge page, which one byte would cost it.
+    // Past that they pay: attention reads its cache a third faster.
+    size_t small = huge_pages ? 0 : qn_min(size, HUGE_PAGE_BYTES);
     (void)madvise(pages, small, MADV_NOHUGEPAGE);
     (void)madvise((char *)pages + small, size - small, MADV_HUGEPAGE);
 #endif
