@@ -56,9 +56,17 @@ QN_INLINE qn_ints qn_even_sign_nibbles(qn_ints stored) {
 
 // Sets the codes from the ranks of the magnitudes, with 8 added where the value is negative.
 QN_INLINE void qn_apply_signs(const uint8_t codes[16], qn_ints sign_nibbles, qn_part *part) {
+    static const uint8_t eights[QN_PART_STEPS][16] = {
+        {0, 8, 0, 8, 0, 8, 0, 8, 0, 8, 0, 8, 0, 8, 0, 8},
+        {0, 0, 8, 8, 0, 0, 8, 8, 0, 0, 8, 8, 0, 0, 8, 8},
+        {0, 0, 0, 0, 8, 8, 8, 8, 0, 0, 0, 0, 8, 8, 8, 8},
+        {0, 0, 0, 0, 0, 0, 0, 0, 8, 8, 8, 8, 8, 8, 8, 8},
+    };
     QN_UNROLL
     for (uint32_t step = 0; step < QN_PART_STEPS; step++) {
-        part->codes[step] = qn_look_up(codes, part->codes[step] | (sign_nibbles << (3 - step) & 0x08080808));
+        // A table saves an operation, except in portable C.
+        qn_ints signs = QN_LANES > 4 ? qn_look_up(eights[step], sign_nibbles) : sign_nibbles << (3 - step) & 0x08080808;
+        part->codes[step] = qn_look_up(codes, part->codes[step] | signs);
     }
 }
 

@@ -116,7 +116,8 @@ QN_INLINE const qn_low_bit_group *staged(const qn_matmul *m, size_t group) {
 
 // One stream of memory is enough at these widths, if it asks as far ahead as several would between them.
 QN_INLINE void one_row(qn_low_bit_format format, const qn_matmul *m) {
-    weights w = {.lattices = qn_lattice_points(), .ahead = (ptrdiff_t)m->reading.streams * m->reading.prefetch};
+    const size_t ahead = qn_max((size_t)m->reading.streams * m->reading.prefetch, 2 * group_bytes_of(format));
+    weights w = {.lattices = qn_lattice_points(), .ahead = (ptrdiff_t)ahead};
 
     for (uint32_t first = 0; first < m->strip_count * QN_STRIP_ROWS; first += QN_STRIP_ROWS) {
         for (size_t group = 0; group * QN_GROUP_SIZE < m->depth; group++) {
