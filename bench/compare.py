@@ -1,135 +1,99 @@
 #!/usr/bin/env python3
-"""Measures Quern against its peers, in turns, and prints the tables of docs/performance.md.
+"""Measures Quern against its peers, in turns, and writes the tables and the chart of docs/performance.md.
 
-Run it with nothing else running, and with the peers built from source for this processor.
+That page says how to prepare the peers and the models. Timed jobs need the machine to themselves.
 """
 
 import argparse
-import statistics
+import signal
 import sys
-from dataclasses import dataclass, field
+import time
+from collections.abc import Callable
+from fnmatch import fnmatchcase
+from functools import partial
 from pathlib import Path
+from typing import Any
 
-from programs import PERPLEXITY_CONTEXT, BenchError, IkLlamaCpp, LlamaCpp, Program, Quern, Work
+import accuracy
+import chart
+import page
+import studies
+import targets
+from lab import Lab
+from processes import BenchError, say
+from race import race
+from results import Results
+from targets import IK_LLAMA_CPP, LLAMA_CPP, MAIN, OPENVINO, QUERN, SMALL
 
-MEMORY_TOKENS = 640
-START_MARK = "<!-- bench/compare.py writes from here -->"
-END_MARK = "<!-- to here -->"
-
-
-@dataclass
-class Series:
-    """One program's speeds on one model and test, a round each."""
-
-    program: Program
-    flags: tuple[str, ...]
-    speeds: list[float] = field(default_factory=list)
-
-    @property
-    def median(self) -> float:
-        return statistics.median(self.speeds)
+Jobs = dict[str, Callable[[], Any]]
 
 
-def say(text: str) -> None:
-    print(text, file=sys.stderr, flush=True)
+def list_jobs(lab: Lab, results: Results) -> Jobs:
+    """The timed jobs come first, and among them the rows without a target come last."""
+    jobs: Jobs = {f"speed/{row.name}": partial(race, lab, row) for row in targets.ROWS if row.targets[0].ratio}
+    jobs |= {f"start/{kind}": partial(studies.start_up, lab, kind) for kind in targets.QUANTIZED}
+    jobs |= {f"speculation/{task}": partial(studies.speculation, lab, task) for task in targets.SPECULATION}
+    jobs["disable/small"] = partial(studies.optimizations, lab, SMALL, "Q8_0", 1)
+    jobs["disable/main"] = partial(studies.optimizations, lab, MAIN, "Q4_0", 4)
+    jobs["types"] = partial(studies.tensor_types, lab)
+    jobs["scaling"] = partial(studies.scaling, lab)
+    jobs |= {f"speed/{row.name}": partial(race, lab, row) for row in targets.ROWS if not row.targets[0].ratio}
+
+    def openvino_perplexity(row: targets.Row) -> Any:
+        return accuracy.openvino_perplexity(lab, row, results.read())
+
+    def quantized_file(family: str, kind: str) -> Any:
+        return accuracy.quantized_file(lab, family, kind, results.read())
+
+    rows = targets.ACCURACY_ROWS
+    native = [row for row in rows if not row.avx2]
+    jobs |= {f"batches/{row.name}": partial(accuracy.same_logits, lab, row) for row in rows}
+    jobs |= {f"perplexity/{QUERN}/{row.name}": partial(accuracy.quern_perplexity, lab, row) for row in rows}
+    jobs |= {f"perplexity/{LLAMA_CPP}/{row.name}": partial(accuracy.llama_cpp_perplexity, lab, row) for row in native}
+    if (OPENVINO, False) in lab.peer_paths:
+        jobs |= {f"perplexity/{OPENVINO}/{row.name}": partial(openvino_perplexity, row) for row in native}
+    return jobs | {f"quantize/{'-'.join(file)}": partial(quantized_file, *file) for file in targets.QUANTIZED_FILES}
 
 
-def measure(program: Program, model: Path, work: Work, flags: tuple[str, ...]) -> float:
-    speed = program.speed(model, work, flags).tokens_per_second
-    say(f"{model.stem} {work.name} {program.name} {' '.join(flags)}: {speed:.2f} tokens/s")
-    return speed
+def matching(jobs: Jobs, patterns: list[str]) -> list[str]:
+    names = []
+    for pattern in patterns:
+        found = [name for name in jobs if fnmatchcase(name, pattern)]
+        if not found:
+            raise BenchError(f"no job is named like {pattern!r}: --list shows them")
+        names += found
+    return list(dict.fromkeys(names))
 
 
-def best_flags(program: Program, model: Path, work: Work) -> tuple[str, ...]:
-    if len(program.flag_choices) == 1:
-        return program.flag_choices[0]
-    return max(program.flag_choices, key=lambda flags: measure(program, model, work, flags))
+def run_jobs(jobs: Jobs, names: list[str], results: Results, after_each: Callable[[], object]) -> list[str]:
+    """Returns the names of those that failed. One failure does not cost the rest of a long run."""
+    failed = []
+    for name in names:
+        say(name)
+        start = time.monotonic()
+        try:
+            results.save(name, jobs[name]())
+        except (BenchError, OSError) as error:
+            say(f"compare.py: {name}: {error}")
+        except (ValueError, LookupError) as error:
+            say(f"compare.py: {name}: a program's output was not as expected: {error!r}")
+        else:
+            say(f"  took {time.monotonic() - start:.0f} s")
+            after_each()
+            continue
+        failed.append(name)
+    return failed
 
 
-def take_turns(programs: list[Program], model: Path, work: Work, rounds: int) -> list[Series]:
-    series = [Series(program, best_flags(program, model, work)) for program in programs]
-    for _ in range(rounds):
-        for one in series:
-            one.speeds.append(measure(one.program, model, work, one.flags))
-    return series
-
-
-def table(heading: list[str], rows: list[list[str]]) -> str:
-    return "".join(f"| {' | '.join(row)} |\n" for row in [heading, ["---"] * len(heading), *rows])
-
-
-def speed_row(model: Path, work: Work, series: list[Series], gigabytes_per_second: float) -> list[str]:
-    quern, *peers = series
-    fastest = max(peers, key=lambda peer: peer.median)
-    ratios = [ours / theirs for ours, theirs in zip(quern.speeds, fastest.speeds, strict=True)]
-    share = quern.median * model.stat().st_size / 1e9 / gigabytes_per_second
-    return [
-        model.stem,
-        work.name,
-        f"{quern.median:.1f}",
-        *(f"{peer.median:.1f} (`{' '.join(peer.flags)}`)" for peer in peers),
-        f"**{statistics.median(ratios):.2f}x** ({min(ratios):.2f} to {max(ratios):.2f})",
-        f"{share:.0%}" if work.generation and not work.depth else "",
-    ]
-
-
-def memory_row(quern: Quern, model: Path) -> list[str]:
-    peak, cache = quern.memory(model, MEMORY_TOKENS)
-    size = model.stat().st_size
-    mebibytes = [f"{amount / 2**20:,.0f} MiB" for amount in (size, cache, peak)]
-    return [model.stem, *mebibytes, f"{(peak - cache) / size - 1:+.1%}"]
-
-
-def perplexity_row(programs: list[Program], model: Path, text: Path, chunks: int) -> list[str]:
-    say(f"{model.stem} perplexity")
-    ours, theirs = (program.perplexity(model, text, chunks) for program in programs)
-    return [model.stem, f"{ours:.4f}", f"{theirs:.4f}", f"{ours / theirs - 1:+.2%}"]
-
-
-def report(options: argparse.Namespace) -> str:
-    quern = Quern(options.quern, options.threads)
-    programs: list[Program] = [quern, LlamaCpp(options.llama_cpp, options.threads)]
-    if options.ik_llama_cpp:
-        programs.append(IkLlamaCpp(options.ik_llama_cpp, options.threads))
-
-    # A shared host's memory is faster at some times than at others, so the limit is taken beside each model.
-    all_limits = []
-    speeds = []
-    for model in options.models:
-        all_limits.append(quern.limits())
-        for work in options.tests:
-            speeds.append((model, work, take_turns(programs, model, work, options.rounds)))
-    reading, int8, floats = (
-        max(limits[key] for limits in all_limits) for key in ("gb_per_s", "int8_gop_per_s", "gflop_per_s")
-    )
-
-    parts = [
-        f"{all_limits[0]['description']}, {options.threads} threads, `{all_limits[0]['kernels']}` kernels. "
-        f"Limits: memory {reading:.1f} GB/s, int8 {int8:.0f} GOP/s, float {floats:.0f} GFLOP/s.\n",
-        f"Tokens per second, as medians of {options.rounds} rounds:\n",
-        table(
-            ["File", "Test", *(program.name for program in programs), "Ratio (range)", "Of the memory limit"],
-            [speed_row(model, work, series, reading) for model, work, series in speeds],
-        ),
-        f"Peak resident memory of `quern run` over {MEMORY_TOKENS} tokens:\n",
-        table(
-            ["File", "Size", "KV cache in use", "Peak", "Peak less KV, over the file"],
-            [memory_row(quern, model) for model in options.models],
-        ),
-    ]
-    if options.text:
-        rows = [perplexity_row(programs[:2], model, options.text, options.chunks) for model in options.models]
-        parts.append(f"Perplexity over {options.chunks} chunks of {PERPLEXITY_CONTEXT} tokens:\n")
-        parts.append(table(["File", "Quern", "llama.cpp", "Difference"], rows))
-    return "\n".join(parts)
-
-
-def split_page(page: Path) -> tuple[str, str]:
-    """What stands before the tables, and what after."""
-    text = page.read_text()
-    if START_MARK not in text or END_MARK not in text:
-        raise BenchError(f"{page} lacks the lines {START_MARK} and {END_MARK}")
-    return text[: text.index(START_MARK)] + START_MARK, text[text.index(END_MARK) :]
+def publish(results: Results, chunks: int, path: Path | None) -> str:
+    entries = results.read()
+    picture = (path or Path("performance.md")).with_suffix(".svg")
+    tables = page.render(entries, chunks, picture.name)
+    if path:
+        page.rewrite(path, tables)
+        if page.best_limits(entries):
+            picture.write_text(chart.draw(list(page.speed_lines(entries))))
+    return tables
 
 
 def positive(text: str) -> int:
@@ -138,36 +102,76 @@ def positive(text: str) -> int:
     return int(text)
 
 
+def parse_options() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
+    add = parser.add_argument
+    add("--models", type=Path, required=True, metavar="FOLDER")
+    add("--results", type=Path, required=True, metavar="FILE", help="keeps each finished job, so that a run can resume")
+    add("--threads", type=positive, required=True)
+    add("--quern", type=Path, default=Path(__file__).resolve().parent.parent / "build/quern", metavar="PROGRAM")
+    for peer in ("llama-cpp", "ik-llama-cpp"):
+        add(f"--{peer}", type=Path, metavar="FOLDER", help="of its programs, built for this processor")
+        add(f"--{peer}-avx2", type=Path, metavar="FOLDER", help="of its llama-bench, built for AVX2")
+    add("--openvino", type=Path, metavar="PYTHON", help="a Python that has openvino-genai")
+    add("--text", type=Path, metavar="FILE", help="for perplexity")
+    add("--write", type=Path, metavar="PAGE", help="put the tables into this page, and the chart beside it")
+    add("--only", nargs="+", metavar="JOB", help="run these, finished or not. A name may have wildcards")
+    add("--skip", nargs="+", metavar="JOB", default=[], help="leave these out. With '*', only the page is made")
+    add("--list", action="store_true", help="list the jobs, and run none")
+    add("--rounds", type=positive, default=5)
+    add("--chunks", type=positive, default=16)
+    add("--main", default=MAIN, metavar="NAME", help=f"a model to use in place of {MAIN}")
+    add("--shrink", type=positive, default=1, metavar="N", help="divide the token counts by N, to check a setup")
+    return parser.parse_args()
+
+
+def make_lab(options: argparse.Namespace) -> Lab:
+    paths = {
+        (LLAMA_CPP, False): options.llama_cpp,
+        (LLAMA_CPP, True): options.llama_cpp_avx2,
+        (IK_LLAMA_CPP, False): options.ik_llama_cpp,
+        (IK_LLAMA_CPP, True): options.ik_llama_cpp_avx2,
+        (OPENVINO, False): options.openvino,
+    }
+    for path in (options.models, options.quern, options.text, *paths.values()):
+        if path and not path.exists():
+            raise BenchError(f"{path} does not exist")
+    given = {key: path.absolute() for key, path in paths.items() if path}
+    counts = (options.threads, options.rounds, options.chunks, options.shrink)
+    return Lab(options.models, options.quern.absolute(), *counts, options.main, options.text, given)
+
+
+def compare(options: argparse.Namespace) -> list[str]:
+    lab = make_lab(options)
+    results = Results(options.results, {"main": lab.main_family, "shrink": lab.shrink, "chunks": lab.chunks})
+    jobs, finished = list_jobs(lab, results), results.read()
+    if options.list:
+        print("\n".join(name + " (finished)" * (name in finished) for name in jobs))
+        return []
+
+    chosen = matching(jobs, options.only) if options.only else [name for name in jobs if name not in finished]
+    skipped = matching(jobs, options.skip)
+    if options.write:
+        page.split_page(options.write)
+    update = partial(publish, results, lab.chunks, options.write)
+    failed = run_jobs(jobs, [name for name in chosen if name not in skipped], results, update)
+    print(update(), end="")
+    return failed
+
+
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("models", type=Path, nargs="+", metavar="GGUF")
-    parser.add_argument("--quern", type=Path, default=Path(__file__).resolve().parent.parent / "build/quern")
-    parser.add_argument("--llama-cpp", type=Path, required=True, metavar="FOLDER", help="that holds llama-bench")
-    parser.add_argument("--ik-llama-cpp", type=Path, metavar="FOLDER", help="that holds its llama-bench")
-    parser.add_argument("--threads", type=positive, required=True)
-    parser.add_argument("--rounds", type=positive, default=5)
-    parser.add_argument("--test", dest="tests", type=Work.named, action="append", help="default: pp512 and tg128")
-    parser.add_argument("--text", type=Path, help="measure perplexity on this file")
-    parser.add_argument("--chunks", type=positive, default=16)
-    parser.add_argument("--write", type=Path, metavar="PAGE", help="also put the tables into this page")
-    options = parser.parse_args()
-    options.tests = options.tests or [Work.named("pp512"), Work.named("tg128")]
-
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the stopped programs are ended too
     try:
-        for path in [*options.models, *([options.text] if options.text else [])]:
-            path.stat()
-        if options.write:
-            split_page(options.write)
-
-        tables = report(options)
-        print(tables, end="")
-        if options.write:
-            before, after = split_page(options.write)
-            options.write.write_text(f"{before}\n\n{tables}\n{after}")
+        failed = compare(parse_options())
     except (BenchError, OSError) as error:
         say(f"compare.py: {error}")
         return 1
-    return 0
+    except KeyboardInterrupt:
+        say("compare.py: stopped. The finished jobs are kept.")
+        return 130
+    if failed:
+        say(f"compare.py: these jobs failed: {' '.join(failed)}")
+    return 1 if failed else 0
 
 
 if __name__ == "__main__":
