@@ -138,7 +138,7 @@ def make_lab(options: argparse.Namespace) -> Lab:
             raise BenchError(f"{path} does not exist")
     given = {key: path.absolute() for key, path in paths.items() if path}
     counts = (options.threads, options.rounds, options.chunks, options.shrink)
-    return Lab(options.models, options.quern.absolute(), *counts, options.main, options.text, given)
+    return Lab(options.models.absolute(), options.quern.absolute(), *counts, options.main, options.text, given)
 
 
 def compare(options: argparse.Namespace) -> list[str]:

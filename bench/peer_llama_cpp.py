@@ -1,4 +1,7 @@
-"""How to ask llama.cpp and ik_llama.cpp. The `path` of each is the folder of its programs."""
+"""How to ask llama.cpp and ik_llama.cpp. The `path` of each is the folder of its programs.
+
+Some of ik_llama.cpp's programs leave a log where they run, so they run in a temporary folder.
+"""
 
 import re
 import tempfile
@@ -42,8 +45,7 @@ class LlamaCpp(Program):
             context = test.sequences * (test.generation // CELL_GROUP + 1) * CELL_GROUP
             counts = ["-c", context, "-npp", 1, "-ntg", test.generation, "-npl", test.sequences]
             with tempfile.TemporaryDirectory() as folder:
-                words = [*self.tool("llama-batched-bench", model, flags), *counts, "--log-file", f"{folder}/log"]
-                return batched_speed(run(*words), test)
+                return batched_speed(run(*self.tool("llama-batched-bench", model, flags), *counts, folder=folder), test)
 
         return FreshSession(measure)
 
@@ -72,7 +74,7 @@ class SavedDepthSession(Session):
     def complete(self, folder: str, prompt: int, steps: int, context: int, *flags: str) -> str:
         # Each digit is a token. The last token that is sampled takes no step.
         counts = ["-p", ("0123456789" * prompt)[:prompt], "-n", steps + 1, "-c", context, "--ignore-eos", "--temp", 0]
-        return run(*self.command, *counts, "--log-file", f"{folder}/log", "--prompt-cache", f"{folder}/kv", *flags).log
+        return run(*self.command, *counts, "--prompt-cache", "kv", *flags, folder=folder).log
 
     def turn(self, tests: Sequence[Work]) -> Speeds:
         depth = tests[0].depth

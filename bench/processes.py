@@ -23,12 +23,14 @@ def say(text: str) -> None:
 class Process:
     """A running program, whose output is read as it comes. Its owner must close it."""
 
-    def __init__(self, words: Sequence[object], takes_input: bool = False) -> None:
+    def __init__(self, words: Sequence[object], takes_input: bool = False, folder: str | None = None) -> None:
         self.command = [str(word) for word in words]
         self.log_file = tempfile.TemporaryFile()  # noqa: SIM115
         source = subprocess.PIPE if takes_input else subprocess.DEVNULL
         try:
-            self.child = subprocess.Popen(self.command, 0, stdin=source, stdout=subprocess.PIPE, stderr=self.log_file)
+            self.child = subprocess.Popen(
+                self.command, 0, stdin=source, stdout=subprocess.PIPE, stderr=self.log_file, cwd=folder
+            )
         except OSError as error:
             self.log_file.close()
             raise BenchError(f"cannot start {self.command[0]}: {error.strerror}") from error
@@ -86,9 +88,9 @@ class Finished:
     first_text_seconds: float | None  # from the start to the first output that is not white space
 
 
-def run(*words: object) -> Finished:
+def run(*words: object, folder: str | None = None) -> Finished:
     start = time.monotonic()
-    process = Process(words)
+    process = Process(words, folder=folder)
     try:
         output, first = b"", None
         while more := process.read():

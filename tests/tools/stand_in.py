@@ -63,6 +63,7 @@ def batched():
 
 
 def complete():
+    Path("main.log").touch()
     saved = Path(option("--prompt-cache"))
     new = len(option("-p")) - (len(saved.read_text()) if saved.exists() and not SETTINGS.get("forgets") else 0)
     if "--prompt-cache-ro" not in sys.argv:

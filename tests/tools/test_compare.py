@@ -87,6 +87,7 @@ def test_each_program_fills_the_depth_once(bench):
     assert "| pp512 @ d4096 | 1.4x | 180.0 | 60.0† | 100.0 |" in text
     assert "| tg128 @ d4096 | 1.3x | 24.0 | 20.0 | 19.0 |" in text
     assert [bench.events().count(event) for event in ("quern start", "llama start", "ik fill")] == [1, 1, 1]
+    assert not (bench.folder / "main.log").exists()
 
 
 def test_sequences_share_the_weights_that_they_read(bench):
