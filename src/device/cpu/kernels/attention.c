@@ -260,14 +260,26 @@ static void add_values(work *w, const qn_query_block *block, uint32_t span, uint
     }
 }
 
-// Has the next `steps` steps ask for a span's memory.
-static void fetch_during(work *w, const qn_span_heads *span, uint64_t steps) {
+// The heads to fetch during a span.
+typedef struct upcoming {
+    uint8_t *heads[2 * QN_SPAN_PAGES];
+    uint32_t count;
+} upcoming;
+
+static void add_upcoming(upcoming *next, const qn_span_heads *span) {
+    for (uint32_t page = 0; page < span->count; page++) {
+        next->heads[next->count++] = span->heads[page];
+    }
+}
+
+// Has the next `steps` steps ask for them.
+static void fetch_during(work *w, const upcoming *next, uint64_t steps) {
     size_t bytes = w->keys.part.bytes + w->values.part.bytes;
     w->fetch = (qn_fetch){
         .done = bytes,
-        .pace = (int64_t)qn_divide_up(span->count * qn_round_up(bytes, QN_FETCH_BYTES) * QN_FETCH_FRACTIONS, steps),
-        .next_heads = span->heads,
-        .end_heads = span->heads + span->count,
+        .pace = (int64_t)qn_divide_up(next->count * qn_round_up(bytes, QN_FETCH_BYTES) * QN_FETCH_FRACTIONS, steps),
+        .next_heads = next->heads,
+        .end_heads = next->heads + next->count,
         .head_bytes = bytes,
     };
 }
@@ -281,8 +293,7 @@ static void read_ahead(const qn_span_heads *span, size_t head_bytes) {
     }
 }
 
-static void attend_span(work *w, const qn_query_block *block, uint32_t span, const qn_span_heads *next,
-                        float *partials) {
+static void attend_span(work *w, const qn_query_block *block, uint32_t span, const upcoming *next, float *partials) {
     qn_range all = visible(block, 0, block->count - 1, span);
     uint64_t steps = QN_OF_ISA(product_steps)(&w->keys.part, all) + QN_OF_ISA(product_steps)(&w->values.part, all);
     fetch_during(w, next, steps * (qn_divide_up(block->count, QN_TILE_QUERIES) + (w->keys.panel != NULL)));
@@ -336,8 +347,19 @@ static void attend(const qn_query_block *block, uint32_t first_span, uint32_t en
         read_ahead(&first, qn_kv_head_bytes(shape));
     }
 
+    // A short last span leaves too little time to fetch what comes later, so the span before it does that.
+    bool ends_short =
+        end_span - first_span > 1 && qn_span_heads_of(&block->cache, end_span - 1).count <= QN_SPAN_PAGES / 2;
+
     for (uint32_t span = first_span; span < end_span; span++, partials += span_stride) {
-        qn_span_heads next = span + 1 < end_span ? qn_span_heads_of(&block->cache, span + 1) : block->later;
+        upcoming next = {.count = 0};
+        if (span + 1 < end_span) {
+            qn_span_heads heads = qn_span_heads_of(&block->cache, span + 1);
+            add_upcoming(&next, &heads);
+        }
+        if (span + 1 + ends_short == end_span) {
+            add_upcoming(&next, &block->later);
+        }
         attend_span(&w, block, span, &next, partials);
     }
 }

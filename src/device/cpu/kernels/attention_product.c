@@ -158,7 +158,8 @@ QN_INLINE void tile(source from, uint32_t rows, uint32_t vectors, const qn_span_
 
 // Fewer rows leave registers for more columns. What is left over goes by the 16 floats that outputs are padded to.
 QN_INLINE void tiles(source from, uint32_t rows, const qn_span_side *side, const qn_span_product *p, qn_fetch *fetch) {
-    const uint32_t vectors = from == PANEL || rows > 2 || QN_LANES != 8 ? QN_TILE_VECTORS : MOST_VECTORS / rows;
+    const bool is_wide = from != PANEL && QN_LANES == 8 && rows <= 3;
+    const uint32_t vectors = is_wide ? MOST_VECTORS / (rows == 1 ? 1 : 2) : QN_TILE_VECTORS;
     const size_t width = (size_t)vectors * QN_LANES;
 
     extent e = extent_of(&side->part, p->positions);
