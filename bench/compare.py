@@ -91,7 +91,7 @@ def publish(results: Results, chunks: int, path: Path | None) -> str:
     tables = page.render(entries, chunks, picture.name)
     if path:
         page.rewrite(path, tables)
-        if page.best_limits(entries):
+        if page.limits_seen(entries):
             picture.write_text(chart.draw(list(page.speed_lines(entries))))
     return tables
 

@@ -41,11 +41,19 @@ def label(row: Row, entry: dict[str, Any] | None) -> str:
 # ---- Speed -----------------------------------------------------------------------------------------------------------
 
 
-def best_limits(entries: Entries) -> dict[str, Any] | None:
-    """A shared host is faster at some times than at others, so each limit is the best that any row saw."""
-    seen = [entry["limits"] for name, entry in entries.items() if name.startswith("speed/")]
-    rates = ("gb_per_s", "int8_gop_per_s", "bf16_gflop_per_s", "gflop_per_s")
-    return seen[0] | {key: max(limits[key] for limits in seen) for key in rates} if seen else None
+def limits_seen(entries: Entries) -> list[dict[str, Any]]:
+    """A shared host is faster at some times than at others, so each row has limits of its own."""
+    return [entry["limits"] for name, entry in entries.items() if name.startswith("speed/")]
+
+
+def limits_text(seen: list[dict[str, Any]]) -> str:
+    memory, int8, bf16, floats = (
+        f"{min(one[key] for one in seen):.0f} to {max(one[key] for one in seen):.0f}" for key in targets.LIMITS
+    )
+    return (
+        f"{seen[0]['description']}, {seen[0]['threads']} threads, `{seen[0]['kernels']}` kernels. The rows' limits: "
+        f"memory {memory} GB/s, int8 {int8} GOP/s,\nBF16 {bf16} GFLOP/s, float {floats} GFLOP/s.\n"
+    )
 
 
 @dataclass(frozen=True)
@@ -57,14 +65,11 @@ class Line:
 
 
 def speed_lines(entries: Entries) -> Iterator[Line]:
-    limits = best_limits(entries)
     for row in targets.ROWS:
         entry = entries.get(f"speed/{row.name}")
         for index, target in enumerate(row.targets):
             test = entry["tests"][index] if entry else {"name": target.work.name}
-            yield Line(
-                label(row, entry), target, test, targets.judge(target, test, limits) if entry and limits else None
-            )
+            yield Line(label(row, entry), target, test, targets.judge(target, test, entry["limits"]) if entry else None)
 
 
 def speed_cells(line: Line) -> Cells:
@@ -89,13 +94,8 @@ def speed_section(entries: Entries, chart: str) -> list[str]:
     lines = list(speed_lines(entries))
     heading = ["File", "Test", "Target", QUERN, *PEERS, "Ratio (range)", "Of the limit", "Met"]
     parts = ["## Against the fastest peer\n"]
-    if limits := best_limits(entries):
-        parts += [
-            f"![Quern's speed over the fastest peer's, in each test]({chart})\n",
-            f"{limits['description']}, {limits['threads']} threads, `{limits['kernels']}` kernels. Limits: memory "
-            f"{limits['gb_per_s']:.1f} GB/s, int8 {limits['int8_gop_per_s']:.0f} GOP/s, BF16 "
-            f"{limits['bf16_gflop_per_s']:.0f} GFLOP/s, float {limits['gflop_per_s']:.0f} GFLOP/s.\n",
-        ]
+    if seen := limits_seen(entries):
+        parts += [f"![Quern's speed over the fastest peer's, in each test]({chart})\n", limits_text(seen)]
     parts.append(
         "Tokens per second, as medians. † marks a single round, and a peer with no figure was not run. The limit is "
         "that of\nmemory for decoding, and the higher of BF16 and float for a prompt. A decode target is also met at "

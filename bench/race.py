@@ -1,6 +1,7 @@
 """A row of the speed table: trials choose the peers' flags, and then the programs take turns."""
 
-from collections.abc import Sequence
+import statistics
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from typing import Any
@@ -9,10 +10,12 @@ from lab import Lab
 from processes import BenchError, say
 from programs import Flags, Program, Quern, Turns
 from sessions import Session, Speeds
-from targets import QUERN, SMALL, Row
+from targets import LIMITS, QUERN, SMALL, Row
 from work import Model, Work, read_into_page_cache
 
-CONTENDING = 0.9  # of the fastest peer's speed in the first round
+# Of the fastest peer's speed in the first round. Memory's speed varies more than the processor's.
+CONTENDING_IN_PROMPTS = 0.9
+CONTENDING_IN_DECODING = 0.8
 SAME_SPEED = 0.97  # of the best flags' speed in a trial
 PROFILED_STEPS = 8
 
@@ -96,20 +99,28 @@ class Entrant:
             session.close()
 
 
-def take_turns(entrants: list[Entrant], rounds: int, rivals: Sequence[Entrant] = ()) -> None:
+def take_turns(
+    entrants: list[Entrant],
+    rounds: int,
+    rivals: Sequence[Entrant] = (),
+    before_round: Callable[[], object] = lambda: None,
+) -> None:
     """Of the `rivals`, only those near the fastest go on after the first round."""
     with ExitStack() as stack:
         for entrant in entrants:
             stack.callback(entrant.close)
+        before_round()
         for entrant in entrants:
             entrant.take_turn()
 
         for rival in rivals:
             for test, (speed,) in rival.speeds.items():
-                if speed < CONTENDING * max(other.speeds[test][0] for other in rivals):
+                contending = CONTENDING_IN_DECODING if test.generation else CONTENDING_IN_PROMPTS
+                if speed < contending * max(other.speeds[test][0] for other in rivals):
                     rival.withdraw(test)
 
         for _ in range(rounds - 1):
+            before_round()
             for entrant in entrants:
                 entrant.take_turn()
 
@@ -156,8 +167,9 @@ def race(lab: Lab, row: Row) -> dict[str, Any]:
     turns = turns_on(model, lab.rounds)
     rivals = [Entrant(peer, model, best_flags(lab, peer, model, tests), turns) for peer in peers]
     entrants = [Entrant(quern, model, dict.fromkeys(tests, ()), turns), *rivals]
-    limits = lab.quern().time_ops("--op", "scale")[0]
-    take_turns(entrants, lab.rounds, rivals)
+    readings: list[dict[str, Any]] = []
+    take_turns(entrants, lab.rounds, rivals, lambda: readings.append(lab.quern().time_ops("--op", "scale")[0]))
+    limits = readings[0] | {key: statistics.median(reading[key] for reading in readings) for key in LIMITS}
 
     for entry, test in zip(entries, tests, strict=True):
         entry["speeds"] = {entrant.name: entrant.speeds[test] for entrant in entrants}

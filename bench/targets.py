@@ -18,6 +18,8 @@ IK_LLAMA_CPP = "ik_llama.cpp"
 OPENVINO = "OpenVINO"
 PEERS = (LLAMA_CPP, IK_LLAMA_CPP, OPENVINO)
 
+LIMITS = ("gb_per_s", "int8_gop_per_s", "bf16_gflop_per_s", "gflop_per_s")
+
 MEMORY_SHARE = 0.9  # of the limit, which also meets a decode target if Quern is ahead of every peer
 PERPLEXITY_GAP = 0.005
 QUANTIZED_GAP = 0.01

@@ -99,6 +99,10 @@ static bool store_string(const flag *given, const char **field, quern_error *err
     if (choices && given->has_value && !is_listed(choices, given->value)) {
         return cli_wrong_usage(error, "%s takes one of %s, not '%s'", given->name, choices, given->value);
     }
+    if (given->has_value && strncmp(given->value, "~/", 2) == 0 && strcmp(given->name, "--model-cache") == 0) {
+        return cli_wrong_usage(error, "the shell did not expand the ~ in '%s': write %s %s, with a space and no quotes",
+                               given->value, given->name, given->value);
+    }
     *field = given->value;
     return true;
 }

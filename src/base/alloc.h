@@ -19,7 +19,8 @@ bool qn_reserve(void *array, size_t *capacity, size_t needed, size_t item_size, 
 
 void qn_free(void *memory);
 
-// Zeroed whole pages, which take up memory only once touched. `dense` says that all will be, so huge pages are welcome.
+// Zeroed whole pages, which take up memory only once touched. `dense` says that all will be, so huge pages are welcome
+// from the start. Otherwise they begin after 2 MiB.
 void *qn_alloc_pages(uint64_t size, bool dense, quern_error *error);
 void qn_free_pages(void *pages, uint64_t size);
 

@@ -26,7 +26,7 @@ static void *trim_to_huge_page(char *pages, size_t size) {
     return pages + lead;
 }
 
-void *qn_os_map(size_t size, bool huge_pages) {
+void *qn_os_map(size_t size, bool dense) {
     size_t slack = size >= HUGE_PAGE_BYTES ? HUGE_PAGE_BYTES : 0;
     void *pages = mmap(NULL, size + slack, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     if (pages == MAP_FAILED) { // NOLINT(performance-no-int-to-ptr): POSIX defines it so
@@ -36,7 +36,7 @@ void *qn_os_map(size_t size, bool huge_pages) {
 #ifdef MADV_HUGEPAGE
     // Only advice. Sparse memory fills from its start and declines the first huge page, which one byte would cost it.
     // Past that they pay: attention reads its cache a third faster.
-    size_t small = huge_pages ? 0 : qn_min(size, HUGE_PAGE_BYTES);
+    size_t small = dense ? 0 : qn_min(size, HUGE_PAGE_BYTES);
     (void)madvise(pages, small, MADV_NOHUGEPAGE);
     (void)madvise((char *)pages + small, size - small, MADV_HUGEPAGE);
 #endif

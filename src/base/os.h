@@ -7,7 +7,7 @@
 #include <stdint.h>
 
 // For base/alloc.c alone. NULL on failure.
-void *qn_os_map(size_t size, bool huge_pages);
+void *qn_os_map(size_t size, bool dense);
 void qn_os_unmap(void *pages, size_t size);
 
 // A clock that never goes back, in nanoseconds.

@@ -157,7 +157,8 @@ static qn_value build_matmul(qn_case_builder *b) {
     return project(b, input(b, depth(b)), b->type, b->op_case->outputs);
 }
 
-// Each input row is one value throughout, so that every activation is quantized to 127 or to -127.
+// Each input row is one value throughout, so that every activation is quantized exactly, to the largest code that it
+// may have.
 static qn_value build_extreme_matmul(qn_case_builder *b) {
     qn_value one_column = input(b, 1);
     float ones[1024];
@@ -246,7 +247,7 @@ static const qn_op_case cases[] = {
     {QN_OP_RMS_NORM, "whole rows", build_rms_norm, .heads = 1},
     {QN_OP_RMS_NORM, "7 heads of 29", build_rms_norm, .heads = 7},
     {QN_OP_MATMUL, "", build_matmul, .each_type = true, .outputs = 659},
-    {QN_OP_MATMUL, "extreme codes", build_extreme_matmul, .each_type = true},
+    {QN_OP_MATMUL, "extreme codes", build_extreme_matmul, .each_type = true, .extras = true},
     {QN_OP_ADD, "", build_add, .each_type = false},
     {QN_OP_ADD_BIAS, "", build_add_bias, .each_type = false},
     {QN_OP_SCALE, "", build_scale, .each_type = false},
@@ -273,8 +274,8 @@ static const qn_op_case cases[] = {
     {QN_OP_ATTENTION, "1 of 80, Q8_0 keys", build_attention, .heads = 1, .kv = {1, 80, 80, QN_KV_Q8_0, QN_KV_F16}},
     {QN_OP_ATTENTION, "5 on 1 of 42, Q8_0 values, window 300", build_attention, .heads = 5,
      .kv = {1, 42, 42, QN_KV_F16, QN_KV_Q8_0}, .window = 300},
-    {QN_OP_ATTENTION, "8 heads of 34, Q8_0, window 290", build_attention, .heads = 8,
-     .kv = {8, 34, 34, QN_KV_Q8_0, QN_KV_Q8_0}, .window = 290},
+    {QN_OP_ATTENTION, "16 heads of 34, Q8_0, window 290", build_attention, .heads = 16,
+     .kv = {16, 34, 34, QN_KV_Q8_0, QN_KV_Q8_0}, .window = 290},
     {QN_OP_LOGIT_ROWS, "", build_scale, .each_type = false},
     {QN_OP_LINEAR, "norm, bias, scale, add", build_linear, .each_type = true, .outputs = 83, .extras = true},
     {QN_OP_GATED_LINEAR, "norm, biases, up in F16", build_gated_linear, .each_type = true, .outputs = 531,

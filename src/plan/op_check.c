@@ -12,7 +12,7 @@
 
 enum {
     SEQUENCES = 2,
-    SHORT_LENGTH = 41,
+    SHORT_LENGTH = 53,
     LONG_LENGTH = 600, // for attention: more than two of the CPU's spans
     PAGES = LONG_LENGTH / QN_PAGE_POSITIONS + 1,
     MAX_ROWS = 128,
@@ -21,7 +21,8 @@ enum {
 static const qn_step_limits limits = {{MAX_ROWS, MAX_ROWS}, SEQUENCES, LONG_LENGTH};
 
 // The rows that each sequence brings to a step, in rotation.
-static const uint32_t batches[][SEQUENCES] = {{2, 0}, {1, 2}, {0, 4}, {5, 2}, {14, 9}, {1, 1}, {97, 30}, {3, 0}};
+static const uint32_t batches[][SEQUENCES] = {{2, 0},  {1, 2}, {0, 4},   {5, 2}, {8, 5},
+                                              {14, 9}, {1, 1}, {97, 30}, {3, 0}};
 static const uint32_t single_rows[][SEQUENCES] = {{1, 0}, {0, 1}};
 
 typedef struct trial {
@@ -118,8 +119,13 @@ static double worst_error(const float *expected, const float *actual, size_t row
 static double tolerance_of(const qn_op_case *op_case, qn_type type) {
     qn_op op = op_case->op;
     bool multiplies = op == QN_OP_MATMUL || qn_op_info_of(op)->fused;
+    if (op == QN_OP_MATMUL && qn_type_info_of(type)->block_size > 1) {
+        // Activations have 8 bits, and evenly spread ones may get 7. Random minimums give every output the same error.
+        bool has_minimums = type == QN_TYPE_Q2_K || type == QN_TYPE_Q4_K || type == QN_TYPE_Q5_K;
+        return op_case->extras ? 1e-9 : has_minimums ? 5e-4 : 1e-4;
+    }
     if (multiplies && qn_type_info_of(type)->block_size > 1) {
-        return op == QN_OP_MATMUL ? 5e-4 : 1e-3; // activations have 8 bits; evenly spread ones like these may get 7
+        return 1e-3;
     }
     if (multiplies && type == QN_TYPE_BF16) {
         return 1e-4; // activations may be rounded to BF16

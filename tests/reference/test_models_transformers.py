@@ -17,11 +17,14 @@ from tiny_models import TinyModel, seeded_tokens, tokenizer_files, write_gguf, w
 TOKENS = seeded_tokens(300)  # past every window, a KV page and 256 positions
 DEVICES = ["ref", "cpu"]
 MISMATCH = 10 * MATCH
+UNROUNDED = ["--isa", "avx512"]  # the best kernels that do not round the inputs of BF16 weights to BF16
+ROUNDED_MATCH = 2e-4
+NEAR_TIE = 0.05  # between two logits
 
 
-def assert_matches(quern, path, expected):
+def assert_matches(quern, path, expected, *flags):
     for device in DEVICES:
-        assert nmse(quern_logits(quern, path, TOKENS, "-dev", device), expected) < MATCH, device
+        assert nmse(quern_logits(quern, path, TOKENS, "-dev", device, *flags), expected) < MATCH, device
 
 
 @pytest.mark.parametrize("name", VARIANTS)
@@ -48,7 +51,9 @@ def test_sixteen_bit_weights(quern, tmp_path, name, dtype):
     tiny = TinyModel.create(VARIANTS[name])
     for weight in tiny.weights().values():
         weight[...] = torch.from_numpy(weight).to(dtype).float().numpy()
-    assert_matches(quern, tiny.write_folder(tmp_path / "folder", dtype), tiny.logits(TOKENS))
+    folder, expected = tiny.write_folder(tmp_path / "folder", dtype), tiny.logits(TOKENS)
+    assert_matches(quern, folder, expected, *UNROUNDED)
+    assert nmse(quern_logits(quern, folder, TOKENS), expected) < (ROUNDED_MATCH if dtype == torch.bfloat16 else MATCH)
 
 
 YARN = {"rope_type": "yarn", "factor": 8.0, "original_max_position_embeddings": 128}
@@ -155,20 +160,36 @@ PROMPTS = [
 
 @pytest.fixture(scope="module")
 def real_answers():
-    """transformers' greedy answers, computed as one batch."""
+    """transformers' greedy answers, computed as one batch. Each is followed by its starts that lose a near tie."""
     tokenizer = transformers.AutoTokenizer.from_pretrained(REAL_MODEL, padding_side="left")
     model = transformers.AutoModelForCausalLM.from_pretrained(REAL_MODEL, dtype=torch.float32)
     chats = [[{"role": "user", "content": prompt}] for prompt in PROMPTS]
     inputs = tokenizer.apply_chat_template(chats, add_generation_prompt=True, padding=True, return_tensors="pt")
-    outputs = model.generate(**inputs, do_sample=False, max_new_tokens=32)
-    answers = tokenizer.batch_decode(outputs[:, inputs["input_ids"].shape[1] :], skip_special_tokens=True)
-    return dict(zip(PROMPTS, answers, strict=True))
+    outputs = model.generate(
+        **inputs, do_sample=False, max_new_tokens=32, output_logits=True, return_dict_in_generate=True
+    )
+    best = torch.stack(outputs.logits, dim=1).topk(2)
+
+    answers = {}
+    for row, tokens in enumerate(outputs.sequences[:, inputs["input_ids"].shape[1] :].tolist()):
+        ties = torch.nonzero(best.values[row, :, 0] - best.values[row, :, 1] < NEAR_TIE).flatten().tolist()
+        others = [[*tokens[:at], best.indices[row, at, 1].item()] for at in ties]
+        answers[PROMPTS[row]] = tokenizer.batch_decode([tokens, *others], skip_special_tokens=True)
+    return answers
+
+
+def greedy_answer(quern, prompt, *flags):
+    command = [quern, "run", REAL_MODEL, "-p", prompt, "--temp", "0", "-n", "32", *flags]
+    result = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=300)
+    assert result.returncode == 0, result.stderr
+    return result.stdout
 
 
 @pytest.mark.parametrize("prompt", PROMPTS, ids=range(len(PROMPTS)))
 def test_a_real_model_gives_transformers_greedy_answer(quern, real_answers, prompt):
-    command = [quern, "run", REAL_MODEL, "-p", prompt, "--temp", "0", "-n", "32"]
-    result = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=300)
-    assert result.returncode == 0, result.stderr
-    assert real_answers[prompt]
-    assert result.stdout in (real_answers[prompt], real_answers[prompt] + "\n")
+    answer, *other_starts = real_answers[prompt]
+    assert answer
+    assert greedy_answer(quern, prompt, *UNROUNDED) in (answer, answer + "\n")
+
+    by_default = greedy_answer(quern, prompt)
+    assert by_default in (answer, answer + "\n") or by_default.startswith(tuple(other_starts))

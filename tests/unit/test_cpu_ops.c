@@ -1,4 +1,8 @@
 // The CPU's ops against `ref`, on every ISA that this processor has.
+#include <math.h>
+#include <string.h>
+
+#include "base/checked.h"
 #include "device/cpu/cpu.h"
 #include "support/op_results.h"
 #include "support/testing.h"
@@ -8,6 +12,91 @@ static void every_isa_matches_the_reference(void **state) {
     assert_non_null(qn_device_isa_name(0));
     for (size_t i = 0; qn_device_isa_name(i); i++) {
         assert_ops_pass(qn_device_open("cpu", &(qn_device_options){.threads = 2, .isa = qn_device_isa_name(i)}, NULL));
+    }
+}
+
+static void assert_fault_reaches_its_row(const qn_cpu_kernels *kernels, qn_type type, float fault) {
+    static _Alignas(64) uint8_t groups[2 * sizeof(float[QN_GROUP_SIZE])];
+    static _Alignas(64) uint8_t panel[QN_PANEL_BYTES];
+    static uint8_t strip[sizeof(float[QN_STRIP_ROWS][QN_GROUP_SIZE]) + 64];
+    memset(strip, 0x31, sizeof strip);
+
+    qn_matmul_kernel kernel = kernels->matmul(type);
+    const qn_stager *stager = &kernels->stagers[kernel.staging];
+    float x[QN_GROUP_SIZE] = {1, 2, 3};
+    stager->stage(x, QN_GROUP_SIZE, groups, 0);
+    x[200] = fault;
+    stager->stage(x, QN_GROUP_SIZE, groups + stager->group_bytes, 0);
+
+    float output[2][QN_STRIP_ROWS];
+    kernel.run(&(qn_matmul){type,
+                            strip,
+                            qn_strip_bytes(type, QN_GROUP_SIZE),
+                            1,
+                            QN_GROUP_SIZE,
+                            {1, 0},
+                            groups,
+                            0,
+                            2,
+                            output[0],
+                            QN_STRIP_ROWS,
+                            panel});
+    for (size_t i = 0; i < QN_STRIP_ROWS; i++) {
+        assert_true(isfinite(output[0][i]) && !isfinite(output[1][i]));
+    }
+}
+
+static void quantizing_an_input_keeps_its_faults(void **state) {
+    (void)state;
+    for (size_t i = 0; qn_device_isa_name(i); i++) {
+        for (uint32_t type = 0; type < QN_TYPE_LIMIT; type++) {
+            if (qn_type_info_of(type) && qn_type_info_of(type)->decode) {
+                assert_fault_reaches_its_row(qn_cpu_choose_kernels(qn_device_isa_name(i), NULL), type, NAN);
+                assert_fault_reaches_its_row(qn_cpu_choose_kernels(qn_device_isa_name(i), NULL), type, -INFINITY);
+            }
+        }
+    }
+}
+
+extern qn_matmul_kernel qn_generic_float_matmul(qn_type type);
+
+// Every type has a kernel of its own, so Q8_0 in the file's layout stands for a new one.
+static void a_decoder_is_enough_to_multiply(void **state) {
+    (void)state;
+    enum {
+        DEPTH = QN_GROUP_SIZE + 32
+    };
+    static _Alignas(64) uint8_t panel[QN_PANEL_BYTES];
+    static float weights[QN_STRIP_ROWS * DEPTH];
+    static uint8_t blocks[sizeof weights];
+    float x[2 * QN_GROUP_SIZE];
+    for (size_t i = 0; i < QN_COUNT(weights); i++) {
+        weights[i] = sinf((float)i);
+        x[i % DEPTH] = cosf((float)(i % DEPTH));
+    }
+    qn_type_info_of(QN_TYPE_Q8_0)->encode(weights, blocks, QN_COUNT(weights));
+    qn_type_info_of(QN_TYPE_Q8_0)->decode(blocks, weights, QN_COUNT(weights));
+
+    float output[QN_STRIP_ROWS];
+    qn_generic_float_matmul(QN_TYPE_Q8_0)
+        .run(&(qn_matmul){QN_TYPE_Q8_0,
+                          blocks,
+                          qn_strip_bytes(QN_TYPE_Q8_0, DEPTH),
+                          1,
+                          DEPTH,
+                          {1, 0},
+                          (uint8_t *)x,
+                          sizeof(float[QN_GROUP_SIZE]),
+                          1,
+                          output,
+                          QN_STRIP_ROWS,
+                          panel});
+    for (size_t row = 0; row < QN_STRIP_ROWS; row++) {
+        float expected = 0;
+        for (size_t k = 0; k < DEPTH; k++) {
+            expected += x[k] * weights[row * DEPTH + k];
+        }
+        assert_true(fabsf(output[row] - expected) < 1e-3F);
     }
 }
 
@@ -46,8 +135,8 @@ static void unknown_names_list_the_known_ones(void **state) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(every_isa_matches_the_reference),
-        cmocka_unit_test(the_check_finds_one_slightly_wrong_lane),
+        cmocka_unit_test(every_isa_matches_the_reference),   cmocka_unit_test(quantizing_an_input_keeps_its_faults),
+        cmocka_unit_test(a_decoder_is_enough_to_multiply),   cmocka_unit_test(the_check_finds_one_slightly_wrong_lane),
         cmocka_unit_test(unknown_names_list_the_known_ones),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -81,7 +81,7 @@ static void a_step_of_more_than_one_block_of_rows(void **state) {
     assert_same_bits(QN_OP_QKV, QN_TYPE_F32, MOST_ROWS);
 }
 
-static void overflow_a_value(qn_kv_type type) {
+static void overflow_a_row(qn_kv_type type, bool key) {
     enum {
         WIDTH = 8,
         ROWS = 70,
@@ -98,7 +98,8 @@ static void overflow_a_value(qn_kv_type type) {
     qn_value x =
         qn_embed(graph, qn_declare_weight(graph, &(qn_weight_info){"x", ROWS, WIDTH, true, .constant = table}));
     qn_value kv = qn_declare_kv(graph, &(qn_kv_shape){1, WIDTH, WIDTH, type, type});
-    qn_kv_write(graph, kv, qn_scale(graph, x, 1e-8F), x);
+    qn_value small = qn_scale(graph, x, 1e-8F);
+    qn_kv_write(graph, kv, key ? x : small, key ? small : x);
     assert_succeeded(qn_graph_finish(graph, qn_logit_rows(graph, qn_attention(graph, x, kv, 1, WINDOW)), &error),
                      &error);
 
@@ -119,8 +120,10 @@ static void overflow_a_value(qn_kv_type type) {
 
 static void a_value_that_overflows_spoils_only_the_rows_that_see_it(void **state) {
     (void)state;
-    overflow_a_value(QN_KV_F16);
-    overflow_a_value(QN_KV_Q8_0);
+    overflow_a_row(QN_KV_F16, false);
+    overflow_a_row(QN_KV_F16, true);
+    overflow_a_row(QN_KV_Q8_0, false);
+    overflow_a_row(QN_KV_Q8_0, true);
 }
 
 static void count_pass(void *context, const qn_op_result *result) {

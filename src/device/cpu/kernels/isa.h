@@ -21,9 +21,8 @@ typedef struct qn_int_group {
     // minus the sum of the codes under each scale, or of each 16 under one scale. Wide ones have two sets of 8, for 32
     // values each:
     //   under one scale   minus the sum of the codes; the same with the first 16 counting 65536 times
-    //   otherwise         the bits of a float whose last place is worth the block's power of two, less 128 times the
-    //   sum
-    //                     of the codes; the same bits with nothing taken off
+    //   otherwise         the bits of a float whose last place is worth the block's power of two,
+    //                     less 128 times the sum of the codes; the same bits with nothing taken off
     uint32_t starts[16];
 
     union {
@@ -38,6 +37,9 @@ typedef struct qn_int_group {
         };
     };
 } qn_int_group;
+
+// A group's values as codes of up to 127 under one scale, which it returns.
+float QN_OF_ISA(quantize_group)(const float *x, int8_t *codes);
 
 // The first has no kernel for a type that is not tiled as integers, and the second takes any other.
 qn_matmul_kernel QN_OF_ISA(int_matmul)(qn_type type);

@@ -237,21 +237,27 @@ QN_INLINE void store_sums(qn_int_group *group) {
     }
 }
 
-static void stage_int8_256(const float *x, size_t count, void *groups, size_t group_stride) {
+QN_INLINE float quantize_group(const float *x, float largest_code, int8_t *codes) {
     uint32_t integers[QN_GROUP_SIZE];
+    float magnitude = largest_magnitude(x, QN_GROUP_SIZE);
+    quantize(x, QN_GROUP_SIZE, inverse_of(magnitude, largest_code), integers);
+    narrow(integers, codes);
+    return magnitude / largest_code + poison_of(x, QN_GROUP_SIZE);
+}
 
+float QN_OF_ISA(quantize_group)(const float *x, int8_t *codes) {
+    return quantize_group(x, 127, codes);
+}
+
+static void stage_int8_256(const float *x, size_t count, void *groups, size_t group_stride) {
     for (size_t start = 0; start < count; start += QN_GROUP_SIZE) {
         qn_int_group *group = (qn_int_group *)((char *)groups + start / QN_GROUP_SIZE * group_stride);
-        float magnitude = largest_magnitude(x + start, QN_GROUP_SIZE);
-        quantize(x + start, QN_GROUP_SIZE, inverse_of(magnitude, 127), integers);
-        narrow(integers, group->codes);
+        group->scale = quantize_group(x + start, 127, group->codes);
 
-        float largest_code = QN_WIDE_PARTIALS ? (float)largest_code_for(group->codes) : 127;
+        uint32_t largest_code = QN_WIDE_PARTIALS ? largest_code_for(group->codes) : 127;
         if (largest_code < 127) {
-            quantize(x + start, QN_GROUP_SIZE, inverse_of(magnitude, largest_code), integers);
-            narrow(integers, group->codes);
+            group->scale = quantize_group(x + start, (float)largest_code, group->codes);
         }
-        group->scale = magnitude / largest_code + poison_of(x + start, QN_GROUP_SIZE);
         store_sums(group);
     }
 }

@@ -36,15 +36,13 @@ static void stage(bool across, const float *x, size_t count, uint8_t *groups, si
             values = memcpy(padded, values, (count - start) * sizeof *x);
         }
 
-        qn_int_group quantized;
-        QN_OF_ISA(stagers)[QN_STAGING_INT8_256].stage(values, QN_GROUP_SIZE, &quantized, 0);
-
+        int8_t codes[QN_GROUP_SIZE];
         qn_low_bit_group *group = (qn_low_bit_group *)groups;
-        group->scale = quantized.scale;
+        group->scale = QN_OF_ISA(quantize_group)(values, codes);
         if (across) {
-            transpose_parts(quantized.codes, group->codes);
+            transpose_parts(codes, group->codes);
         } else {
-            memcpy(group->codes, quantized.codes, QN_GROUP_SIZE);
+            memcpy(group->codes, codes, QN_GROUP_SIZE);
         }
         sum_starts(group);
     }

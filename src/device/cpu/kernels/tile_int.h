@@ -3,9 +3,8 @@
 //
 // One formula for each family and every row count, block by block. `dot` is exact, in integers.
 //   one scale:   sum = fma(dot, d x scale, sum); with minimums, then sum = fma(m, the inputs' sum, sum)
-//   or with wide partials: total = fma(dot x its power of two, d, total), and likewise the minimums; then for the
-//   group,
-//                sum = fma(total, scale, sum)
+//     or, with wide partials, total = fma(dot x its power of two, d, total), and the minimums likewise;
+//                then once for the group, sum = fma(total, scale, sum)
 //   two levels:  sum = fma(sum of part scale x dot, d x scale, sum); with minimums, then
 //                sum = fma(sum of part minimum x the codes' sum, -(dmin x scale), sum)
 #ifndef QN_KERNELS_TILE_INT_H
