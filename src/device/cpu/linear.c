@@ -8,9 +8,9 @@
 
 enum {
     MAX_PARTS = 3,
-    OWN_STAGING_ROWS = 4, // up to here every thread stages the rows for itself, which is quicker than a barrier
-    STAGING_CHUNK_ROWS = 4,
-    BLOCK_ROWS = 264, // of a tile: half of the usual prompt chunk, in whole tiles of any kernel
+    OWN_STAGING_ROWS = 4,        // up to here every thread stages the rows for itself, which is quicker than a barrier
+    TILE_ROWS = 12,              // whole tiles of any kernel
+    BLOCK_ROWS = 22 * TILE_ROWS, // half of the usual prompt chunk
     CHUNK_COLUMNS = 128,
     ROWS_AHEAD = 2,
     CHUNKS_PER_THREAD = 4, // chunks shrink until there are this many, so that the threads end together
@@ -47,6 +47,7 @@ typedef struct linear {
 
     bool needs[QN_STAGING_COUNT];
     uint64_t staged[QN_STAGING_COUNT]; // offsets in the staging area
+    uint64_t counters;
     uint64_t staging_bytes;
 
     uint64_t panel; // offsets in a thread's own scratch
@@ -56,6 +57,11 @@ typedef struct linear {
     uint64_t own_bytes; // up to its own staging area
     uint32_t tile_stride;
 } linear;
+
+// How many of a block's chunks have been claimed.
+typedef struct block_counter {
+    _Alignas(QN_OPERAND_ALIGNMENT) atomic_uint claimed;
+} block_counter;
 
 // Rows and columns of one part's output, in a tile.
 typedef struct chunk {
@@ -134,6 +140,8 @@ static linear lay_out(const qn_cpu_kernels *kernels, const qn_command *command, 
         l.staged[s] = qn_cpu_carve(&l.staging_bytes, l.needs[s] ? groups * kernels->stagers[s].group_bytes : 0);
     }
 
+    l.counters = qn_cpu_carve(&l.staging_bytes, qn_divide_up(rows, BLOCK_ROWS) * sizeof(block_counter));
+
     uint64_t tiles = command->op == QN_OP_GATED_LINEAR ? 2 : 1;
     l.panel = qn_cpu_carve(&l.own_bytes, QN_PANEL_BYTES);
     l.normed = qn_cpu_carve(&l.own_bytes, l.x->width * sizeof(float));
@@ -184,18 +192,28 @@ static void stage_rows(const qn_cpu_call *call, const linear *l, uint32_t first,
     }
 }
 
+// A thread stages the same rows in every command, and multiplies their block first. Rows then mostly stay in one core's
+// cache, which matters where cores share none.
+static uint32_t first_own_row(uint32_t rows, uint32_t thread, uint32_t threads) {
+    uint64_t first = (uint64_t)rows * thread / threads;
+    return (uint32_t)(rows > BLOCK_ROWS ? qn_min(qn_round_up(first, TILE_ROWS), rows) : first);
+}
+
 // Returns the staging area, with all rows in it.
-static const uint8_t *stage(qn_cpu_call *call, const linear *l) {
+static uint8_t *stage(qn_cpu_call *call, const linear *l) {
     if (l->rows <= OWN_STAGING_ROWS) {
         stage_rows(call, l, 0, l->rows, call->own_scratch + l->own_bytes);
         return call->own_scratch + l->own_bytes;
     }
 
     uint8_t *staging = qn_cpu_take_shared(call);
-    uint32_t index = 0;
-    while (qn_cpu_claim(call, (uint32_t)qn_divide_up(l->rows, STAGING_CHUNK_ROWS), &index)) {
-        uint32_t first = index * STAGING_CHUNK_ROWS;
-        stage_rows(call, l, first, (uint32_t)qn_min(first + STAGING_CHUNK_ROWS, l->rows), staging);
+    const qn_worker *worker = call->worker;
+    for (size_t block = worker->index; block * BLOCK_ROWS < l->rows; block += worker->count) {
+        atomic_store_explicit(&((block_counter *)(staging + l->counters))[block].claimed, 0, memory_order_relaxed);
+    }
+    if (!qn_is_cancelled(call->cancel)) {
+        stage_rows(call, l, first_own_row(l->rows, worker->index, worker->count),
+                   first_own_row(l->rows, worker->index + 1, worker->count), staging);
     }
     qn_pool_barrier(call->worker);
     return staging;
@@ -345,15 +363,39 @@ static void run_chunks(const qn_cpu_call *call, const linear *l, const uint8_t *
     }
 }
 
+static void run_one_block(const qn_cpu_call *call, const linear *l, const uint8_t *staging) {
+    uint32_t claim = 0;
+    while (qn_cpu_claim(call, l->chunk_count - l->run_count * (l->run_chunks - 1), &claim)) {
+        uint32_t first = claim + (uint32_t)qn_min(claim, l->run_count) * (l->run_chunks - 1);
+        run_chunks(call, l, staging, first, first + (claim < l->run_count ? l->run_chunks : 1));
+    }
+}
+
+static void run_blocks(const qn_cpu_call *call, const linear *l, uint8_t *staging) {
+    block_counter *counters = (block_counter *)(staging + l->counters);
+    uint32_t blocks = (uint32_t)qn_divide_up(l->rows, BLOCK_ROWS);
+    uint32_t home = first_own_row(l->rows, call->worker->index, call->worker->count) / BLOCK_ROWS;
+
+    for (uint32_t turn = 0; turn < blocks; turn++) {
+        uint32_t block = (home + turn) % blocks;
+        while (!qn_is_cancelled(call->cancel)) {
+            uint32_t index = atomic_fetch_add_explicit(&counters[block].claimed, 1, memory_order_relaxed);
+            if (index >= l->chunk_count) {
+                break;
+            }
+            index += block * l->chunk_count;
+            run_chunks(call, l, staging, index, index + 1);
+        }
+    }
+}
+
 static void run_linear(qn_cpu_call *call) {
     const linear l = lay_out(call->kernels, call->command, call->rows, call->worker->count);
-    const uint8_t *staging = stage(call, &l);
-    uint32_t claims = l.chunk_count * (uint32_t)qn_divide_up(l.rows, BLOCK_ROWS) - l.run_count * (l.run_chunks - 1);
-
-    uint32_t claim = 0;
-    while (qn_cpu_claim(call, claims, &claim)) {
-        uint32_t first = claim + (uint32_t)qn_min(claim, l.run_count) * (l.run_chunks - 1);
-        run_chunks(call, &l, staging, first, first + (claim < l.run_count ? l.run_chunks : 1));
+    uint8_t *staging = stage(call, &l);
+    if (l.rows > BLOCK_ROWS) {
+        run_blocks(call, &l, staging);
+    } else {
+        run_one_block(call, &l, staging);
     }
 }
 
