@@ -40,8 +40,9 @@ class WorkerSession(Session):
 
 class OpenVino(Program):
     def weight_choices(self) -> Sequence[Flags]:
-        """The second is its default on a processor with BF16."""
-        return [("--precision", "f32", "--group", "128"), ("--precision", "bf16", "--group", "32")]
+        """Inputs are rounded to 8 bits only in groups no wider than the weights'. The last is its default with BF16."""
+        rounding = [("--precision", "f32", "--group", size) for size in ("128", "64")]
+        return [*rounding, ("--precision", "bf16", "--group", "32")]
 
     def source(self, model: Model) -> Path | None:
         return model.for_openvino if model.for_openvino.is_dir() else None
