@@ -1,6 +1,7 @@
 """Fixtures for every pytest file: where the program, the public test files and llama.cpp are."""
 
 import os
+import signal
 from collections.abc import Generator
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,9 @@ pytest.register_assert_rewrite("hub_server")
 pytest_plugins = ["hub_fixtures"]
 
 ROOT = Path(__file__).resolve().parent.parent
+
+# A background job starts with Ctrl-C ignored, and the programs under test would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def folder_from_environment(variable: str) -> Path:
