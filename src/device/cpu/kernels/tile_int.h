@@ -65,9 +65,11 @@ QN_INLINE float *qn_tile_output(const qn_tile *tile, size_t row, size_t vector) 
 // Whether the dot products of two parts share a wide partial, 16 bits each, so that one multiply scales both. They fit,
 // because of the limit that staging puts on each 16 codes.
 QN_INLINE bool qn_pairs_parts(qn_tile_format format) {
+    if (!QN_WIDE_PARTIALS || format.units == 1) {
+        return false;
+    }
     uint32_t largest_code = format.centred ? 1U << (qn_code_bits(format) - 1) : (1U << qn_code_bits(format)) - 1;
-    return QN_WIDE_PARTIALS && format.units > 1 &&
-           largest_code * QN_MOST_IN_16_CODES * (format.part_size / 16) <= INT16_MAX;
+    return largest_code * QN_MOST_IN_16_CODES * (format.part_size / 16) <= INT16_MAX;
 }
 
 // Whether a dot product grows in the last places of a float, whose exponent then scales it. With a multiply for that,
