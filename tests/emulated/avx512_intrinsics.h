@@ -17,7 +17,6 @@
 #include <simde/x86/avx512/permutex2var.h>
 #include <simde/x86/avx512/set1.h>
 #include <simde/x86/avx512/shuffle.h>
-#include <simde/x86/avx512/test.h>
 
 typedef union emulated_halves {
     qn_floats whole;
@@ -63,6 +62,16 @@ static inline qn_ints emulated_gather(simde__m512i indexes, const void *table, s
 }
 
 // Macros in some compilers' headers.
+// SIMDe's shifts a signed 1 by 31 places.
+static inline uint32_t emulated_test_shorts(simde__m512i a, simde__m512i b) {
+    qn_shorts both = (qn_shorts)a & (qn_shorts)b;
+    uint32_t mask = 0;
+    for (uint32_t i = 0; i < 32; i++) {
+        mask |= (uint32_t)(both[i] != 0) << i;
+    }
+    return mask;
+}
+
 #undef _mm512_cvtps_ph
 #undef _mm512_i32gather_epi32
 
@@ -79,7 +88,7 @@ static inline qn_ints emulated_gather(simde__m512i indexes, const void *table, s
 #define _mm512_mask_mov_epi16 simde_mm512_mask_mov_epi16
 #define _mm512_mask2_permutex2var_epi16 simde_mm512_mask2_permutex2var_epi16
 #define _mm512_set1_epi16 simde_mm512_set1_epi16
-#define _mm512_test_epi16_mask simde_mm512_test_epi16_mask
+#define _mm512_test_epi16_mask emulated_test_shorts
 #define _mm512_i32gather_epi32 emulated_gather
 #define _mm512_fmadd_ps emulated_fma
 #define _mm512_reduce_max_ps emulated_maximum_lane
