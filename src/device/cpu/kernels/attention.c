@@ -64,19 +64,8 @@ QN_INLINE void raise_two(qn_floats *x, uint32_t count) {
         qn_floats shifted = capped + rounder;
         powers[i] = (qn_floats)((qn_ints)shifted << 23);
         rests[i] = capped - (shifted - rounder);
-        x[i] = qn_splat(series[0]);
     }
-    QN_UNROLL
-    for (uint32_t term = 1; term < QN_COUNT(series); term++) {
-        QN_UNROLL
-        for (uint32_t i = 0; i < count; i++) {
-            x[i] = (qn_floats)qn_pin((qn_ints)qn_fma(x[i], rests[i], qn_splat(series[term])));
-        }
-    }
-    QN_UNROLL
-    for (uint32_t i = 0; i < count; i++) {
-        x[i] *= powers[i];
-    }
+    qn_scaled_series(series, QN_COUNT(series), rests, powers, count, x);
 }
 
 // What queries `from` to `to` see of a span, counted from the span's start.

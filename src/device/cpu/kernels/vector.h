@@ -168,6 +168,24 @@ enum {
     QN_EXP_BATCH = 4
 };
 
+// y = factor * series(x) for `count` vectors, which take each step together. The highest term comes first.
+QN_INLINE void qn_scaled_series(const float *series, uint32_t terms, const qn_floats *x, const qn_floats *factors,
+                                uint32_t count, qn_floats *y) {
+    QN_UNROLL
+    for (uint32_t term = 0; term < terms; term++) {
+        QN_UNROLL
+        for (uint32_t i = 0; i < count; i++) {
+            qn_floats coefficient = qn_splat(series[term]);
+            y[i] = term == 0 ? coefficient : (qn_floats)qn_pin((qn_ints)qn_fma(y[i], x[i], coefficient));
+        }
+    }
+
+    QN_UNROLL
+    for (uint32_t i = 0; i < count; i++) {
+        y[i] *= factors[i];
+    }
+}
+
 // Replaces `count` vectors with their exponentials, to within 2 units in the last place. The result is 0 below -80,
 // which keeps subnormals, and their slowness, out of what follows. It is one long chain of dependent steps, so a
 // batch that takes each step together gives the processor independent work meanwhile.
@@ -187,21 +205,9 @@ QN_INLINE void qn_exp_batch(qn_floats *x, uint32_t count) {
         // x - twos * ln 2, with ln 2 in two parts of which the first multiplies exactly.
         qn_floats rest = qn_fma(twos, qn_splat(2.12194440e-4F), qn_fma(twos, qn_splat(-0.693359375F), capped));
         rests[i] = (qn_floats)((qn_ints)rest & ~vanishes);
-        x[i] = qn_splat(series[0]);
     }
 
-    QN_UNROLL
-    for (uint32_t term = 1; term < sizeof series / sizeof *series; term++) {
-        QN_UNROLL
-        for (uint32_t i = 0; i < count; i++) {
-            x[i] = (qn_floats)qn_pin((qn_ints)qn_fma(x[i], rests[i], qn_splat(series[term])));
-        }
-    }
-
-    QN_UNROLL
-    for (uint32_t i = 0; i < count; i++) {
-        x[i] *= powers[i];
-    }
+    qn_scaled_series(series, sizeof series / sizeof *series, rests, powers, count, x);
 }
 
 QN_INLINE qn_floats qn_exp(qn_floats x) {
