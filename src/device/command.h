@@ -43,6 +43,17 @@ typedef struct qn_command_list {
     qn_step_limits limits; // of the steps that it will run over
 } qn_command_list;
 
+// The routes of a command that multiplies by experts.
+static inline const qn_operand *qn_command_routes(const qn_command *command) {
+    return &command->inputs[command->op == QN_OP_GATED_EXPERTS ? QN_FUSED_ROUTES : 2];
+}
+
+// The part of its matrices that one row uses.
+static inline double qn_command_share_used(const qn_command *command) {
+    uint32_t experts = command->attributes.experts;
+    return experts > 0 ? qn_command_routes(command)->width / (2.0 * experts) : 1;
+}
+
 // The first position that a query at `position` sees.
 static inline uint32_t qn_window_start(uint32_t position, uint32_t window) {
     return window > 0 && position >= window ? position + 1 - window : 0;

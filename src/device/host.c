@@ -14,7 +14,7 @@ double qn_command_row_work(const qn_command *command) {
     double work = command->output.width;
     for (uint32_t i = 0; i < QN_MAX_INPUTS && command->op != QN_OP_EMBED; i++) {
         if (command->inputs[i].slot == QN_SLOT_WEIGHTS) {
-            work += (double)command->inputs[i].rows * command->inputs[i].width;
+            work += qn_command_share_used(command) * command->inputs[i].rows * command->inputs[i].width;
         }
     }
     return work;

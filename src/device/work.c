@@ -1,6 +1,8 @@
 // The work that a command stands for.
 #include "device/work.h"
 
+#include <math.h>
+
 #include "device/kv_layout.h"
 #include "quant/types.h"
 
@@ -9,8 +11,9 @@ static qn_command_work attention_work(const qn_command *command, const qn_step *
     double scores = 0;    // for each head
     double positions = 0; // read from the cache
 
-    for (uint32_t s = 0; s < step->sequence_count; s++) {
-        qn_step_sequence sequence = qn_step_sequences(step)[s];
+    qn_sequence_list sequences = qn_step_sequences_on(step, command->axis);
+    for (uint32_t s = 0; s < sequences.count; s++) {
+        qn_step_sequence sequence = sequences.items[s];
         uint32_t end = sequence.position + sequence.row_count;
         for (uint32_t position = sequence.position; position < end; position++) {
             scores += position + 1 - qn_window_start(position, attributes->window);
@@ -24,21 +27,38 @@ static qn_command_work attention_work(const qn_command *command, const qn_step *
     };
 }
 
+// A sequence's state is read and written once. A token takes each number of it through a few products.
+static qn_command_work state_work(const qn_command *command, const qn_step *step) {
+    double floats = command->inputs[0].width;
+    double operations = command->op == QN_OP_CAUSAL_CONV ? 2.0 * command->inputs[2].width
+                        : command->op == QN_OP_SSM_SCAN  ? 6 * floats
+                                                         : 7 * floats;
+    return (qn_command_work){
+        .float_operations = operations * step->live[command->axis],
+        .bytes = 2 * floats * sizeof(float) * step->sequence_count,
+    };
+}
+
 qn_command_work qn_command_work_of(const qn_command *command, const qn_step *step) {
     double rows = step->live[command->axis];
     if (command->op == QN_OP_ATTENTION) {
         return attention_work(command, step);
     }
 
-    qn_command_work work = {0};
-    bool multiplies = command->op == QN_OP_MATMUL || qn_op_info_of(command->op)->fused;
+    bool multiplies = qn_op_info_of(command->op)->multiplies;
+    bool is_recurrent = command->inputs[0].slot >= QN_SLOT_FIRST_FREE && command->op != QN_OP_KV_WRITE;
+    qn_command_work work = is_recurrent ? state_work(command, step) : (qn_command_work){0};
+
+    // Of experts, as many are taken to be read as evenly spread choices would reach.
+    double used = qn_command_share_used(command);
+    double read = 1 - pow(1 - used, rows);
     for (const qn_operand *input = command->inputs; input < command->inputs + QN_MAX_INPUTS && rows > 0; input++) {
         bool is_weight = input->slot == QN_SLOT_WEIGHTS || input->slot == QN_SLOT_MAPPED;
         if (multiplies && is_weight && input->rows > 1) {
             bool quantized = qn_type_info_of(input->type)->block_size > 1;
             double *floats = input->type == QN_TYPE_BF16 ? &work.bf16_operations : &work.float_operations;
-            *(quantized ? &work.int8_operations : floats) += 2 * rows * input->rows * input->width;
-            work.bytes += (double)input->rows * (double)qn_row_bytes(input->type, input->width);
+            *(quantized ? &work.int8_operations : floats) += 2 * used * rows * input->rows * input->width;
+            work.bytes += read * input->rows * (double)qn_row_bytes(input->type, input->width);
         } else if (!multiplies && input->slot == QN_SLOT_ARENA) {
             work.bytes += rows * input->width * sizeof(float);
         }

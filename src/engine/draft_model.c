@@ -53,7 +53,7 @@ static void fill_round(quern_engine *engine, uint32_t round) {
         if (round <= request->draft_rows) {
             uint32_t count = round == 0 ? request->step_rows : 1;
             uint32_t start = end_of_round(request, round) - count;
-            qn_step_add(engine->step, request->tokens + start, count, start, request->place.pages,
+            qn_step_add(engine->step, request->tokens + start, count, start, &request->place,
                         wants_guess(request, round));
         }
     }

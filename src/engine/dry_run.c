@@ -18,9 +18,10 @@ static bool describe_memory(const qn_setup *setup, qn_bytes *text, quern_error *
     for (uint32_t device = 0; printed && device < setup->settings.device_count; device++) {
         const qn_device_limits *about = &setup->device_limits[device];
         const qn_runner_needs *needs = &setup->needs[device];
-        uint64_t cache = qn_divide_up(limits->positions, QN_PAGE_POSITIONS) * needs->page;
+        uint64_t cache = qn_divide_up(limits->positions, QN_PAGE_POSITIONS) * needs->unit[QN_STORE_PAGES];
         printed = qn_bytes_print(text, error, row, about->name, about->kernels, qn_byte_size(needs->weights).text,
-                                 qn_byte_size(needs->working).text, qn_byte_size(needs->page / QN_PAGE_POSITIONS).text,
+                                 qn_byte_size(needs->working).text,
+                                 qn_byte_size(needs->unit[QN_STORE_PAGES] / QN_PAGE_POSITIONS).text,
                                  qn_byte_size(cache).text, qn_byte_size(about->memory).text);
     }
     return printed && qn_bytes_print(text, error, "\n");

@@ -13,8 +13,8 @@ enum {
 
 static bool copy_page(void *context, uint32_t from, uint32_t to, quern_error *error) {
     const qn_setup *setup = context;
-    return qn_runner_copy_page(setup->runner, from, to, error) &&
-           (!setup->draft.runner || qn_runner_copy_page(setup->draft.runner, from, to, error));
+    return qn_runner_copy_unit(setup->runner, QN_STORE_PAGES, from, to, error) &&
+           (!setup->draft.runner || qn_runner_copy_unit(setup->draft.runner, QN_STORE_PAGES, from, to, error));
 }
 
 static bool create_state(quern_engine *engine, quern_error *error) {
@@ -59,15 +59,16 @@ static bool show_progress(void *context, uint64_t done, uint64_t total) {
 }
 
 static bool load_weights(const qn_setup *setup, quern_error *error) {
+    const uint32_t units[QN_STORE_COUNT] = {setup->page_count};
     loading state = {.options = &setup->settings.options};
     for (uint32_t device = 0; device < setup->settings.device_count; device++) {
         state.total += setup->needs[device].weights + setup->needs[device].paged;
     }
-    if (!qn_runner_load(setup->runner, setup->page_count, show_progress, &state, error)) {
+    if (!qn_runner_load(setup->runner, units, show_progress, &state, error)) {
         return false;
     }
     state.earlier = state.done;
-    return !setup->draft.runner || qn_runner_load(setup->draft.runner, setup->page_count, show_progress, &state, error);
+    return !setup->draft.runner || qn_runner_load(setup->draft.runner, units, show_progress, &state, error);
 }
 
 static bool load(quern_engine *engine, quern_error *error) {

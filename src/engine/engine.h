@@ -54,7 +54,7 @@ struct quern_request {
     uint32_t step_rows;
     uint32_t step_logit_rows;
     uint32_t draft_rows; // after those, each with logits
-    qn_state_place place;
+    qn_step_place place;
     atomic_uint rows_to_give_up; // step_rows, until a cancel takes them
     atomic_bool cancelled;
     bool released; // so the step frees it

@@ -264,7 +264,7 @@ static bool compute(quern_engine *engine, float **logits, quern_error *error) {
     for (uint32_t index = 0; index < engine->batch_count; index++) {
         const quern_request *request = engine->batch[index];
         qn_step_add(engine->step, request->tokens + request->computed, request->step_rows + request->draft_rows,
-                    request->computed, request->place.pages, request->step_logit_rows + request->draft_rows);
+                    request->computed, &request->place, request->step_logit_rows + request->draft_rows);
     }
     return qn_runner_run(engine->setup.runner, engine->step, &engine->interrupt, logits, error);
 }

@@ -78,7 +78,7 @@ static qn_runner_needs needs_of(const qn_setup *setup, uint32_t device) {
         qn_runner_needs draft = qn_runner_needs_of(setup->draft.runner, device);
         needs.weights = qn_saturating_add(needs.weights, draft.weights);
         needs.working = qn_saturating_add(needs.working, draft.working);
-        needs.page += draft.page;
+        needs.unit[QN_STORE_PAGES] += draft.unit[QN_STORE_PAGES];
     }
     return needs;
 }
@@ -116,7 +116,7 @@ static bool build_plans(qn_setup *setup, const quern_model *model, uint32_t cont
     setup->page_bytes = 0;
     for (uint32_t device = 0; device < settings->device_count; device++) {
         setup->needs[device] = needs_of(setup, device);
-        setup->page_bytes += setup->needs[device].page;
+        setup->page_bytes += setup->needs[device].unit[QN_STORE_PAGES];
     }
     return true;
 }
@@ -135,14 +135,15 @@ static budget budget_of(const qn_setup *setup, uint32_t device) {
         if (other == device || (result.device->is_host && setup->device_limits[other].is_host)) {
             result.needs.weights = qn_saturating_add(result.needs.weights, setup->needs[other].weights);
             result.needs.working = qn_saturating_add(result.needs.working, setup->needs[other].working);
-            result.needs.page += setup->needs[other].page;
+            result.needs.unit[QN_STORE_PAGES] += setup->needs[other].unit[QN_STORE_PAGES];
         }
     }
 
     uint64_t fixed = qn_saturating_add(result.needs.weights, result.needs.working);
     result.usable = result.device->memory - result.device->memory / MARGIN_DIVISOR;
     if (fixed <= result.usable) {
-        result.pages = result.needs.page ? (result.usable - fixed) / result.needs.page : UINT32_MAX;
+        result.pages = result.needs.unit[QN_STORE_PAGES] ? (result.usable - fixed) / result.needs.unit[QN_STORE_PAGES]
+                                                         : UINT32_MAX;
     }
     return result;
 }
@@ -166,7 +167,7 @@ static bool refuse_context(const budget *memory, uint32_t context, quern_error *
     }
 
     const qn_runner_needs *needs = &memory->needs;
-    uint64_t cache = qn_saturating_multiply(qn_divide_up(context, QN_PAGE_POSITIONS), needs->page);
+    uint64_t cache = qn_saturating_multiply(qn_divide_up(context, QN_PAGE_POSITIONS), needs->unit[QN_STORE_PAGES]);
     uint64_t total = qn_saturating_add(qn_saturating_add(needs->weights, needs->working), cache);
     return qn_fail(error, QUERN_ERROR_MEMORY,
                    "with a context of %s tokens the model needs %s of memory (weights %s, KV cache %s, working %s), "

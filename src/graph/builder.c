@@ -1,6 +1,7 @@
 // The builder's ops: each is a shape rule and a node.
 #include "graph/builder.h"
 
+#include "base/checked.h"
 #include "graph/graph.h"
 
 static bool is_computed(qn_graph *graph, qn_value value) {
@@ -27,9 +28,29 @@ static bool fits_weight(qn_graph *graph, qn_value x, qn_value weight, bool fits)
                             qn_width(graph, weight), qn_width(graph, x));
 }
 
-static bool have_one_shape(qn_graph *graph, qn_value x, qn_value y) {
+static bool is_vector_of(qn_graph *graph, qn_value vector, uint64_t size) {
+    return is_weight(graph, vector, false) &&
+           qn_graph_require(graph, qn_width(graph, vector) == size, "%s has %u numbers, where %s are needed",
+                            graph->values[vector].weight->name, qn_width(graph, vector), qn_grouped(size).text);
+}
+
+static bool is_absent_or_vector_of(qn_graph *graph, qn_value vector, uint64_t size) {
+    return vector == QN_NO_VALUE || is_vector_of(graph, vector, size);
+}
+
+static bool is_per_token_of(qn_graph *graph, qn_value value, uint64_t width) {
+    return is_per_token(graph, value) &&
+           qn_graph_require(graph, qn_width(graph, value) == width, "an input is %u wide, where %s are needed",
+                            qn_width(graph, value), qn_grouped(width).text);
+}
+
+static bool have_same_rows(qn_graph *graph, qn_value x, qn_value y) {
     return is_computed(graph, x) && is_computed(graph, y) &&
-           qn_graph_require(graph, graph->values[x].axis == graph->values[y].axis, "two inputs have different rows") &&
+           qn_graph_require(graph, graph->values[x].axis == graph->values[y].axis, "two inputs have different rows");
+}
+
+static bool have_one_shape(qn_graph *graph, qn_value x, qn_value y) {
+    return have_same_rows(graph, x, y) &&
            qn_graph_require(graph, qn_width(graph, x) == qn_width(graph, y), "two inputs are %u and %u wide",
                             qn_width(graph, x), qn_width(graph, y));
 }
@@ -83,11 +104,38 @@ qn_value qn_scale(qn_graph *graph, qn_value x, float factor) {
     return factor == 1 ? x : add_like_input(graph, QN_OP_SCALE, x, QN_NO_VALUE, (qn_attributes){.scale = factor});
 }
 
-qn_value qn_glu(qn_graph *graph, qn_value gate, qn_value up, qn_activation activation) {
-    if (!have_one_shape(graph, gate, up)) {
+qn_value qn_soft_cap(qn_graph *graph, qn_value x, float limit) {
+    if (!is_computed(graph, x) || !qn_graph_require(graph, limit > 0, "a cap of %g makes no sense", limit)) {
         return QN_NO_VALUE;
     }
-    return add_like_input(graph, QN_OP_GLU, gate, up, (qn_attributes){.activation = activation});
+    return add_like_input(graph, QN_OP_SOFT_CAP, x, QN_NO_VALUE, (qn_attributes){.scale = limit});
+}
+
+qn_value qn_columns(qn_graph *graph, qn_value x, uint32_t first, uint32_t count) {
+    if (!is_computed(graph, x) ||
+        !qn_graph_require(graph, count > 0 && (uint64_t)first + count <= qn_width(graph, x),
+                          "a row of %u has no %u columns from %u", qn_width(graph, x), count, first)) {
+        return QN_NO_VALUE;
+    }
+    qn_node node = {
+        .op = QN_OP_COLUMNS, .axis = graph->values[x].axis, .inputs = {x}, .attributes.first_column = first};
+    return qn_graph_add_node(graph, node, count);
+}
+
+static qn_value add_glu(qn_graph *graph, qn_value gate, qn_value up, qn_gating gating) {
+    if (qn_width(graph, gate) == 1 ? !have_same_rows(graph, gate, up) : !have_one_shape(graph, gate, up)) {
+        return QN_NO_VALUE;
+    }
+    qn_node node = {.op = QN_OP_GLU, .axis = graph->values[up].axis, .inputs = {gate, up}, .attributes.gating = gating};
+    return qn_graph_add_node(graph, node, qn_width(graph, up));
+}
+
+qn_value qn_glu(qn_graph *graph, qn_value gate, qn_value up, qn_activation activation) {
+    return add_glu(graph, gate, up, (qn_gating){.activation = activation});
+}
+
+qn_value qn_clamped_glu(qn_graph *graph, qn_value gate, qn_value up, float slope, float limit) {
+    return add_glu(graph, gate, up, (qn_gating){QN_ACTIVATION_CLAMPED, slope, limit});
 }
 
 qn_value qn_rope_angles(qn_graph *graph, qn_value frequencies, float gain) {
@@ -122,12 +170,14 @@ void qn_kv_write(qn_graph *graph, qn_value kv, qn_value keys, qn_value values) {
     if (qn_graph_require(graph, fits, "keys and values are %u and %u wide, which is not %u heads of %u and %u",
                          qn_width(graph, keys), qn_width(graph, values), shape.heads, shape.key_size,
                          shape.value_size)) {
-        qn_node node = {.op = QN_OP_KV_WRITE, .inputs = {kv, keys, values}, .attributes = {.kv = shape}};
+        qn_node node = {.op = QN_OP_KV_WRITE,
+                        .inputs = {kv, keys, values},
+                        .attributes = {.store = qn_store_of(&graph->values[kv]), .kv = shape}};
         qn_graph_add_node(graph, node, 0);
     }
 }
 
-qn_value qn_attention(qn_graph *graph, qn_value queries, qn_value kv, float scale, uint32_t window) {
+qn_value qn_attention(qn_graph *graph, qn_value queries, qn_value kv, float scale, uint32_t window, qn_value sinks) {
     if (!is_per_token(graph, queries) || !is_kv(graph, kv)) {
         return QN_NO_VALUE;
     }
@@ -141,9 +191,133 @@ qn_value qn_attention(qn_graph *graph, qn_value queries, qn_value kv, float scal
         return QN_NO_VALUE;
     }
 
-    qn_node node = {
-        .op = QN_OP_ATTENTION, .inputs = {queries, kv}, .attributes = {.scale = scale, .window = window, .kv = shape}};
+    uint32_t kept = graph->values[kv].window;
+    if (!is_absent_or_vector_of(graph, sinks, width / shape.key_size) ||
+        !qn_graph_require(graph, kept == 0 || (window > 0 && window <= kept),
+                          "attention looks further back than the %u positions that are kept", kept)) {
+        return QN_NO_VALUE;
+    }
+
+    qn_attributes attributes = {
+        .scale = scale, .window = window, .store = qn_store_of(&graph->values[kv]), .kv = shape};
+    qn_node node = {.op = QN_OP_ATTENTION, .inputs = {queries, kv, sinks}, .attributes = attributes};
     return qn_graph_add_node(graph, node, (uint32_t)output_width);
+}
+
+qn_value qn_route(qn_graph *graph, qn_value scores, uint32_t choices, bool renormalized, qn_value gains) {
+    uint32_t experts = qn_width(graph, scores);
+    if (!is_computed(graph, scores) || !is_absent_or_vector_of(graph, gains, experts) ||
+        !qn_graph_require(graph, choices > 0 && choices <= qn_min(experts, QN_MAX_CHOICES),
+                          "a token cannot use %u of %u experts: it must use 1 to %u", choices, experts,
+                          (uint32_t)qn_min(experts, QN_MAX_CHOICES))) {
+        return QN_NO_VALUE;
+    }
+    qn_node node = {.op = QN_OP_ROUTE,
+                    .axis = graph->values[scores].axis,
+                    .inputs = {scores, gains},
+                    .attributes.renormalized = renormalized};
+    return qn_graph_add_node(graph, node, 2 * choices);
+}
+
+// Kernels trust the numbers in routes, so these must come from a route among that many experts, or any number if 0.
+static bool are_routes(qn_graph *graph, qn_value routes, uint32_t experts) {
+    const qn_node *node = graph->nodes + graph->node_count;
+    while (node > graph->nodes && node[-1].output != routes) {
+        node--;
+    }
+    bool found = node > graph->nodes && node[-1].op == QN_OP_ROUTE;
+    return qn_graph_require(graph, found && (experts == 0 || qn_width(graph, node[-1].inputs[0]) == experts),
+                            "an op lacks its routes");
+}
+
+qn_value qn_expert_matmul(qn_graph *graph, qn_value x, qn_value matrices, qn_value biases, uint32_t experts,
+                          qn_value routes) {
+    if (!have_same_rows(graph, x, routes) || !are_routes(graph, routes, experts) || !is_weight(graph, matrices, true)) {
+        return QN_NO_VALUE;
+    }
+
+    const qn_weight_info *weight = graph->values[matrices].weight;
+    uint32_t choices = qn_width(graph, routes) / 2;
+    uint32_t width = qn_width(graph, x);
+    if (!fits_weight(graph, x, matrices, width == weight->columns || width == choices * weight->columns) ||
+        !is_absent_or_vector_of(graph, biases, weight->rows) ||
+        !qn_graph_require(graph, experts > 0 && weight->rows % experts == 0, "%s is not the matrices of %u experts",
+                          weight->name, experts)) {
+        return QN_NO_VALUE;
+    }
+    qn_node node = {.op = QN_OP_EXPERT_MATMUL,
+                    .axis = graph->values[x].axis,
+                    .inputs = {x, matrices, routes, biases},
+                    .attributes.experts = experts};
+    return qn_graph_add_node(graph, node, choices * (weight->rows / experts));
+}
+
+qn_value qn_combine(qn_graph *graph, qn_value results, qn_value routes) {
+    if (!have_same_rows(graph, results, routes) || !are_routes(graph, routes, 0)) {
+        return QN_NO_VALUE;
+    }
+    uint32_t choices = qn_width(graph, routes) / 2;
+    if (!qn_graph_require(graph, qn_width(graph, results) % choices == 0, "a row of %u is not %u results",
+                          qn_width(graph, results), choices)) {
+        return QN_NO_VALUE;
+    }
+    qn_node node = {.op = QN_OP_COMBINE, .axis = graph->values[results].axis, .inputs = {results, routes}};
+    return qn_graph_add_node(graph, node, qn_width(graph, results) / choices);
+}
+
+qn_value qn_causal_conv(qn_graph *graph, qn_value x, qn_value taps, qn_value bias) {
+    if (!is_per_token(graph, x) || !is_weight(graph, taps, false)) {
+        return QN_NO_VALUE;
+    }
+
+    uint32_t channels = qn_width(graph, x);
+    uint32_t count = qn_width(graph, taps) / channels;
+    if (!qn_graph_require(graph, count >= 2 && count <= QN_MAX_TAPS, "a convolution has %u taps, but must have 2 to %u",
+                          count, QN_MAX_TAPS) ||
+        !is_vector_of(graph, taps, (uint64_t)count * channels) || !is_absent_or_vector_of(graph, bias, channels)) {
+        return QN_NO_VALUE;
+    }
+    qn_value history = qn_declare_recurrent(graph, (uint64_t)(count - 1) * channels);
+    return qn_graph_add_node(graph, (qn_node){.op = QN_OP_CAUSAL_CONV, .inputs = {history, x, taps, bias}}, channels);
+}
+
+qn_value qn_ssm_scan(qn_graph *graph, const qn_scan *scan) {
+    uint32_t channels = qn_width(graph, scan->x);
+    uint64_t states = qn_width(graph, scan->b);
+    if (!is_per_token(graph, scan->x) || !is_per_token_of(graph, scan->steps, channels) ||
+        !is_per_token(graph, scan->b) || !is_per_token_of(graph, scan->c, states) ||
+        !is_per_token_of(graph, scan->gate, channels) || !is_vector_of(graph, scan->a, states * channels) ||
+        !is_vector_of(graph, scan->d, channels)) {
+        return QN_NO_VALUE;
+    }
+
+    qn_value state = qn_declare_recurrent(graph, states * channels);
+    qn_node node = {.op = QN_OP_SSM_SCAN,
+                    .inputs = {state, scan->x, scan->steps, scan->b, scan->c, scan->gate, scan->a, scan->d}};
+    return qn_graph_add_node(graph, node, channels);
+}
+
+qn_value qn_gated_delta(qn_graph *graph, const qn_delta *delta) {
+    const qn_delta_shape *shape = &delta->shape;
+    uint32_t heads = shape->value_heads;
+    uint64_t keys = (uint64_t)shape->key_heads * shape->key_size;
+    uint64_t values = (uint64_t)heads * shape->value_size;
+    if (!qn_graph_require(graph, keys > 0 && values > 0 && heads % shape->key_heads == 0,
+                          "%u value heads cannot share %u key heads", heads, shape->key_heads) ||
+        !is_per_token_of(graph, delta->qkv, 2 * keys + values) || !is_per_token_of(graph, delta->steps, heads) ||
+        !is_per_token_of(graph, delta->strengths, heads) || !is_vector_of(graph, delta->step_bias, heads) ||
+        !is_vector_of(graph, delta->a, heads)) {
+        return QN_NO_VALUE;
+    }
+
+    qn_value state =
+        qn_declare_recurrent(graph, qn_round_up(shape->value_size, QN_DELTA_ALIGNMENT) * shape->key_size * heads);
+    qn_node node = {
+        .op = QN_OP_GATED_DELTA,
+        .inputs = {state, delta->qkv, delta->steps, delta->strengths, delta->step_bias, delta->a},
+        .attributes = {.epsilon = delta->epsilon, .delta = *shape},
+    };
+    return qn_graph_add_node(graph, node, (uint32_t)values);
 }
 
 qn_value qn_logit_rows(qn_graph *graph, qn_value x) {

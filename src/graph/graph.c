@@ -156,13 +156,22 @@ qn_value qn_constant_vector(qn_graph *graph, const char *name, const float *valu
     return qn_declare_weight(graph, &vector);
 }
 
-qn_value qn_declare_kv(qn_graph *graph, const qn_kv_shape *shape) {
+qn_value qn_declare_kv(qn_graph *graph, const qn_kv_shape *shape, uint32_t window) {
     uint64_t width = shape->heads * qn_max(shape->key_size, shape->value_size);
     bool sane = shape->heads > 0 && shape->key_size > 0 && shape->value_size > 0 && width <= MAX_WIDTH;
     if (!qn_graph_require(graph, sane, "%u KV heads of size %u make no sense", shape->heads, shape->key_size)) {
         return QN_NO_VALUE;
     }
-    return qn_graph_add_value(graph, &(qn_value_info){.kind = QN_VALUE_KV, .kv = *shape});
+    graph->window = (uint32_t)qn_max(graph->window, window);
+    return qn_graph_add_value(graph, &(qn_value_info){.kind = QN_VALUE_KV, .kv = *shape, .window = window});
+}
+
+qn_value qn_declare_recurrent(qn_graph *graph, uint64_t floats) {
+    if (!qn_graph_require(graph, floats <= MAX_WIDTH, "its state would be %s numbers, but the limit is %s",
+                          qn_grouped(floats).text, qn_grouped(MAX_WIDTH).text)) {
+        return QN_NO_VALUE;
+    }
+    return qn_graph_add_value(graph, &(qn_value_info){.kind = QN_VALUE_RECURRENT, .width = (uint32_t)floats});
 }
 
 uint32_t qn_width(const qn_graph *graph, qn_value value) {

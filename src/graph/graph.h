@@ -10,6 +10,7 @@ typedef enum qn_value_kind {
     QN_VALUE_COMPUTED,
     QN_VALUE_WEIGHT,
     QN_VALUE_KV,
+    QN_VALUE_RECURRENT, // `width` floats in each slot, in the order that its device likes
 } qn_value_kind;
 
 typedef struct qn_value_info {
@@ -18,7 +19,18 @@ typedef struct qn_value_info {
     qn_axis axis;                 // of a computed value, which is always F32
     const qn_weight_info *weight; // of a weight
     qn_kv_shape kv;               // of a KV variable
+    uint32_t window;              // of a KV variable
 } qn_value_info;
+
+static inline bool qn_is_state(const qn_value_info *value) {
+    return value->kind == QN_VALUE_KV || value->kind == QN_VALUE_RECURRENT;
+}
+
+static inline qn_state_store qn_store_of(const qn_value_info *state) {
+    return state->kind == QN_VALUE_RECURRENT ? QN_STORE_SLOTS
+           : state->window > 0               ? QN_STORE_WINDOW_PAGES
+                                             : QN_STORE_PAGES;
+}
 
 typedef struct qn_node {
     qn_op op;
@@ -42,6 +54,7 @@ struct qn_graph {
     size_t block_count;
     size_t block_capacity;
 
+    uint32_t window; // the longest that a KV variable keeps; 0 if none has one
     qn_value logits;
     qn_arena arena; // names, weight records and constants
     quern_error error;
@@ -50,6 +63,7 @@ struct qn_graph {
 // For the builder's ops. Each returns QN_NO_VALUE after an error.
 qn_value qn_graph_add_value(qn_graph *graph, const qn_value_info *value);
 qn_value qn_graph_add_node(qn_graph *graph, qn_node node, uint32_t output_width);
+qn_value qn_declare_recurrent(qn_graph *graph, uint64_t floats);
 
 // Records that the model does not hang together, naming the current block. Returns `holds`, and false after any error.
 bool qn_graph_require(qn_graph *graph, bool holds, const char *format, ...) QN_PRINTF(3, 4);

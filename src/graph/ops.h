@@ -16,24 +16,33 @@ typedef enum qn_axis {
 
 typedef enum qn_op {
     // Ops of the builder, with their inputs. graph/builder.h says what each computes.
-    QN_OP_EMBED,       // table
-    QN_OP_RMS_NORM,    // x, weight
-    QN_OP_MATMUL,      // x, matrix
-    QN_OP_ADD,         // x, y
-    QN_OP_ADD_BIAS,    // x, bias
-    QN_OP_SCALE,       // x
-    QN_OP_GLU,         // gate, up
-    QN_OP_ROPE_ANGLES, // frequencies
-    QN_OP_ROPE,        // x, angles
-    QN_OP_KV_WRITE,    // kv, keys, values
-    QN_OP_ATTENTION,   // queries, kv
-    QN_OP_LOGIT_ROWS,  // x
+    QN_OP_EMBED,         // table
+    QN_OP_RMS_NORM,      // x, weight
+    QN_OP_MATMUL,        // x, matrix
+    QN_OP_ADD,           // x, y
+    QN_OP_ADD_BIAS,      // x, bias
+    QN_OP_SCALE,         // x
+    QN_OP_SOFT_CAP,      // x
+    QN_OP_COLUMNS,       // x
+    QN_OP_GLU,           // gate, up
+    QN_OP_ROPE_ANGLES,   // frequencies
+    QN_OP_ROPE,          // x, angles
+    QN_OP_KV_WRITE,      // kv, keys, values
+    QN_OP_ATTENTION,     // queries, kv [, sinks]
+    QN_OP_ROUTE,         // scores [, gains]
+    QN_OP_EXPERT_MATMUL, // x, matrices, routes [, biases]
+    QN_OP_COMBINE,       // results, routes
+    QN_OP_CAUSAL_CONV,   // state, x, taps [, bias]
+    QN_OP_SSM_SCAN,      // those of qn_scan_input
+    QN_OP_GATED_DELTA,   // those of qn_delta_input
+    QN_OP_LOGIT_ROWS,    // x
 
     // Made by the fusion pass alone, for devices that ask for them. Each means exactly the ops that it replaces, and
     // takes the inputs of qn_fused_input.
-    QN_OP_LINEAR,       // [norm,] matmul [, bias] [, scale] [, add]
-    QN_OP_GATED_LINEAR, // [norm,] two of (matmul [, bias]), glu
-    QN_OP_QKV,          // [norm,] three of (matmul [, bias]), on Q and K [a norm per head and] RoPE, kv write
+    QN_OP_LINEAR,        // [norm,] matmul [, bias] [, scale] [, add]
+    QN_OP_GATED_LINEAR,  // [norm,] two of (matmul [, bias]), glu
+    QN_OP_QKV,           // [norm,] three of (matmul [, bias]), [norms per head,] RoPE on Q and K, kv write
+    QN_OP_GATED_EXPERTS, // two of expert_matmul, glu
     QN_OP_COUNT,
 } qn_op;
 
@@ -43,16 +52,55 @@ typedef enum qn_fused_input {
     QN_FUSED_NORM,
     QN_FUSED_MATRIX,                        // up to three: gate, up; or Q, K, V
     QN_FUSED_BIAS = QN_FUSED_MATRIX + 3,    // one for each matrix
-    QN_FUSED_HEAD_NORM = QN_FUSED_BIAS + 3, // Q's, then K's
-    QN_FUSED_ANGLES = QN_FUSED_HEAD_NORM + 2,
+    QN_FUSED_HEAD_NORM = QN_FUSED_BIAS + 3, // one for each matrix
+    QN_FUSED_ANGLES = QN_FUSED_HEAD_NORM + 3,
     QN_FUSED_KV,
     QN_FUSED_RESIDUAL,
+    QN_FUSED_ROUTES,
     QN_MAX_INPUTS,
 } qn_fused_input;
 
+typedef enum qn_scan_input {
+    QN_SCAN_STATE,
+    QN_SCAN_X,
+    QN_SCAN_STEPS,
+    QN_SCAN_B,
+    QN_SCAN_C,
+    QN_SCAN_GATE,
+    QN_SCAN_A,
+    QN_SCAN_D,
+} qn_scan_input;
+
+typedef enum qn_delta_input {
+    QN_DELTA_STATE,
+    QN_DELTA_QKV,
+    QN_DELTA_STEPS,
+    QN_DELTA_STRENGTHS,
+    QN_DELTA_STEP_BIAS,
+    QN_DELTA_A,
+} qn_delta_input;
+
 typedef enum qn_activation {
     QN_ACTIVATION_SILU,
+    QN_ACTIVATION_GELU, // the approximation by tanh
+    QN_ACTIVATION_SIGMOID,
+    QN_ACTIVATION_CLAMPED, // see qn_clamped_glu
 } qn_activation;
+
+typedef struct qn_gating {
+    uint32_t activation; // a qn_activation
+    float slope;         // of a clamped one
+    float limit;
+} qn_gating;
+
+// Where a state variable lives. A store is numbered units, and each of its variables has a share of every unit.
+typedef enum qn_state_store {
+    QN_STORE_PAGES,        // keys and values of all positions
+    QN_STORE_WINDOW_PAGES, // those of layers that need only their last positions
+    QN_STORE_SLOTS,        // recurrent state, as it is after some position
+    QN_STORE_COUNT,
+    QN_PAGED_STORES = QN_STORE_SLOTS,
+} qn_state_store;
 
 // Which channels of a head turn together, where n pairs turn.
 typedef enum qn_rope_pairing {
@@ -75,16 +123,40 @@ typedef struct qn_kv_shape {
     uint32_t value_type;
 } qn_kv_shape;
 
+enum {
+    QN_MAX_CHOICES = 64,     // experts for one token
+    QN_MAX_TAPS = 16,        // of a causal convolution
+    QN_DELTA_ALIGNMENT = 32, // a delta rule's state has room for a multiple of this many values
+};
+
+// Several value heads may share a key head and its query.
+typedef struct qn_delta_shape {
+    uint32_t key_heads;
+    uint32_t value_heads;
+    uint32_t key_size;
+    uint32_t value_size;
+    uint32_t tiled; // value head h has key head h % key_heads, as in GGUF. Otherwise neighbours share one
+} qn_delta_shape;
+
+static inline uint32_t qn_delta_key_head(const qn_delta_shape *shape, uint32_t value_head) {
+    return shape->tiled ? value_head % shape->key_heads : value_head / (shape->value_heads / shape->key_heads);
+}
+
 // One record for all ops, so that fusing nodes is merging their attributes. An op leaves zero those that it lacks.
 typedef struct qn_attributes {
-    float epsilon;       // rms_norm
-    float head_epsilon;  // the norms per head of qkv
-    float scale;         // scale; attention; the gain of rope_angles
-    uint32_t activation; // glu: a qn_activation
-    uint32_t pairing;    // rope: a qn_rope_pairing
-    uint32_t head_size;  // rope
-    uint32_t window;     // attention
-    qn_kv_shape kv;      // kv_write, attention
+    float epsilon;         // rms_norm, gated_delta
+    float head_epsilon;    // the norms per head of qkv
+    float scale;           // scale; attention; the gain of rope_angles; the limit of soft_cap
+    qn_gating gating;      // glu
+    uint32_t first_column; // columns
+    uint32_t pairing;      // rope: a qn_rope_pairing
+    uint32_t head_size;    // rope
+    uint32_t window;       // attention
+    uint32_t store;        // kv_write, attention: the qn_state_store of the pages
+    qn_kv_shape kv;        // kv_write, attention
+    uint32_t experts;      // expert_matmul
+    uint32_t renormalized; // route
+    qn_delta_shape delta;  // gated_delta
 } qn_attributes;
 
 typedef struct qn_op_info {
@@ -92,6 +164,7 @@ typedef struct qn_op_info {
     bool row_wise;     // an output row depends on the same row of its inputs, and on no position or state
     bool writes_state; // so it runs though nothing reads its output
     bool fused;
+    bool multiplies; // by the matrices among its inputs
 } qn_op_info;
 
 const qn_op_info *qn_op_info_of(qn_op op);

@@ -71,14 +71,15 @@ qn_value qn_attend(qn_network *net, qn_value queries, qn_value keys, qn_value va
     const qn_layer *layer = net->layer;
     qn_kv_shape shape = {layer->kv_heads, layer->key_size, layer->value_size, net->options.key_type,
                          net->options.value_type};
-    qn_value kv = qn_declare_kv(net->graph, &shape);
+    qn_value kv = qn_declare_kv(net->graph, &shape, 0);
     qn_kv_write(net->graph, kv, keys, values);
 
     float scale = net->config->attention_scale;
     if (isnan(scale)) {
         scale = 1 / sqrtf((float)layer->key_size);
     }
-    qn_value heads = qn_attention(net->graph, queries, kv, scale, layer->window); // [tokens, heads * value size]
+    qn_value heads =
+        qn_attention(net->graph, queries, kv, scale, layer->window, QN_NO_VALUE); // [tokens, heads * value size]
     return qn_linear(net, heads, "attn_output", net->config->width, output_bias);
 }
 

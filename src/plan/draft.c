@@ -40,6 +40,8 @@ static qn_operand operand_of(const qn_value_info *value, const qn_step_limits *l
         return (qn_operand){0, QN_SLOT_WEIGHTS, value->weight->type, value->weight->rows, value->width};
     case QN_VALUE_KV:
         return (qn_operand){.slot = QN_SLOT_FIRST_FREE, .type = qn_kv_tensor_type(value->kv.key_type)};
+    case QN_VALUE_RECURRENT:
+        return (qn_operand){.slot = QN_SLOT_FIRST_FREE, .type = QN_TYPE_F32, .width = value->width};
     default:
         return (qn_operand){.slot = QN_SLOT_NONE};
     }

@@ -98,43 +98,71 @@ static bool match_linear(match *m, const qn_node *last) {
     return false;
 }
 
+// Whether it is a GLU with a gate for each value.
+static bool is_whole_glu(const match *m, const qn_node *node) {
+    const qn_value_info *values = m->fuser->draft->values;
+    return node->op == QN_OP_GLU && values[node->inputs[0]].width == values[node->inputs[1]].width;
+}
+
 static bool match_gated_linear(match *m, const qn_node *last) {
     m->fused.op = QN_OP_GATED_LINEAR;
-    m->fused.attributes.activation = last->attributes.activation;
-    if (last->op != QN_OP_GLU || !take_projection(m, last->inputs[0], 0) || !take_projection(m, last->inputs[1], 1)) {
+    m->fused.attributes.gating = last->attributes.gating;
+    if (!is_whole_glu(m, last) || !take_projection(m, last->inputs[0], 0) || !take_projection(m, last->inputs[1], 1)) {
         return false;
     }
     take_norm(m, 2);
     return true;
 }
 
-// matmul [, bias] [, norm per head] [, rope] for Q (part 0) or K (part 1). K must be turned and normed as Q is.
-static bool take_heads(match *m, qn_value value, uint32_t part) {
-    qn_attributes *attributes = &m->fused.attributes;
-    qn_value *inputs = m->fused.inputs;
+static bool match_gated_experts(match *m, const qn_node *last) {
+    const qn_node *gate = is_whole_glu(m, last) ? take(m, last->inputs[0], QN_OP_EXPERT_MATMUL) : NULL;
+    const qn_node *up = gate ? take(m, last->inputs[1], QN_OP_EXPERT_MATMUL) : NULL;
+    if (!up || gate->inputs[0] != up->inputs[0] || gate->inputs[2] != up->inputs[2] ||
+        m->fuser->draft->values[gate->inputs[1]].width != m->fuser->draft->values[up->inputs[1]].width) {
+        return false;
+    }
 
+    m->fused.op = QN_OP_GATED_EXPERTS;
+    m->fused.attributes = (qn_attributes){.gating = last->attributes.gating, .experts = gate->attributes.experts};
+    m->fused.inputs[QN_FUSED_X] = gate->inputs[0];
+    m->fused.inputs[QN_FUSED_ROUTES] = gate->inputs[2];
+    for (uint32_t part = 0; part < 2; part++) {
+        m->fused.inputs[QN_FUSED_MATRIX + part] = (part == 0 ? gate : up)->inputs[1];
+        m->fused.inputs[QN_FUSED_BIAS + part] = (part == 0 ? gate : up)->inputs[3];
+    }
+    return true;
+}
+
+// matmul [, bias] [, norm per head]. All such norms have one epsilon.
+static bool take_heads(match *m, qn_value value, uint32_t part, uint32_t head_size) {
+    const qn_node *norm = take(m, value, QN_OP_RMS_NORM);
+    if (!norm) {
+        return take_projection(m, value, part);
+    }
+
+    float *epsilon = &m->fused.attributes.head_epsilon;
+    *epsilon = part == 0 ? norm->attributes.epsilon : *epsilon;
+    m->fused.inputs[QN_FUSED_HEAD_NORM + part] = norm->inputs[1];
+    return m->fuser->draft->values[norm->inputs[1]].width == head_size && norm->attributes.epsilon == *epsilon &&
+           take_projection(m, norm->inputs[0], part);
+}
+
+// The same [, rope] for Q (part 0) or K (part 1). K must be turned as Q is.
+static bool take_turned_heads(match *m, qn_value value, uint32_t part) {
+    qn_attributes *attributes = &m->fused.attributes;
     const qn_node *rope = take(m, value, QN_OP_ROPE);
     qn_value angles = rope ? rope->inputs[1] : QN_NO_VALUE;
     uint32_t pairing = rope ? rope->attributes.pairing : 0;
-    value = rope ? rope->inputs[0] : value;
 
-    const qn_node *norm = take(m, value, QN_OP_RMS_NORM);
-    float epsilon = norm ? norm->attributes.epsilon : 0;
-    value = norm ? norm->inputs[0] : value;
-
-    bool per_head = (!rope || rope->attributes.head_size == attributes->kv.key_size) &&
-                    (!norm || m->fuser->draft->values[norm->inputs[1]].width == attributes->kv.key_size);
-    bool as_queries =
-        angles == inputs[QN_FUSED_ANGLES] && pairing == attributes->pairing && epsilon == attributes->head_epsilon;
+    bool per_head = !rope || rope->attributes.head_size == attributes->kv.key_size;
+    bool as_queries = angles == m->fused.inputs[QN_FUSED_ANGLES] && pairing == attributes->pairing;
     if (!per_head || (part > 0 && !as_queries)) {
         return false;
     }
 
-    inputs[QN_FUSED_ANGLES] = angles;
-    inputs[QN_FUSED_HEAD_NORM + part] = norm ? norm->inputs[1] : QN_NO_VALUE;
+    m->fused.inputs[QN_FUSED_ANGLES] = angles;
     attributes->pairing = pairing;
-    attributes->head_epsilon = epsilon;
-    return take_projection(m, value, part);
+    return take_heads(m, rope ? rope->inputs[0] : value, part, attributes->kv.key_size);
 }
 
 // Ends at the cache write. The queries are those of the next attention over the same keys.
@@ -156,8 +184,9 @@ static bool match_qkv(match *m, const qn_node *last) {
     m->fused.output = attention->inputs[0];
     m->fused.inputs[QN_FUSED_KV] = last->inputs[0];
     m->fused.attributes.kv = last->attributes.kv;
-    if (!take_heads(m, attention->inputs[0], 0) || !take_heads(m, last->inputs[1], 1) ||
-        !take_projection(m, last->inputs[2], 2)) {
+    m->fused.attributes.store = last->attributes.store;
+    if (!take_turned_heads(m, attention->inputs[0], 0) || !take_turned_heads(m, last->inputs[1], 1) ||
+        !take_heads(m, last->inputs[2], 2, last->attributes.kv.value_size)) {
         return false;
     }
     take_norm(m, 3);
@@ -207,6 +236,7 @@ bool qn_pass_fuse(qn_draft *draft, quern_error *error) {
     // Largest first, or a lone linear would take the matmuls of the others.
     apply_pattern(&f, match_qkv);
     apply_pattern(&f, match_gated_linear);
+    apply_pattern(&f, match_gated_experts);
     apply_pattern(&f, match_linear);
 
     uint32_t kept = 0;

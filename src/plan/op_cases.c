@@ -5,115 +5,12 @@
 #include <math.h>
 #include <string.h>
 
-#include "base/alloc.h"
 #include "base/checked.h"
+#include "plan/op_case_data.h"
 
 enum {
-    ROW_WIDTH = 203,
-    MOST_WIDTH = 14336,
-    TIMED_ROWS = 3, // distinct ones in a matrix that is only timed
-    MAX_BLOCK_SIZE = 256,
+    ROW_WIDTH = 203
 };
-
-struct qn_case_builder {
-    qn_graph *graph;
-    const qn_op_case *op_case;
-    qn_type type;
-    uint64_t random;
-    qn_value inputs[3];
-    uint32_t input_count; // that this copy has taken
-};
-
-static uint32_t next_random(qn_case_builder *b) {
-    b->random = b->random * 6364136223846793005U + 1442695040888963407U;
-    return (uint32_t)(b->random >> 32);
-}
-
-// Between -1 and 1.
-static float random_float(qn_case_builder *b) {
-    return (float)next_random(b) * 0x1p-31F - 1;
-}
-
-static bool is_moderate(const qn_type_info *type, const uint8_t *block) {
-    float values[MAX_BLOCK_SIZE];
-    type->decode(block, values, type->block_size);
-
-    bool some_large = false;
-    for (uint32_t i = 0; i < type->block_size; i++) {
-        if (!(fabsf(values[i]) <= 1)) {
-            return false;
-        }
-        some_large = some_large || fabsf(values[i]) > 0.05F;
-    }
-    return some_large;
-}
-
-// Random bytes, drawn until they decode to values of a sensible size. That needs no encoder, and reaches every code.
-static void random_block(qn_case_builder *b, const qn_type_info *type, uint8_t *block) {
-    if (type->block_size == 1) {
-        float value = random_float(b);
-        type->encode(&value, block, 1);
-        return;
-    }
-    do {
-        for (uint32_t i = 0; i < type->block_bytes; i++) {
-            block[i] = (uint8_t)next_random(b);
-        }
-    } while (!is_moderate(type, block));
-}
-
-// Sets as many bytes as it can to `fill`, for the codes that bring an integer sum nearest to overflow.
-static void saturate_block(const qn_type_info *type, uint8_t fill, uint8_t *block) {
-    for (uint32_t i = 0; i < type->block_bytes; i++) {
-        uint8_t before = block[i];
-        block[i] = fill;
-        block[i] = is_moderate(type, block) ? fill : before;
-    }
-}
-
-static qn_value random_matrix(qn_case_builder *b, qn_type type, uint32_t rows, uint32_t columns, bool extreme) {
-    static const uint8_t fills[] = {0x00, 0xff, 0x80, 0x7f};
-    const qn_type_info *info = qn_type_info_of(type);
-    size_t row_blocks = columns / info->block_size;
-
-    uint32_t distinct_rows = b->op_case->width > 0 ? TIMED_ROWS : rows;
-
-    quern_error error;
-    uint8_t *blocks = qn_alloc(distinct_rows * row_blocks, info->block_bytes, &error);
-    if (!blocks) {
-        qn_graph_fail(b->graph, &error);
-        return QN_NO_VALUE;
-    }
-    for (size_t i = 0; i < distinct_rows * row_blocks; i++) {
-        random_block(b, info, blocks + i * info->block_bytes);
-        if (extreme) {
-            saturate_block(info, fills[i / row_blocks % QN_COUNT(fills)], blocks + i * info->block_bytes);
-        }
-    }
-
-    qn_weight_info weight = {
-        "matrix", rows, columns, .is_matrix = true, .type = type, .constant = blocks, .constant_rows = distinct_rows};
-    qn_value value = qn_declare_weight(b->graph, &weight);
-    qn_free(blocks);
-    return value;
-}
-
-static qn_value random_vector(qn_case_builder *b, uint32_t count) {
-    float values[MOST_WIDTH];
-    for (uint32_t i = 0; i < count; i++) {
-        values[i] = 1 + random_float(b) / 2;
-    }
-    return qn_constant_vector(b->graph, "vector", values, count);
-}
-
-// Copies of a case share their inputs.
-static qn_value input(qn_case_builder *b, uint32_t width) {
-    qn_value *value = &b->inputs[b->input_count++];
-    if (*value == QN_NO_VALUE) {
-        *value = qn_embed(b->graph, random_matrix(b, QN_TYPE_F32, QN_CASE_VOCABULARY, width, false));
-    }
-    return *value;
-}
 
 static uint32_t row_width(const qn_case_builder *b) {
     return b->op_case->width > 0 ? b->op_case->width : ROW_WIDTH;
@@ -135,32 +32,32 @@ static qn_value angles(qn_case_builder *b, uint32_t pairs) {
 
 // A matmul, with a bias if the case has extras.
 static qn_value project(qn_case_builder *b, qn_value x, qn_type type, uint32_t outputs) {
-    qn_value y = qn_matmul(b->graph, x, random_matrix(b, type, outputs, depth(b), false));
-    return b->op_case->extras ? qn_add_bias(b->graph, y, random_vector(b, outputs)) : y;
+    qn_value y = qn_matmul(b->graph, x, qn_case_matrix(b, type, outputs, depth(b), false));
+    return b->op_case->extras ? qn_add_bias(b->graph, y, qn_case_vector(b, outputs)) : y;
 }
 
 static qn_value normed_input(qn_case_builder *b) {
-    qn_value x = input(b, depth(b));
-    return qn_rms_norm(b->graph, x, random_vector(b, depth(b)), 0.01F);
+    qn_value x = qn_case_input(b, depth(b));
+    return qn_rms_norm(b->graph, x, qn_case_vector(b, depth(b)), 0.01F);
 }
 
 static qn_value build_embed(qn_case_builder *b) {
-    return qn_embed(b->graph, random_matrix(b, b->type, QN_CASE_VOCABULARY, depth(b), false));
+    return qn_embed(b->graph, qn_case_matrix(b, b->type, QN_CASE_VOCABULARY, depth(b), false));
 }
 
 static qn_value build_rms_norm(qn_case_builder *b) {
-    qn_value x = input(b, row_width(b));
-    return qn_rms_norm(b->graph, x, random_vector(b, row_width(b) / b->op_case->heads), 0.01F);
+    qn_value x = qn_case_input(b, row_width(b));
+    return qn_rms_norm(b->graph, x, qn_case_vector(b, row_width(b) / b->op_case->heads), 0.01F);
 }
 
 static qn_value build_matmul(qn_case_builder *b) {
-    return project(b, input(b, depth(b)), b->type, b->op_case->outputs);
+    return project(b, qn_case_input(b, depth(b)), b->type, b->op_case->outputs);
 }
 
 // Each input row is one value throughout, so that every activation is quantized exactly, to the largest code that it
 // may have.
 static qn_value build_extreme_matmul(qn_case_builder *b) {
-    qn_value one_column = input(b, 1);
+    qn_value one_column = qn_case_input(b, 1);
     float ones[1024];
     for (uint32_t i = 0; i < depth(b); i++) {
         ones[i] = 1;
@@ -168,26 +65,45 @@ static qn_value build_extreme_matmul(qn_case_builder *b) {
 
     qn_weight_info spread = {"ones", depth(b), 1, .is_matrix = true, .type = QN_TYPE_F32, .constant = ones};
     qn_value x = qn_matmul(b->graph, one_column, qn_declare_weight(b->graph, &spread));
-    return qn_matmul(b->graph, x, random_matrix(b, b->type, 20, depth(b), true));
+    return qn_matmul(b->graph, x, qn_case_matrix(b, b->type, 20, depth(b), true));
 }
 
 static qn_value build_add(qn_case_builder *b) {
-    qn_value x = input(b, row_width(b));
-    return qn_add(b->graph, x, input(b, row_width(b)));
+    qn_value x = qn_case_input(b, row_width(b));
+    return qn_add(b->graph, x, qn_case_input(b, row_width(b)));
 }
 
 static qn_value build_add_bias(qn_case_builder *b) {
-    qn_value x = input(b, row_width(b));
-    return qn_add_bias(b->graph, x, random_vector(b, row_width(b)));
+    qn_value x = qn_case_input(b, row_width(b));
+    return qn_add_bias(b->graph, x, qn_case_vector(b, row_width(b)));
 }
 
 static qn_value build_scale(qn_case_builder *b) {
-    return qn_scale(b->graph, input(b, row_width(b)), 0.3F);
+    return qn_scale(b->graph, qn_case_input(b, row_width(b)), 0.3F);
 }
 
+static qn_value scaled_input(qn_case_builder *b, uint32_t width, float factor) {
+    return qn_scale(b->graph, qn_case_input(b, width), factor);
+}
+
+static qn_value build_soft_cap(qn_case_builder *b) {
+    return qn_soft_cap(b->graph, scaled_input(b, row_width(b), b->op_case->extras ? 3000 : 2), 30);
+}
+
+static qn_value build_columns(qn_case_builder *b) {
+    return qn_columns(b->graph, qn_case_input(b, row_width(b)), 17, row_width(b) / 2);
+}
+
+static qn_value glu(qn_case_builder *b, qn_value gate, qn_value up) {
+    qn_activation activation = b->op_case->activation;
+    return activation == QN_ACTIVATION_CLAMPED ? qn_clamped_glu(b->graph, gate, up, 1.702F, 0.7F)
+                                               : qn_glu(b->graph, gate, up, activation);
+}
+
+// With one head, there is one gate for the row.
 static qn_value build_glu(qn_case_builder *b) {
-    qn_value gate = qn_scale(b->graph, input(b, row_width(b)), b->op_case->extras ? 200 : 4);
-    return qn_glu(b->graph, gate, input(b, row_width(b)), QN_ACTIVATION_SILU);
+    qn_value gate = scaled_input(b, b->op_case->heads == 1 ? 1 : row_width(b), b->op_case->extras ? 200 : 4);
+    return glu(b, gate, qn_case_input(b, row_width(b)));
 }
 
 static qn_value build_rope_angles(qn_case_builder *b) {
@@ -196,21 +112,90 @@ static qn_value build_rope_angles(qn_case_builder *b) {
 
 static qn_value build_rope(qn_case_builder *b) {
     const qn_op_case *c = b->op_case;
-    qn_value x = input(b, c->heads * c->kv.key_size);
+    qn_value x = qn_case_input(b, c->heads * c->kv.key_size);
     return qn_rope(b->graph, x, angles(b, c->kv.key_size / 2 - (c->extras ? 4 : 0)), c->kv.key_size, c->pairing);
 }
 
 static qn_value build_attention(qn_case_builder *b) {
     const qn_op_case *c = b->op_case;
-    qn_value kv = qn_declare_kv(b->graph, &c->kv);
-    qn_value keys = input(b, c->kv.heads * c->kv.key_size);
-    qn_kv_write(b->graph, kv, keys, input(b, c->kv.heads * c->kv.value_size));
-    return qn_attention(b->graph, input(b, c->heads * c->kv.key_size), kv, c->extras ? 30 : 0.7F, c->window);
+    qn_value kv = qn_declare_kv(b->graph, &c->kv, c->window);
+    qn_value keys = qn_case_input(b, c->kv.heads * c->kv.key_size);
+    qn_kv_write(b->graph, kv, keys, qn_case_input(b, c->kv.heads * c->kv.value_size));
+    qn_value queries = qn_case_input(b, c->heads * c->kv.key_size);
+    qn_value sinks = c->sinks ? qn_case_scaled_vector(b, c->heads, 4) : QN_NO_VALUE;
+    if (c->in_later_block) {
+        qn_begin_block(b->graph, "later");
+    }
+    return qn_attention(b->graph, queries, kv, c->extras ? 30 : 0.7F, c->window, sinks);
+}
+
+static qn_value build_route(qn_case_builder *b) {
+    const qn_op_case *c = b->op_case;
+    qn_value scores = scaled_input(b, c->experts, 3);
+    return qn_route(b->graph, scores, c->choices, !c->extras, c->extras ? qn_case_vector(b, c->experts) : QN_NO_VALUE);
+}
+
+static qn_value routes_of(qn_case_builder *b) {
+    return qn_route(b->graph, qn_case_input(b, b->op_case->experts), b->op_case->choices, true, QN_NO_VALUE);
+}
+
+static qn_value by_experts(qn_case_builder *b, qn_value x, qn_type type, qn_value routes) {
+    const qn_op_case *c = b->op_case;
+    qn_value matrices = qn_case_matrix(b, type, c->experts * c->outputs, depth(b), false);
+    qn_value biases = c->extras ? qn_case_vector(b, c->experts * c->outputs) : QN_NO_VALUE;
+    return qn_expert_matmul(b->graph, x, matrices, biases, c->experts, routes);
+}
+
+static qn_value build_expert_matmul(qn_case_builder *b) {
+    qn_value routes = routes_of(b);
+    return by_experts(b, qn_case_input(b, b->op_case->choices * depth(b)), b->type, routes);
+}
+
+static qn_value build_gated_experts(qn_case_builder *b) {
+    qn_value routes = routes_of(b);
+    qn_value x = scaled_input(b, depth(b), 0.2F);
+    qn_value gate = by_experts(b, x, b->type, routes);
+    return glu(b, gate, by_experts(b, x, b->op_case->extras ? QN_TYPE_F16 : b->type, routes));
+}
+
+static qn_value build_combine(qn_case_builder *b) {
+    qn_value routes = routes_of(b);
+    return qn_combine(b->graph, qn_case_input(b, b->op_case->choices * row_width(b)), routes);
+}
+
+static qn_value build_causal_conv(qn_case_builder *b) {
+    qn_value x = qn_case_input(b, row_width(b));
+    qn_value taps = qn_case_vector(b, b->op_case->states * row_width(b));
+    return qn_causal_conv(b->graph, x, taps, b->op_case->extras ? qn_case_vector(b, row_width(b)) : QN_NO_VALUE);
+}
+
+static qn_value build_ssm_scan(qn_case_builder *b) {
+    const qn_op_case *c = b->op_case;
+    uint32_t channels = c->outputs;
+    qn_scan scan = {.x = qn_case_input(b, channels)};
+    scan.steps = scaled_input(b, channels, c->extras ? 100 : 5);
+    scan.b = qn_case_input(b, c->states);
+    scan.c = qn_case_input(b, c->states);
+    scan.gate = scaled_input(b, channels, 3);
+    scan.a = qn_case_scaled_vector(b, c->states * channels, c->extras ? -5 : -0.1F);
+    scan.d = qn_case_vector(b, channels);
+    return qn_ssm_scan(b->graph, &scan);
+}
+
+static qn_value build_gated_delta(qn_case_builder *b) {
+    const qn_delta_shape *shape = &b->op_case->delta;
+    qn_delta delta = {.shape = *shape, .epsilon = 0.01F};
+    delta.qkv = qn_case_input(b, 2 * shape->key_heads * shape->key_size + shape->value_heads * shape->value_size);
+    delta.steps = scaled_input(b, shape->value_heads, b->op_case->extras ? 100 : 4);
+    delta.strengths = scaled_input(b, shape->value_heads, 3);
+    delta.step_bias = qn_case_vector(b, shape->value_heads);
+    delta.a = qn_case_scaled_vector(b, shape->value_heads, b->op_case->extras ? -2 : -0.05F);
+    return qn_gated_delta(b->graph, &delta);
 }
 
 static qn_value build_linear(qn_case_builder *b) {
     qn_value y = qn_scale(b->graph, project(b, normed_input(b), b->type, b->op_case->outputs), 0.3F);
-    return qn_add(b->graph, input(b, b->op_case->outputs), y);
+    return qn_add(b->graph, qn_case_input(b, b->op_case->outputs), y);
 }
 
 static qn_value build_gated_linear(qn_case_builder *b) {
@@ -223,7 +208,7 @@ static qn_value build_gated_linear(qn_case_builder *b) {
 static qn_value turned_heads(qn_case_builder *b, qn_value x, qn_value turns, uint32_t heads) {
     uint32_t size = b->op_case->kv.key_size;
     qn_value y = project(b, x, b->type, heads * size);
-    y = b->op_case->extras ? qn_rms_norm(b->graph, y, random_vector(b, size), 0.02F) : y;
+    y = b->op_case->extras ? qn_rms_norm(b->graph, y, qn_case_vector(b, size), 0.02F) : y;
     return qn_rope(b->graph, y, turns, size, b->op_case->pairing);
 }
 
@@ -236,10 +221,11 @@ static qn_value build_qkv(qn_case_builder *b) {
     qn_value keys = turned_heads(b, x, turns, c->kv.heads);
     qn_type other = depth(b) % 32 == 0 ? QN_TYPE_Q8_0 : QN_TYPE_F16;
     qn_value values = project(b, x, c->width > 0 ? b->type : other, c->kv.heads * c->kv.value_size);
+    values = c->extras ? qn_rms_norm(b->graph, values, qn_case_vector(b, c->kv.value_size), 0.02F) : values;
 
-    qn_value kv = qn_declare_kv(b->graph, &c->kv);
+    qn_value kv = qn_declare_kv(b->graph, &c->kv, c->window);
     qn_kv_write(b->graph, kv, keys, values);
-    return qn_attention(b->graph, queries, kv, c->extras ? 0.2F : 0.002F, c->window);
+    return qn_attention(b->graph, queries, kv, c->extras ? 0.2F : 0.002F, c->window, QN_NO_VALUE);
 }
 
 static const qn_op_case cases[] = {
@@ -253,6 +239,13 @@ static const qn_op_case cases[] = {
     {QN_OP_SCALE, "", build_scale, .each_type = false},
     {QN_OP_GLU, "SiLU", build_glu, .extras = false},
     {QN_OP_GLU, "SiLU, gates up to 200", build_glu, .extras = true},
+    {QN_OP_GLU, "GELU", build_glu, .activation = QN_ACTIVATION_GELU},
+    {QN_OP_GLU, "GELU, gates up to 200", build_glu, .extras = true, .activation = QN_ACTIVATION_GELU},
+    {QN_OP_GLU, "sigmoid, one gate", build_glu, .heads = 1, .activation = QN_ACTIVATION_SIGMOID},
+    {QN_OP_GLU, "clamped", build_glu, .activation = QN_ACTIVATION_CLAMPED},
+    {QN_OP_SOFT_CAP, "small values", build_soft_cap, .extras = false},
+    {QN_OP_SOFT_CAP, "large values", build_soft_cap, .extras = true},
+    {QN_OP_COLUMNS, "", build_columns, .each_type = false},
     {QN_OP_ROPE_ANGLES, "", build_rope_angles, .kv.key_size = 42},
     {QN_OP_ROPE, "halves, 42 of 50 channels", build_rope, .heads = 3, .kv.key_size = 50, .extras = true,
      .pairing = QN_ROPE_HALVES},
@@ -276,6 +269,22 @@ static const qn_op_case cases[] = {
      .kv = {1, 42, 42, QN_KV_F16, QN_KV_Q8_0}, .window = 300},
     {QN_OP_ATTENTION, "16 heads of 34, Q8_0, window 290", build_attention, .heads = 16,
      .kv = {16, 34, 34, QN_KV_Q8_0, QN_KV_Q8_0}, .window = 290},
+    {QN_OP_ATTENTION, "4 on 2 of 16, sinks, shared keys", build_attention, .heads = 4,
+     .kv = {2, 16, 16, QN_KV_F16, QN_KV_F16}, .window = 40, .sinks = true, .in_later_block = true},
+    {QN_OP_ROUTE, "8 of 37", build_route, .experts = 37, .choices = 8},
+    {QN_OP_ROUTE, "3 of 3, softmax first, gains", build_route, .experts = 3, .choices = 3, .extras = true},
+    {QN_OP_ROUTE, "2 of 9, softmax first, gains", build_route, .experts = 9, .choices = 2, .extras = true},
+    {QN_OP_EXPERT_MATMUL, "3 of 5, biases", build_expert_matmul, .each_type = true, .outputs = 37, .experts = 5,
+     .choices = 3, .extras = true},
+    {QN_OP_COMBINE, "3 of 5", build_combine, .experts = 5, .choices = 3},
+    {QN_OP_CAUSAL_CONV, "4 taps, bias", build_causal_conv, .states = 4, .extras = true},
+    {QN_OP_CAUSAL_CONV, "7 taps", build_causal_conv, .states = 7},
+    {QN_OP_SSM_SCAN, "state 16", build_ssm_scan, .outputs = 603, .states = 16},
+    {QN_OP_SSM_SCAN, "state 16, steps up to 100", build_ssm_scan, .outputs = 83, .states = 16, .extras = true},
+    {QN_OP_SSM_SCAN, "state 21", build_ssm_scan, .outputs = 203, .states = 21},
+    {QN_OP_GATED_DELTA, "6 on 2 of 21, values 45", build_gated_delta, .delta = {2, 6, 21, 45, false}},
+    {QN_OP_GATED_DELTA, "4 on 2 of 64, tiled, steps up to 100", build_gated_delta, .delta = {2, 4, 64, 64, true},
+     .extras = true},
     {QN_OP_LOGIT_ROWS, "", build_scale, .each_type = false},
     {QN_OP_LINEAR, "norm, bias, scale, add", build_linear, .each_type = true, .outputs = 83, .extras = true},
     {QN_OP_GATED_LINEAR, "norm, biases, up in F16", build_gated_linear, .each_type = true, .outputs = 531,
@@ -284,6 +293,9 @@ static const qn_op_case cases[] = {
      .pairing = QN_ROPE_ADJACENT},
     {QN_OP_QKV, "6 on 3 of 20, biases, norms", build_qkv, .each_type = true, .heads = 6,
      .kv = {3, 20, 24, QN_KV_F16, QN_KV_F16}, .extras = true},
+    {QN_OP_GATED_EXPERTS, "2 of 3, biases, clamped, up in F16", build_gated_experts, .each_type = true, .outputs = 41,
+     .experts = 3, .choices = 2, .extras = true, .activation = QN_ACTIVATION_CLAMPED},
+    {QN_OP_GATED_EXPERTS, "4 of 7", build_gated_experts, .outputs = 300, .experts = 7, .choices = 4},
 };
 
 // Those of an 8B model, and for matmul and attention of a 1.7B one too. Attention is timed at a depth of 4096.
@@ -296,6 +308,8 @@ static const qn_op_case perf_cases[] = {
     {QN_OP_ADD_BIAS, "4096", build_add_bias, .width = 4096},
     {QN_OP_SCALE, "4096", build_scale, .width = 4096},
     {QN_OP_GLU, "14336", build_glu, .width = 14336},
+    {QN_OP_SOFT_CAP, "4096", build_soft_cap, .width = 4096},
+    {QN_OP_COLUMNS, "2048 of 4096", build_columns, .width = 4096},
     {QN_OP_ROPE_ANGLES, "128", build_rope_angles, .width = 128, .kv.key_size = 128},
     {QN_OP_ROPE, "32 heads of 128", build_rope, .width = 4096, .heads = 32, .kv.key_size = 128},
     {QN_OP_KV_WRITE, "8 heads of 128", build_attention, .width = 4096, .heads = 8,
@@ -312,11 +326,20 @@ static const qn_op_case perf_cases[] = {
      .kv = {8, 128, 128, QN_KV_Q8_0, QN_KV_Q8_0}},
     {QN_OP_ATTENTION, "32 on 32 of 64, d=4096", build_attention, .width = 2048, .heads = 32,
      .kv = {32, 64, 64, QN_KV_Q8_0, QN_KV_Q8_0}},
+    {QN_OP_ROUTE, "8 of 128", build_route, .width = 128, .experts = 128, .choices = 8},
+    {QN_OP_EXPERT_MATMUL, "8 of 32, m=1024 k=512", build_expert_matmul, .each_type = true, .width = 512,
+     .outputs = 1024, .experts = 32, .choices = 8},
+    {QN_OP_COMBINE, "8 of 2048", build_combine, .width = 2048, .experts = 128, .choices = 8},
+    {QN_OP_CAUSAL_CONV, "4 taps, 4096", build_causal_conv, .width = 4096, .states = 4},
+    {QN_OP_SSM_SCAN, "16x1536", build_ssm_scan, .width = 1536, .outputs = 1536, .states = 16},
+    {QN_OP_GATED_DELTA, "16 on 16 of 128", build_gated_delta, .width = 2048, .delta = {16, 16, 128, 128, true}},
     {QN_OP_LOGIT_ROWS, "4096", build_embed, .width = 4096},
     {QN_OP_LINEAR, "m=4096 k=4096", build_linear, .each_type = true, .width = 4096, .outputs = 4096},
     {QN_OP_GATED_LINEAR, "m=2x4096 k=4096", build_gated_linear, .each_type = true, .width = 4096, .outputs = 4096},
     {QN_OP_QKV, "32 on 8 of 128, k=4096", build_qkv, .each_type = true, .width = 4096, .heads = 32,
      .kv = {8, 128, 128, QN_KV_F16, QN_KV_F16}, .window = 1},
+    {QN_OP_GATED_EXPERTS, "8 of 32, m=2x512 k=1024", build_gated_experts, .each_type = true, .width = 1024,
+     .outputs = 512, .experts = 32, .choices = 8},
 };
 
 const qn_op_case *qn_op_case_at(size_t index) {

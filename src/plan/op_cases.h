@@ -24,7 +24,14 @@ typedef struct qn_op_case {
     uint32_t heads;
     qn_kv_shape kv;
     uint32_t window;
+    bool sinks;
+    bool in_later_block; // than the write of its keys, so that attention runs on the logit rows alone
     qn_rope_pairing pairing;
+    qn_activation activation;
+    uint32_t experts;
+    uint32_t choices;
+    uint32_t states; // of a scan; the taps of a convolution
+    qn_delta_shape delta;
 } qn_op_case;
 
 // Small and awkward, for checking; the sizes of real models, for timing. NULL past the last.

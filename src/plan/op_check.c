@@ -15,14 +15,16 @@ enum {
     SHORT_LENGTH = 53,
     LONG_LENGTH = 600, // for attention: more than two of the CPU's spans
     PAGES = LONG_LENGTH / QN_PAGE_POSITIONS + 1,
-    MAX_ROWS = 128,
+    MAX_ROWS = 130,
+    SEQUENCE_SLOTS = 3,
 };
 
-static const qn_step_limits limits = {{MAX_ROWS, MAX_ROWS}, SEQUENCES, LONG_LENGTH};
+static const qn_step_limits limits = {{MAX_ROWS, MAX_ROWS}, SEQUENCES, LONG_LENGTH + 1};
+static const uint32_t units[QN_STORE_COUNT] = {SEQUENCES * PAGES, SEQUENCES *PAGES, SEQUENCES *SEQUENCE_SLOTS};
 
 // The rows that each sequence brings to a step, in rotation.
-static const uint32_t batches[][SEQUENCES] = {{2, 0},  {1, 2}, {0, 4},   {5, 2}, {8, 5},
-                                              {14, 9}, {1, 1}, {97, 30}, {3, 0}};
+static const uint32_t batches[][SEQUENCES] = {{2, 0},  {1, 2}, {0, 4},   {3, 2}, {7, 4},
+                                              {12, 9}, {1, 1}, {97, 30}, {3, 0}};
 static const uint32_t single_rows[][SEQUENCES] = {{1, 0}, {0, 1}};
 
 typedef struct trial {
@@ -32,33 +34,53 @@ typedef struct trial {
     size_t width; // of a result row; results are the first sequence's rows, then the second's
 } trial;
 
-static void add_rows(qn_step *step, uint32_t sequence, uint32_t position, uint32_t count) {
-    // The sequences' pages are interleaved, and backwards.
-    uint32_t pages[PAGES];
+static uint32_t page_of(uint32_t number, uint32_t sequence) {
+    return (PAGES - 1 - number) * SEQUENCES + sequence;
+}
+
+// Steps of several rows run one row too far, as a draft does, and the next starts from the snapshot before it. A single
+// row overwrites its source.
+static void add_snapshots(qn_step *step, uint32_t length, uint32_t count, uint32_t *slot) {
+    uint32_t first = *slot - *slot % SEQUENCE_SLOTS;
+    if (count > 1) {
+        qn_step_snapshot(step, length + 1, first + (*slot + 2) % SEQUENCE_SLOTS);
+        *slot = first + (*slot + 1) % SEQUENCE_SLOTS;
+    }
+    qn_step_snapshot(step, length, *slot);
+}
+
+// Returns the rows added, which may be one more than `count`.
+static uint32_t add_rows(qn_step *step, uint32_t sequence, uint32_t position, uint32_t count, uint32_t *slot) {
+    // The sequences' pages are interleaved, and backwards. Window pages are each the other sequence's.
+    uint32_t pages[QN_PAGED_STORES][PAGES];
     for (uint32_t i = 0; i < PAGES; i++) {
-        pages[i] = (PAGES - 1 - i) * SEQUENCES + sequence;
+        pages[QN_STORE_PAGES][i] = page_of(i, sequence);
+        pages[QN_STORE_WINDOW_PAGES][i] = page_of(i, 1 - sequence);
     }
 
+    uint32_t rows = count + (count > 1);
     int32_t tokens[MAX_ROWS];
-    for (uint32_t i = 0; i < count; i++) {
+    for (uint32_t i = 0; i < rows; i++) {
         uint32_t at = position + i;
         tokens[i] = (int32_t)((at * 37 + at / QN_CASE_VOCABULARY * 11 + sequence * 50) % QN_CASE_VOCABULARY);
     }
-    qn_step_add(step, tokens, count, position, pages, count);
+    qn_step_add(step, tokens, rows, position, &(qn_step_place){{pages[0], pages[1]}, *slot}, rows);
+    add_snapshots(step, position + count, count, slot);
+    return rows;
 }
 
 static bool run_steps(const trial *t, qn_runner *runner, qn_step *step, bool together, float *results,
                       quern_error *error) {
     uint32_t done[SEQUENCES] = {0};
+    uint32_t slots[SEQUENCES] = {0, SEQUENCE_SLOTS};
     for (size_t turn = 0; done[0] < t->lengths[0] || done[1] < t->lengths[1]; turn++) {
         const uint32_t *wanted = together ? batches[turn % QN_COUNT(batches)] : single_rows[turn % SEQUENCES];
         uint32_t counts[SEQUENCES];
+        uint32_t added[SEQUENCES];
         qn_step_clear(step);
         for (uint32_t s = 0; s < SEQUENCES; s++) {
             counts[s] = (uint32_t)qn_min(wanted[s], t->lengths[s] - done[s]);
-            if (counts[s] > 0) {
-                add_rows(step, s, done[s], counts[s]);
-            }
+            added[s] = counts[s] > 0 ? add_rows(step, s, done[s], counts[s], &slots[s]) : 0;
         }
         if (step->sequence_count == 0) {
             continue;
@@ -70,7 +92,7 @@ static bool run_steps(const trial *t, qn_runner *runner, qn_step *step, bool tog
         }
         for (uint32_t s = 0; s < SEQUENCES; s++) {
             memcpy(results + (s * t->lengths[0] + done[s]) * t->width, rows, counts[s] * t->width * sizeof *rows);
-            rows += counts[s] * t->width;
+            rows += added[s] * t->width;
             done[s] += counts[s];
         }
     }
@@ -94,8 +116,7 @@ static bool run_on(const trial *t, qn_device *device, qn_op op, bool together, f
     qn_step *step = runner ? qn_step_create(&limits, error) : NULL;
 
     bool ran = step && (plan_has(runner, op) || qn_fail(error, QUERN_ERROR_UNSUPPORTED, "the op is not in the plan")) &&
-               qn_runner_load(runner, SEQUENCES * PAGES, NULL, NULL, error) &&
-               run_steps(t, runner, step, together, results, error);
+               qn_runner_load(runner, units, NULL, NULL, error) && run_steps(t, runner, step, together, results, error);
     qn_step_destroy(step);
     qn_runner_destroy(runner);
     return ran;
@@ -118,7 +139,7 @@ static double worst_error(const float *expected, const float *actual, size_t row
 
 static double tolerance_of(const qn_op_case *op_case, qn_type type) {
     qn_op op = op_case->op;
-    bool multiplies = op == QN_OP_MATMUL || qn_op_info_of(op)->fused;
+    bool multiplies = qn_op_info_of(op)->multiplies;
     if (op == QN_OP_MATMUL && qn_type_info_of(type)->block_size > 1) {
         // Activations have 8 bits, and evenly spread ones may get 7. Random minimums give every output the same error.
         bool has_minimums = type == QN_TYPE_Q2_K || type == QN_TYPE_Q4_K || type == QN_TYPE_Q5_K;

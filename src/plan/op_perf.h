@@ -10,7 +10,8 @@ typedef struct qn_op_timing {
     const char *op;
     const char *type;
     char shape[64];
-    uint32_t rows;
+    uint32_t rows; // of all its sequences
+    uint32_t sequences;
 
     double seconds;    // for one call: the median of several runs
     double operations; // of its products; 0 if it has none

@@ -18,8 +18,11 @@ typedef struct qn_residents {
     uint64_t weight_bytes;
     uint64_t cached_bytes; // the first of those, which are an entry of the model cache
     uint64_t mapped_bytes;
-    uint64_t page_bytes; // of one page, over all its KV variables
+    uint64_t unit_bytes[QN_STORE_COUNT]; // of one page or slot, over all the variables of its store
 } qn_residents;
+
+// A state variable's share of one page or slot.
+uint64_t qn_state_unit_bytes(const qn_value_info *state);
 
 // A computed value that one device needs from another. Only its live rows are copied.
 typedef struct qn_crossing {

@@ -1,5 +1,4 @@
 // Replaying a plan over a step. This is all that happens between two tokens, and none of it allocates.
-#include "device/kv_layout.h"
 #include "plan/runner_state.h"
 
 static bool fits(const qn_plan *plan, const qn_step *step) {
@@ -108,7 +107,7 @@ bool qn_runner_run(qn_runner *runner, const qn_step *step, const atomic_bool *ca
     return true;
 }
 
-bool qn_runner_copy_page(qn_runner *runner, uint32_t from, uint32_t to, quern_error *error) {
+bool qn_runner_copy_unit(qn_runner *runner, qn_state_store store, uint32_t from, uint32_t to, quern_error *error) {
     qn_fence fence = {0};
     bool queued = true;
 
@@ -116,10 +115,10 @@ bool qn_runner_copy_page(qn_runner *runner, uint32_t from, uint32_t to, quern_er
         const qn_home *homes = runner->plans[QN_PLAN_DECODE].residents[d].homes;
         for (qn_value value = 0; value < runner->graph->value_count && queued; value++) {
             const qn_value_info *info = &runner->graph->values[value];
-            if (info->kind == QN_VALUE_KV && homes[value].slot != QN_SLOT_NONE) {
-                const qn_buffer *pages = &runner->slots[d][homes[value].slot];
-                uint64_t bytes = qn_kv_page_bytes(&info->kv);
-                qn_copy copy = {pages, to * bytes, pages, from * bytes, bytes};
+            if (qn_is_state(info) && qn_store_of(info) == store && homes[value].slot != QN_SLOT_NONE) {
+                const qn_buffer *units = &runner->slots[d][homes[value].slot];
+                uint64_t bytes = qn_state_unit_bytes(info);
+                qn_copy copy = {units, to * bytes, units, from * bytes, bytes};
                 queued = runner->devices[d]->class->copy(runner->devices[d], &copy, &fence, error);
             }
         }

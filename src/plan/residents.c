@@ -5,6 +5,10 @@
 #include "format/cache_entry.h"
 #include "plan/plan.h"
 
+uint64_t qn_state_unit_bytes(const qn_value_info *state) {
+    return state->kind == QN_VALUE_KV ? qn_kv_page_bytes(&state->kv) : state->width * sizeof(float);
+}
+
 // Each mapped weight has a window of its own in one range of addresses, so that one slot serves them all.
 static qn_home settle_mapped(qn_residents *residents, const qn_weight_info *weight, uint64_t file_offset) {
     qn_home home = {QN_SLOT_MAPPED, residents->mapped_bytes + file_offset % QN_MAP_ALIGNMENT};
@@ -13,8 +17,8 @@ static qn_home settle_mapped(qn_residents *residents, const qn_weight_info *weig
 }
 
 static qn_home settle(qn_residents *residents, const qn_device *device, uint64_t budget, const qn_value_info *value) {
-    if (value->kind == QN_VALUE_KV) {
-        residents->page_bytes += qn_kv_page_bytes(&value->kv);
+    if (qn_is_state(value)) {
+        residents->unit_bytes[qn_store_of(value)] += qn_state_unit_bytes(value);
         return (qn_home){.slot = residents->slot_count++};
     }
 
@@ -72,7 +76,7 @@ bool qn_pass_residents(const qn_draft *draft, const qn_runner_options *options, 
 
         for (uint32_t i = 0; i < QN_MAX_INPUTS; i++) {
             const qn_value_info *value = &draft->values[node->inputs[i]];
-            if (value->kind != QN_VALUE_WEIGHT && value->kind != QN_VALUE_KV) {
+            if (value->kind != QN_VALUE_WEIGHT && !qn_is_state(value)) {
                 continue;
             }
 

@@ -1,4 +1,4 @@
-// The rows pass. A prompt needs logits for one row in hundreds, so all that follows the last attention is computed
+// The rows pass. A prompt needs logits for one row in hundreds, so all that follows the last write of state is computed
 // for the logit rows alone, wherever the model asked for them. Nodes that nothing needs go too.
 #include "plan/draft.h"
 
@@ -8,7 +8,21 @@ typedef enum need {
     NEED_ALL_ROWS,
 } need;
 
-static need need_of_node(const qn_node *node, const need *needs) {
+// Attention over keys that an earlier block wrote. Beside its own keys, its queries are best left to be fused with
+// them.
+static bool reads_earlier_keys(const qn_node *nodes, const qn_node *node) {
+    if (node->op != QN_OP_ATTENTION) {
+        return false;
+    }
+    for (const qn_node *end = node; end > nodes && end[-1].block == node->block; end--) {
+        if (end[-1].op == QN_OP_KV_WRITE) {
+            return false;
+        }
+    }
+    return true;
+}
+
+static need need_of_node(const qn_node *nodes, const qn_node *node, const need *needs) {
     const qn_op_info *info = qn_op_info_of(node->op);
     if (info->writes_state) {
         return NEED_ALL_ROWS;
@@ -16,14 +30,15 @@ static need need_of_node(const qn_node *node, const need *needs) {
     if (needs[node->output] == NEED_NOTHING) {
         return NEED_NOTHING;
     }
-    return info->row_wise || node->op == QN_OP_LOGIT_ROWS ? needs[node->output] : NEED_ALL_ROWS;
+    bool narrows = info->row_wise || node->op == QN_OP_LOGIT_ROWS || reads_earlier_keys(nodes, node);
+    return narrows ? needs[node->output] : NEED_ALL_ROWS;
 }
 
 static void find_needs(const qn_draft *draft, need *needs) {
     needs[draft->logits] = NEED_LOGIT_ROWS;
     for (uint32_t n = draft->node_count; n-- > 0;) {
         const qn_node *node = &draft->nodes[n];
-        need wanted = need_of_node(node, needs);
+        need wanted = need_of_node(draft->nodes, node, needs);
         for (uint32_t i = 0; i < QN_MAX_INPUTS; i++) {
             if (wanted > needs[node->inputs[i]]) {
                 needs[node->inputs[i]] = wanted;
@@ -66,7 +81,7 @@ bool qn_pass_rows(qn_draft *draft, quern_error *error) {
 
     for (uint32_t n = 0; n < old_count; n++) {
         qn_node node = old_nodes[n];
-        need wanted = need_of_node(&node, needs);
+        need wanted = need_of_node(old_nodes, &old_nodes[n], needs);
         if (wanted == NEED_NOTHING) {
             continue;
         }

@@ -5,7 +5,6 @@
 #include "base/alloc.h"
 #include "base/checked.h"
 #include "base/file.h"
-#include "device/kv_layout.h"
 #include "plan/model_cache.h"
 #include "plan/runner_state.h"
 
@@ -115,16 +114,17 @@ qn_runner_needs qn_runner_needs_of(const qn_runner *runner, uint32_t device) {
     const qn_residents *residents = &runner->plans[QN_PLAN_DECODE].residents[device];
     uint64_t budget = runner->options.weight_budget;
     uint64_t paged = budget > 0 && residents->cached_bytes > budget ? residents->cached_bytes - budget : 0;
-    return (qn_runner_needs){
+    qn_runner_needs needs = {
         .weights = residents->weight_bytes - paged,
         .mapped = residents->mapped_bytes,
         .paged = paged,
         .working = qn_saturating_add(arena_bytes(runner, device), scratch_bytes(runner, device)),
-        .page = residents->page_bytes,
     };
+    memcpy(needs.unit, residents->unit_bytes, sizeof needs.unit);
+    return needs;
 }
 
-static bool allocate_slots(qn_runner *runner, uint32_t d, uint32_t page_count, quern_error *error) {
+static bool allocate_slots(qn_runner *runner, uint32_t d, const uint32_t *units, quern_error *error) {
     qn_device *device = runner->devices[d];
     const qn_residents *residents = &runner->plans[QN_PLAN_DECODE].residents[d];
     qn_buffer *slots = qn_alloc(residents->slot_count, sizeof *slots, error);
@@ -142,8 +142,8 @@ static bool allocate_slots(qn_runner *runner, uint32_t d, uint32_t page_count, q
     for (qn_value value = 0; value < runner->graph->value_count && allocated; value++) {
         const qn_value_info *info = &runner->graph->values[value];
         uint32_t slot = residents->homes[value].slot;
-        if (info->kind == QN_VALUE_KV && slot != QN_SLOT_NONE) {
-            uint64_t bytes = qn_saturating_multiply(page_count, qn_kv_page_bytes(&info->kv));
+        if (qn_is_state(info) && slot != QN_SLOT_NONE) {
+            uint64_t bytes = qn_saturating_multiply(units[qn_store_of(info)], qn_state_unit_bytes(info));
             allocated = device->class->alloc(device, bytes, false, &slots[slot], error);
         }
     }
@@ -231,10 +231,10 @@ static bool load_weights(qn_runner *runner, qn_load_progress *progress, void *co
     return true;
 }
 
-bool qn_runner_load(qn_runner *runner, uint32_t page_count, qn_load_progress *progress, void *context,
+bool qn_runner_load(qn_runner *runner, const uint32_t units[QN_STORE_COUNT], qn_load_progress *progress, void *context,
                     quern_error *error) {
     for (uint32_t d = 0; d < runner->options.device_count; d++) {
-        if (!allocate_slots(runner, d, page_count, error)) {
+        if (!allocate_slots(runner, d, units, error)) {
             return false;
         }
     }

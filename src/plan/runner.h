@@ -47,10 +47,10 @@ typedef struct qn_runner_options {
 // The memory that one device needs, in bytes.
 typedef struct qn_runner_needs {
     uint64_t weights;
-    uint64_t mapped;  // weights left in their files, which need no memory of their own
-    uint64_t paged;   // weights in the model cache that are past the budget, and need none either
-    uint64_t working; // activations and the kernels' scratch, in the largest step
-    uint64_t page;    // for each KV page
+    uint64_t mapped;               // weights left in their files, which need no memory of their own
+    uint64_t paged;                // weights in the model cache that are past the budget, and need none either
+    uint64_t working;              // activations and the kernels' scratch, in the largest step
+    uint64_t unit[QN_STORE_COUNT]; // for each page or slot of a store; 0 if the device has no variable there
 } qn_runner_needs;
 
 typedef struct qn_runner_device_counts {
@@ -78,21 +78,21 @@ void qn_runner_destroy(qn_runner *runner);
 // `device` is an index into the options' list.
 qn_runner_needs qn_runner_needs_of(const qn_runner *runner, uint32_t device);
 
-// Loads the weights, and sets aside KV pages 0 to page_count - 1. In host memory a page costs nothing until it is
+// Loads the weights, and sets aside `units` pages or slots of each store. In host memory one costs nothing until it is
 // first written. `progress` may be NULL.
-bool qn_runner_load(qn_runner *runner, uint32_t page_count, qn_load_progress *progress, void *context,
+bool qn_runner_load(qn_runner *runner, const uint32_t units[QN_STORE_COUNT], qn_load_progress *progress, void *context,
                     quern_error *error);
 
 // Replays a plan over `step`, which keeps within the options' limits. `*logits` is [logit rows, vocabulary]; the caller
 // may change it, and it lasts until the next run.
 //
 // `cancel` may be NULL. Any thread may set it: the run then ends soon with QUERN_ERROR_CANCELLED. After any failure the
-// state at the step's own positions is undefined, and all earlier positions are intact.
+// step's own positions and its snapshots are undefined, and all other state is intact.
 bool qn_runner_run(qn_runner *runner, const qn_step *step, const atomic_bool *cancel, float **logits,
                    quern_error *error);
 
-// Copies one KV page over another, in every layer.
-bool qn_runner_copy_page(qn_runner *runner, uint32_t from, uint32_t to, quern_error *error);
+// Copies one page or slot over another, in every layer.
+bool qn_runner_copy_unit(qn_runner *runner, qn_state_store store, uint32_t from, uint32_t to, quern_error *error);
 
 void qn_runner_read_counts(const qn_runner *runner, qn_runner_counts *counts);
 

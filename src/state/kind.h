@@ -24,7 +24,7 @@ typedef struct qn_state_operations {
     void (*release)(qn_state_kind *kind, uint32_t sequence, bool keep);
 
     // Fills this kind's part of `place`.
-    void (*locate)(const qn_state_kind *kind, uint32_t sequence, qn_state_place *place);
+    void (*locate)(const qn_state_kind *kind, uint32_t sequence, qn_step_place *place);
 
     uint64_t (*bytes_used)(const qn_state_kind *kind);
     void (*destroy)(qn_state_kind *kind);

@@ -242,8 +242,8 @@ static void kv_release(qn_state_kind *kind, uint32_t sequence, bool keep) {
     table->length = 0;
 }
 
-static void kv_locate(const qn_state_kind *kind, uint32_t sequence, qn_state_place *place) {
-    place->pages = ((const kv_pages *)kind)->tables[sequence].pages;
+static void kv_locate(const qn_state_kind *kind, uint32_t sequence, qn_step_place *place) {
+    place->pages[QN_STORE_PAGES] = ((const kv_pages *)kind)->tables[sequence].pages;
 }
 
 static uint64_t kv_bytes_used(const qn_state_kind *kind) {

@@ -76,8 +76,8 @@ bool qn_state_reserve(qn_state *state, uint32_t sequence, uint32_t length) {
     return true;
 }
 
-qn_state_place qn_state_locate(const qn_state *state, uint32_t sequence) {
-    qn_state_place place = {0};
+qn_step_place qn_state_locate(const qn_state *state, uint32_t sequence) {
+    qn_step_place place = {.source = QN_NO_SLOT};
     for (const qn_state_kind *kind = state->kinds; kind; kind = kind->next) {
         kind->operations->locate(kind, sequence, &place);
     }

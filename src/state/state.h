@@ -9,7 +9,7 @@
 
 #include <stdint.h>
 
-#include "base/error.h"
+#include "graph/step.h"
 
 typedef struct qn_state_kind qn_state_kind;
 
@@ -17,11 +17,6 @@ typedef struct qn_state_kind qn_state_kind;
 typedef struct qn_state {
     qn_state_kind *kinds;
 } qn_state;
-
-// Where a step finds a sequence's state. Valid until the sequence next changes.
-typedef struct qn_state_place {
-    const uint32_t *pages; // its KV page table
-} qn_state_place;
 
 // Takes over `kind`.
 void qn_state_add(qn_state *state, qn_state_kind *kind);
@@ -50,7 +45,8 @@ bool qn_state_fork(qn_state *state, uint32_t sequence, uint32_t source, uint32_t
 // cannot.
 bool qn_state_reserve(qn_state *state, uint32_t sequence, uint32_t length);
 
-qn_state_place qn_state_locate(const qn_state *state, uint32_t sequence);
+// Valid until the sequence next changes.
+qn_step_place qn_state_locate(const qn_state *state, uint32_t sequence);
 
 // Accepts what steps have computed for the first `length` of the sequence's `tokens`. Later positions may be written
 // again.

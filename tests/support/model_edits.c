@@ -107,7 +107,7 @@ static qn_step *step_of_all_tokens(const json_object *common, const qn_step_limi
     quern_error error;
     qn_step *step = qn_step_create(limits, &error);
     assert_succeeded(step != NULL, &error);
-    qn_step_add(step, tokens, TOKEN_COUNT, 0, pages, TOKEN_COUNT);
+    qn_step_add(step, tokens, TOKEN_COUNT, 0, &(qn_step_place){.pages = {pages, pages}}, TOKEN_COUNT);
     return step;
 }
 
@@ -146,7 +146,8 @@ double distance_from_transformers(const qn_model_file *file, const char *variant
     qn_step_limits limits = {.rows = {TOKEN_COUNT, TOKEN_COUNT}, .sequences = 1, .positions = TOKEN_COUNT};
     qn_runner_options runner_options = {.devices = &device, .device_count = 1, .limits = limits};
     qn_runner *runner = qn_runner_create(graph, &runner_options, &error);
-    assert_succeeded(runner && qn_runner_load(runner, PAGE_COUNT, NULL, NULL, &error), &error);
+    assert_succeeded(runner && qn_runner_load(runner, (uint32_t[]){PAGE_COUNT, PAGE_COUNT, 1}, NULL, NULL, &error),
+                     &error);
 
     json_object *common = tiny_model_recipe("common");
     qn_step *step = step_of_all_tokens(common, &limits);

@@ -4,6 +4,7 @@
 
 #include "base/alloc.h"
 #include "base/checked.h"
+#include "graph/graph.h"
 #include "plan/op_cases.h"
 #include "plan/op_check.h"
 #include "plan/runner.h"
@@ -22,7 +23,8 @@ static float *run(const qn_graph *graph, size_t width, uint32_t rows, uint32_t s
     qn_runner *runner = qn_runner_create(graph, &(qn_runner_options){&cpu, 1, limits, .no_fusion = false}, &error);
     qn_step *step = qn_step_create(&limits, &error);
     float *results = qn_alloc(rows * width, sizeof *results, &error);
-    assert_succeeded(runner && step && results && qn_runner_load(runner, PAGES, NULL, NULL, &error), &error);
+    assert_succeeded(
+        runner && step && results && qn_runner_load(runner, (uint32_t[]){PAGES, PAGES, 2}, NULL, NULL, &error), &error);
 
     int32_t tokens[MOST_ROWS];
     uint32_t pages[PAGES];
@@ -35,7 +37,8 @@ static float *run(const qn_graph *graph, size_t width, uint32_t rows, uint32_t s
         uint32_t count = (uint32_t)qn_min(rows - done, step_rows);
         float *computed = NULL;
         qn_step_clear(step);
-        qn_step_add(step, tokens + done, count, done, pages, count);
+        qn_step_add(step, tokens + done, count, done, &(qn_step_place){{pages, pages}, done / step_rows % 2}, count);
+        qn_step_snapshot(step, done + count, 1 - done / step_rows % 2);
         assert_succeeded(qn_runner_run(runner, step, NULL, &computed, &error), &error);
         memcpy(results + done * width, computed, count * width * sizeof *results);
     }
@@ -55,7 +58,7 @@ static void assert_same_bits(qn_op op, uint32_t type, uint32_t rows) {
     quern_error error;
     qn_graph *graph = qn_op_case_graph(qn_op_case_at(index), type, 1, &error);
     assert_succeeded(graph, &error);
-    size_t width = op == QN_OP_QKV ? 128 : qn_op_case_at(index)->outputs;
+    size_t width = qn_width(graph, graph->logits);
     float *small_steps = run(graph, width, rows, 3, 1);
     float *one_step = run(graph, width, rows, rows, 5);
     assert_memory_equal(small_steps, one_step, rows * width * sizeof(float));
@@ -79,6 +82,11 @@ static void a_step_of_more_than_one_block_of_rows(void **state) {
     assert_same_bits(QN_OP_LINEAR, QN_TYPE_Q4_K, MOST_ROWS);
     assert_same_bits(QN_OP_GATED_LINEAR, QN_TYPE_Q8_0, MOST_ROWS);
     assert_same_bits(QN_OP_QKV, QN_TYPE_F32, MOST_ROWS);
+    assert_same_bits(QN_OP_EXPERT_MATMUL, QN_TYPE_Q6_K, MOST_ROWS);
+    assert_same_bits(QN_OP_GATED_EXPERTS, QN_TYPE_Q4_0, MOST_ROWS);
+    assert_same_bits(QN_OP_CAUSAL_CONV, QN_TYPE_F32, MOST_ROWS);
+    assert_same_bits(QN_OP_SSM_SCAN, QN_TYPE_F32, MOST_ROWS);
+    assert_same_bits(QN_OP_GATED_DELTA, QN_TYPE_F32, MOST_ROWS);
 }
 
 static void overflow_a_row(qn_kv_type type, bool key) {
@@ -97,11 +105,12 @@ static void overflow_a_row(qn_kv_type type, bool key) {
     qn_graph *graph = qn_graph_create(&error);
     qn_value x =
         qn_embed(graph, qn_declare_weight(graph, &(qn_weight_info){"x", ROWS, WIDTH, true, .constant = table}));
-    qn_value kv = qn_declare_kv(graph, &(qn_kv_shape){1, WIDTH, WIDTH, type, type});
+    qn_value kv = qn_declare_kv(graph, &(qn_kv_shape){1, WIDTH, WIDTH, type, type}, 0);
     qn_value small = qn_scale(graph, x, 1e-8F);
     qn_kv_write(graph, kv, key ? x : small, key ? small : x);
-    assert_succeeded(qn_graph_finish(graph, qn_logit_rows(graph, qn_attention(graph, x, kv, 1, WINDOW)), &error),
-                     &error);
+    assert_succeeded(
+        qn_graph_finish(graph, qn_logit_rows(graph, qn_attention(graph, x, kv, 1, WINDOW, QN_NO_VALUE)), &error),
+        &error);
 
     float *alone = run(graph, WIDTH, ROWS, 1, 2);
     float *together = run(graph, WIDTH, ROWS, ROWS, 2);

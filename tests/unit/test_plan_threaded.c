@@ -60,7 +60,7 @@ static qn_runner *load(const fixture *f, qn_runner_options options) {
     quern_error error;
     options.limits = limits;
     qn_runner *runner = qn_runner_create(f->graph, &options, &error);
-    assert_succeeded(runner && qn_runner_load(runner, PAGES, NULL, NULL, &error), &error);
+    assert_succeeded(runner && qn_runner_load(runner, (uint32_t[]){PAGES, PAGES, 0}, NULL, NULL, &error), &error);
     return runner;
 }
 
@@ -72,7 +72,7 @@ static bool run_tokens(qn_runner *runner, uint32_t position, uint32_t count, con
     }
     qn_step *step = qn_step_create(&limits, error);
     assert_succeeded(step, error);
-    qn_step_add(step, tokens, count, position, pages, 1);
+    qn_step_add(step, tokens, count, position, &(qn_step_place){.pages = {pages, pages}}, 1);
 
     float *row = NULL;
     bool ran = qn_runner_run(runner, step, cancel, &row, error);
@@ -103,7 +103,7 @@ static outcome run(const fixture *f, qn_runner_options options) {
     outcome o = {0};
     qn_runner *runner = load(f, options);
     assert_succeeded(run_tokens(runner, 0, PROMPT, (uint32_t[]){2, 0}, NULL, o.logits[0], &error), &error);
-    assert_succeeded(qn_runner_copy_page(runner, 0, 3, &error), &error);
+    assert_succeeded(qn_runner_copy_unit(runner, QN_STORE_PAGES, 0, 3, &error), &error);
     for (uint32_t i = 1; i < LOGIT_ROWS; i++) {
         assert_succeeded(run_tokens(runner, PROMPT + i - 1, 1, (uint32_t[]){2, 3}, NULL, o.logits[i], &error), &error);
     }

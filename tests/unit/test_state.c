@@ -48,7 +48,7 @@ static store *create_store(uint32_t page_count, uint32_t spare_pages) {
 // Checks a sequence's committed positions, and writes those from there up to `end`.
 static void compute(store *books, uint32_t index, uint32_t end) {
     const sequence *own = &books->sequences[index];
-    const uint32_t *pages = qn_state_locate(&books->state, index).pages;
+    const uint32_t *pages = qn_state_locate(&books->state, index).pages[QN_STORE_PAGES];
     uint64_t hash = 1;
     for (uint32_t position = 0; position < end; position++) {
         uint32_t page = pages[position / PAGE];

@@ -24,6 +24,7 @@ typedef struct attention {
     const qn_cpu_call *call;
     const qn_attention_kernels *kernels;
     const qn_kv_shape *shape;
+    qn_sequence_list sequences;
     uint32_t group; // query heads for each KV head
     uint32_t block_queries;
     size_t partial_floats;
@@ -93,7 +94,7 @@ static uint32_t position_of(const attention *a, const task *t, uint32_t query) {
 // The last blocks of all heads come first: they see the most, and the small ones then even out the end.
 static task task_at(const attention *a, uint32_t index) {
     uint32_t kv_heads = a->shape->heads;
-    const qn_step_sequence *sequence = qn_step_sequences(a->call->step);
+    const qn_step_sequence *sequence = a->sequences.items;
     for (; index >= blocks_of(a, sequence) * kv_heads; sequence++) {
         index -= blocks_of(a, sequence) * kv_heads;
     }
@@ -127,7 +128,7 @@ static qn_cached_head cache_of(const attention *a, const task *t) {
     return (qn_cached_head){
         .shape = a->shape,
         .pages = qn_host_address(a->call->slots, &a->call->command->inputs[1]),
-        .page_table = qn_step_pages(a->call->step) + t->sequence.first_page,
+        .page_table = qn_step_pages(a->call->step) + t->sequence.first_pages[a->call->command->attributes.store],
         .page_count = position_of(a, t, t->count - 1) / QN_PAGE_POSITIONS + 1,
         .head = t->kv_head,
     };
@@ -195,9 +196,12 @@ static void store_run(const attention *a, const task *t, uint32_t run, uint32_t 
 
 static void write_outputs(const attention *a, const task *t, const float *partials) {
     uint32_t size = a->shape->value_size;
+    const float *sinks = qn_host_address(a->call->slots, &a->call->command->inputs[2]);
     for (uint32_t q = 0; q < t->count; q++) {
+        const float *sink = sinks ? sinks + (size_t)t->kv_head * a->group + (t->first_query + q) % a->group : NULL;
         prefetch_head(a, t, q + HEADS_AHEAD, &a->call->command->output, size);
-        a->kernels->finish(partials + q * a->partial_floats, size, head_of(a, t, q, &a->call->command->output, size));
+        a->kernels->finish(partials + q * a->partial_floats, size, sink,
+                           head_of(a, t, q, &a->call->command->output, size));
     }
 }
 
@@ -272,7 +276,7 @@ static bool stream_all(const attention *a, uint32_t tasks) {
     uint32_t heads = a->shape->heads;
     uint32_t share =
         (uint32_t)qn_min(qn_min(tasks / (RUNS_PER_THREAD * a->call->worker->count), heads), MOST_STREAMED_HEADS);
-    if (a->group > 1 || rows > a->call->step->sequence_count || share < FEWEST_STREAMED_HEADS ||
+    if (a->group > 1 || rows > a->sequences.count || share < FEWEST_STREAMED_HEADS ||
         a->spans < FEWEST_STREAMED_SPANS) {
         return false;
     }
@@ -294,6 +298,7 @@ static void run_attention(qn_cpu_call *call) {
         .call = call,
         .kernels = call->kernels->attention,
         .shape = shape,
+        .sequences = qn_step_sequences_on(call->step, call->command->axis),
         .group = call->command->inputs[0].width / shape->key_size / shape->heads,
         .partial_floats = qn_partial_floats(shape->value_size),
         .queries = (int16_t *)(call->own_scratch + layout.queries),
@@ -303,8 +308,8 @@ static void run_attention(qn_cpu_call *call) {
     a.block_queries = choose_block(&a);
 
     uint32_t tasks = 0;
-    for (uint32_t s = 0; s < call->step->sequence_count; s++) {
-        const qn_step_sequence *sequence = &qn_step_sequences(call->step)[s];
+    for (uint32_t s = 0; s < a.sequences.count; s++) {
+        const qn_step_sequence *sequence = &a.sequences.items[s];
         tasks += blocks_of(&a, sequence) * shape->heads;
         a.spans = (uint32_t)qn_max(a.spans, qn_divide_up(sequence->position + sequence->row_count, QN_SPAN_POSITIONS));
     }
@@ -314,7 +319,7 @@ static void run_attention(qn_cpu_call *call) {
     }
 
     uint32_t threads = call->worker->count;
-    bool is_even = tasks % threads == 0 && call->step->sequence_count == 1;
+    bool is_even = tasks % threads == 0 && a.sequences.count == 1;
     if (threads > 1 && !is_even && tasks < TASKS_PER_THREAD * threads && a.spans > 1 && call->rows <= SPLIT_ROWS) {
         uint32_t runs = (uint32_t)qn_min(qn_max(qn_divide_up((uint64_t)RUNS_PER_THREAD * threads, tasks), 2), a.spans);
         a.store = (float *)qn_cpu_take_shared(call);

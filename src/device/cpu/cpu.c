@@ -20,10 +20,14 @@ typedef struct cpu_run {
 } cpu_run;
 
 static const qn_cpu_op *op_of(qn_op op) {
-    if (op == QN_OP_MATMUL || qn_op_info_of(op)->fused) {
-        return &qn_cpu_linear;
-    }
-    return op == QN_OP_ATTENTION ? &qn_cpu_attention : qn_cpu_row_op(op);
+    static const qn_cpu_op *const ops[QN_OP_COUNT] = {
+        [QN_OP_MATMUL] = &qn_cpu_linear,         [QN_OP_LINEAR] = &qn_cpu_linear,
+        [QN_OP_GATED_LINEAR] = &qn_cpu_linear,   [QN_OP_QKV] = &qn_cpu_linear,
+        [QN_OP_EXPERT_MATMUL] = &qn_cpu_experts, [QN_OP_GATED_EXPERTS] = &qn_cpu_experts,
+        [QN_OP_ATTENTION] = &qn_cpu_attention,   [QN_OP_CAUSAL_CONV] = &qn_cpu_causal_conv,
+        [QN_OP_SSM_SCAN] = &qn_cpu_ssm_scan,     [QN_OP_GATED_DELTA] = &qn_cpu_gated_delta,
+    };
+    return ops[op] ? ops[op] : qn_cpu_row_op(op);
 }
 
 qn_device *qn_cpu_open(const qn_cpu_kernels *kernels, uint32_t threads, quern_error *error) {

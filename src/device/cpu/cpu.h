@@ -54,9 +54,18 @@ typedef struct qn_cpu_op {
     qn_cpu_scratch (*scratch)(const qn_cpu *cpu, const qn_command *command, const qn_step_limits *limits); // or NULL
 } qn_cpu_op;
 
-extern const qn_cpu_op qn_cpu_linear; // matmul and the fused ops
+extern const qn_cpu_op qn_cpu_linear;  // matmul and the ops fused around it
+extern const qn_cpu_op qn_cpu_experts; // the same for expert_matmul
 extern const qn_cpu_op qn_cpu_attention;
+extern const qn_cpu_op qn_cpu_causal_conv;
+extern const qn_cpu_op qn_cpu_ssm_scan;
+extern const qn_cpu_op qn_cpu_gated_delta;
 const qn_cpu_op *qn_cpu_row_op(qn_op op); // all others
+
+// The weights' side of a product with some rows of a matrix, the first of which starts a strip. Those of a mapped
+// matrix are packed into `packed`.
+qn_matmul qn_cpu_matmul_of(const qn_cpu_call *call, const qn_operand *matrix, uint32_t first, uint32_t count,
+                           uint8_t *packed);
 
 // Stores one head of a step's row, after RoPE, in its page.
 void qn_cpu_store_key(const qn_cpu_call *call, void *pages, uint32_t row, uint32_t head, const float *key);

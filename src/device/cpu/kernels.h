@@ -14,7 +14,13 @@ typedef struct qn_row_kernels {
     void (*rms_norm)(const float *x, const float *weight, float epsilon, size_t count, float *y);
     void (*add)(const float *x, const float *other, size_t count, float *y);
     void (*scale)(const float *x, float factor, size_t count, float *y);
-    void (*silu_glu)(const float *gate, const float *up, size_t count, float *y);
+    void (*soft_cap)(const float *x, float limit, size_t count, float *y);
+    void (*glu)(const qn_gating *gating, const float *gate, const float *up, size_t count, float *y);
+    void (*combine)(const float *const *rows, const float *weights, uint32_t row_count, size_t count, float *y);
+
+    // SiLU of the bias plus each row times its taps.
+    void (*convolve)(const float *const *rows, const float *taps, uint32_t tap_count, size_t tap_stride,
+                     const float *bias, size_t count, float *y);
 
     // Turns one head in place. `angles` is the cosines of its pairs, then their sines.
     void (*rope)(float *head, const float *angles, size_t pairs, qn_rope_pairing pairing);
@@ -160,8 +166,54 @@ typedef struct qn_attention_kernels {
     void (*attend)(const qn_query_block *block, uint32_t first_span, uint32_t end_span, float *partials,
                    size_t span_stride);
     void (*merge)(float *partial, const float *next, uint32_t value_size);
-    void (*finish)(const float *partial, uint32_t value_size, float *output);
+    void (*finish)(const float *partial, uint32_t value_size, const float *sink, float *output); // sink or NULL
 } qn_attention_kernels;
+
+// One sequence's rows in a recurrent op, and its state.
+typedef struct qn_recurrence {
+    float *source; // NULL: zeros
+    float *slots;
+    size_t slot_floats;
+    const qn_step_row *rows;
+    uint32_t row_count;
+    float *scratch;
+} qn_recurrence;
+
+// Where the state after a row goes, or NULL.
+static inline float *qn_snapshot_of(const qn_recurrence *r, size_t row) {
+    return r->rows[row].snapshot == QN_NO_SLOT ? NULL : r->slots + r->rows[row].snapshot * r->slot_floats;
+}
+
+enum {
+    QN_SCAN_CHANNELS = 512,    // the most in one call. The scratch holds that many for each state
+    QN_DELTA_TOKEN_FLOATS = 4, // of scratch for each row, after QN_DELTA_ALIGNMENT for each key
+};
+
+// The operands of qn_ssm_scan, from the sequence's first row.
+typedef struct qn_scan_run {
+    qn_recurrence recurrence;
+    size_t width;
+    size_t states;
+    const float *x, *steps, *b, *c, *gate, *a, *d;
+    float *y;
+} qn_scan_run;
+
+// One value head's part of the operands of qn_gated_delta, from the sequence's first row.
+typedef struct qn_delta_run {
+    qn_recurrence recurrence;
+    size_t heads;
+    size_t key_size;
+    size_t value_size;
+    size_t qkv_stride;
+    const float *queries, *keys, *values, *steps, *strengths;
+    float step_bias, a, epsilon;
+    float *y;
+} qn_delta_run;
+
+typedef struct qn_recurrent_kernels {
+    void (*scan)(const qn_scan_run *run, size_t first_channel, size_t end_channel);
+    void (*delta)(const qn_delta_run *run);
+} qn_recurrent_kernels;
 
 // For measuring limits. Each returns some digest of its work.
 typedef struct qn_peak_kernels {
@@ -178,6 +230,7 @@ typedef struct qn_cpu_kernels {
     const qn_stager *stagers;                 // for each qn_staging
     qn_matmul_kernel (*matmul)(qn_type type); // any type that has a decoder
     const qn_attention_kernels *attention;
+    const qn_recurrent_kernels *recurrent;
     const qn_peak_kernels *peak;
 } qn_cpu_kernels;
 

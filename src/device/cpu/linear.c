@@ -219,32 +219,37 @@ static uint8_t *stage(qn_cpu_call *call, const linear *l) {
     return staging;
 }
 
+qn_matmul qn_cpu_matmul_of(const qn_cpu_call *call, const qn_operand *matrix, uint32_t first, uint32_t count,
+                           uint8_t *packed) {
+    size_t strip_bytes = qn_strip_bytes(matrix->type, matrix->width);
+    const uint8_t *strips = (uint8_t *)qn_host_address(call->slots, matrix) + first / QN_STRIP_ROWS * strip_bytes;
+    if (matrix->slot == QN_SLOT_MAPPED) {
+        qn_pack_rows(matrix->type, matrix->width, strips, count, packed);
+        strips = packed;
+    }
+    return (qn_matmul){
+        .type = matrix->type,
+        .strips = strips,
+        .strip_bytes = strip_bytes,
+        .strip_count = (uint32_t)qn_divide_up(count, QN_STRIP_ROWS),
+        .depth = matrix->width,
+        .reading = call->reading,
+    };
+}
+
 // Fills a chunk's tile with the product, plus the bias.
 static void multiply(const qn_cpu_call *call, const linear *l, const uint8_t *staging, const chunk *c) {
     const part *p = &l->parts[c->part];
     size_t group_bytes = call->kernels->stagers[p->kernel.staging].group_bytes;
-    size_t strip_bytes = qn_strip_bytes(p->matrix->type, p->matrix->width);
-    const uint8_t *strips = qn_host_address(call->slots, p->matrix);
-    strips += c->first_column / QN_STRIP_ROWS * strip_bytes;
-    if (p->matrix->slot == QN_SLOT_MAPPED) {
-        qn_pack_rows(p->matrix->type, p->matrix->width, strips, c->columns, call->own_scratch + l->packed);
-        strips = call->own_scratch + l->packed;
-    }
 
-    p->kernel.run(&(qn_matmul){
-        .type = p->matrix->type,
-        .strips = strips,
-        .strip_bytes = strip_bytes,
-        .strip_count = (uint32_t)qn_divide_up(c->columns, QN_STRIP_ROWS),
-        .depth = p->matrix->width,
-        .reading = call->reading,
-        .groups = staging + l->staged[p->kernel.staging] + c->first_row * group_bytes,
-        .group_stride = l->rows * group_bytes,
-        .rows = c->rows,
-        .output = c->tile,
-        .output_stride = l->tile_stride,
-        .panel = call->own_scratch + l->panel,
-    });
+    qn_matmul matmul = qn_cpu_matmul_of(call, p->matrix, c->first_column, c->columns, call->own_scratch + l->packed);
+    matmul.groups = staging + l->staged[p->kernel.staging] + c->first_row * group_bytes;
+    matmul.group_stride = l->rows * group_bytes;
+    matmul.rows = c->rows;
+    matmul.output = c->tile;
+    matmul.output_stride = l->tile_stride;
+    matmul.panel = call->own_scratch + l->panel;
+    p->kernel.run(&matmul);
 
     const float *bias = qn_host_address(call->slots, p->bias);
     for (size_t row = 0; row < c->rows && bias; row++) {
@@ -293,8 +298,8 @@ static void finish_gated(const qn_cpu_call *call, const linear *l, const uint8_t
 
     for (size_t row = 0; row < gate->rows; row++) {
         prefetch_later_row(call, gate, output_of(call, gate, row), row);
-        call->kernels->row->silu_glu(gate->tile + row * l->tile_stride, up.tile + row * l->tile_stride, gate->columns,
-                                     output_of(call, gate, row));
+        call->kernels->row->glu(&call->command->attributes.gating, gate->tile + row * l->tile_stride,
+                                up.tile + row * l->tile_stride, gate->columns, output_of(call, gate, row));
     }
 }
 
@@ -306,7 +311,7 @@ static void finish_heads(const qn_cpu_call *call, const linear *l, const chunk *
     };
     const qn_command *command = call->command;
     const qn_operand *angles = &command->inputs[QN_FUSED_ANGLES];
-    const float *norm = c->part == VALUES ? NULL : fused_input(call, QN_FUSED_HEAD_NORM + c->part);
+    const float *norm = fused_input(call, QN_FUSED_HEAD_NORM + c->part);
     void *pages = qn_host_address(call->slots, &command->inputs[QN_FUSED_KV]);
     uint32_t size = l->parts[c->part].head_size;
 

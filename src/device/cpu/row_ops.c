@@ -51,9 +51,73 @@ static void scale(const qn_cpu_call *call, uint32_t row) {
                               output_row(call, row));
 }
 
-static void glu(const qn_cpu_call *call, uint32_t row) {
-    call->kernels->row->silu_glu(input_row(call, 0, row), input_row(call, 1, row), call->command->output.width,
+static void soft_cap(const qn_cpu_call *call, uint32_t row) {
+    call->kernels->row->soft_cap(input_row(call, 0, row), call->command->attributes.scale, call->command->output.width,
                                  output_row(call, row));
+}
+
+static void columns(const qn_cpu_call *call, uint32_t row) {
+    memcpy(output_row(call, row), input_row(call, 0, row) + call->command->attributes.first_column,
+           call->command->output.width * sizeof(float));
+}
+
+static void glu(const qn_cpu_call *call, uint32_t row) {
+    const qn_command *command = call->command;
+    const float *gate = input_row(call, 0, row);
+    float *y = output_row(call, row);
+    if (command->inputs[0].width == 1) {
+        for (uint32_t i = 0; i < command->output.width; i++) {
+            y[i] = *gate;
+        }
+        gate = y;
+    }
+    call->kernels->row->glu(&command->attributes.gating, gate, input_row(call, 1, row), command->output.width, y);
+}
+
+// By insertion, since few experts get past the last of the best so far. One whose score is NaN always does, and spoils
+// the weights rather than go unnoticed.
+static void choose_experts(const float *scores, uint32_t experts, uint32_t choices, uint32_t *chosen) {
+    for (uint32_t expert = 0; expert < experts; expert++) {
+        uint32_t place = (uint32_t)qn_min(expert, choices);
+        for (; place > 0 && !(scores[expert] <= scores[chosen[place - 1]]); place--) {
+            chosen[place] = chosen[place - 1];
+        }
+        chosen[place] = expert;
+    }
+}
+
+static void route(const qn_cpu_call *call, uint32_t row) {
+    const qn_command *command = call->command;
+    const uint32_t choices = command->output.width / 2;
+    const float *scores = input_row(call, 0, row);
+    const float *gains = qn_host_address(call->slots, &command->inputs[1]);
+    uint32_t chosen[QN_MAX_CHOICES + 1] = {0};
+    choose_experts(scores, command->inputs[0].width, choices, chosen);
+
+    float *routes = output_row(call, row);
+    float *weights = routes + choices;
+    float total = 0;
+    for (uint32_t choice = 0; choice < choices; choice++) {
+        routes[choice] = (float)chosen[choice];
+        weights[choice] = expf(scores[chosen[choice]] - scores[chosen[0]]);
+        total += command->attributes.renormalized ? weights[choice] : 0;
+    }
+    for (uint32_t expert = 0; expert < command->inputs[0].width && !command->attributes.renormalized; expert++) {
+        total += expf(scores[expert] - scores[chosen[0]]);
+    }
+    for (uint32_t choice = 0; choice < choices; choice++) {
+        weights[choice] = weights[choice] / total * (gains ? gains[chosen[choice]] : 1);
+    }
+}
+
+static void combine(const qn_cpu_call *call, uint32_t row) {
+    const uint32_t choices = call->command->inputs[1].width / 2;
+    const size_t width = call->command->output.width;
+    const float *results[QN_MAX_CHOICES];
+    for (uint32_t choice = 0; choice < choices; choice++) {
+        results[choice] = input_row(call, 0, row) + choice * width;
+    }
+    call->kernels->row->combine(results, input_row(call, 1, row) + choices, choices, width, output_row(call, row));
 }
 
 static void rope_angles(const qn_cpu_call *call, uint32_t row) {
@@ -81,14 +145,16 @@ static void rope(const qn_cpu_call *call, uint32_t row) {
 void qn_cpu_store_key(const qn_cpu_call *call, void *pages, uint32_t row, uint32_t head, const float *key) {
     const qn_kv_shape *shape = &call->command->attributes.kv;
     qn_step_row place = qn_step_rows(call->step)[row];
-    call->kernels->attention->write_key(shape, qn_kv_head(pages, shape, place.page, head),
+    call->kernels->attention->write_key(shape,
+                                        qn_kv_head(pages, shape, place.pages[call->command->attributes.store], head),
                                         place.position % QN_PAGE_POSITIONS, key);
 }
 
 void qn_cpu_store_value(const qn_cpu_call *call, void *pages, uint32_t row, uint32_t head, const float *value) {
     const qn_kv_shape *shape = &call->command->attributes.kv;
     qn_step_row place = qn_step_rows(call->step)[row];
-    call->kernels->attention->write_value(shape, qn_kv_head(pages, shape, place.page, head),
+    call->kernels->attention->write_value(shape,
+                                          qn_kv_head(pages, shape, place.pages[call->command->attributes.store], head),
                                           place.position % QN_PAGE_POSITIONS, value);
 }
 
@@ -112,10 +178,14 @@ static void (*const row_functions[QN_OP_COUNT])(const qn_cpu_call *call, uint32_
     [QN_OP_ADD] = add,
     [QN_OP_ADD_BIAS] = add,
     [QN_OP_SCALE] = scale,
+    [QN_OP_SOFT_CAP] = soft_cap,
+    [QN_OP_COLUMNS] = columns,
     [QN_OP_GLU] = glu,
     [QN_OP_ROPE_ANGLES] = rope_angles,
     [QN_OP_ROPE] = rope,
     [QN_OP_KV_WRITE] = kv_write,
+    [QN_OP_ROUTE] = route,
+    [QN_OP_COMBINE] = combine,
     [QN_OP_LOGIT_ROWS] = logit_rows,
 };
 

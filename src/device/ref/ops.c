@@ -8,19 +8,7 @@
 #include "device/kv_layout.h"
 #include "quant/half.h"
 
-static const float *input_row(const qn_ref_call *call, uint32_t input, size_t row) {
-    return qn_host_row(call->slots, &call->command->inputs[input], row);
-}
-
-static float *output_row(const qn_ref_call *call, size_t row) {
-    return qn_host_row(call->slots, &call->command->output, row);
-}
-
-static float *scratch(const qn_ref_call *call) {
-    return call->slots[QN_SLOT_SCRATCH].host;
-}
-
-static void decode_row(const qn_ref_call *call, const qn_operand *matrix, size_t row, float *values) {
+void qn_ref_decode_row(const qn_ref_call *call, const qn_operand *matrix, size_t row, float *values) {
     const char *rows = qn_host_address(call->slots, matrix);
     qn_type_info_of(matrix->type)
         ->decode(rows + row * qn_row_bytes(matrix->type, matrix->width), values, matrix->width);
@@ -28,14 +16,15 @@ static void decode_row(const qn_ref_call *call, const qn_operand *matrix, size_t
 
 static void embed(const qn_ref_call *call) {
     for (uint32_t row = 0; row < call->rows; row++) {
-        decode_row(call, &call->command->inputs[0], qn_step_rows(call->step)[row].token, output_row(call, row));
+        qn_ref_decode_row(call, &call->command->inputs[0], qn_step_rows(call->step)[row].token,
+                          qn_ref_output(call, row));
     }
 }
 
 static void rms_norm(const qn_ref_call *call) {
-    const float *x = input_row(call, 0, 0);
-    const float *weight = input_row(call, 1, 0);
-    float *y = output_row(call, 0);
+    const float *x = qn_ref_input(call, 0, 0);
+    const float *weight = qn_ref_input(call, 1, 0);
+    float *y = qn_ref_output(call, 0);
     size_t width = call->command->inputs[1].width;
 
     for (size_t start = 0; start < (size_t)call->rows * call->command->output.width; start += width) {
@@ -53,17 +42,17 @@ static void rms_norm(const qn_ref_call *call) {
 
 static void matmul(const qn_ref_call *call) {
     const qn_operand *matrix = &call->command->inputs[1];
-    float *weights = scratch(call);
+    float *weights = qn_ref_scratch(call);
 
     for (uint32_t output = 0; output < matrix->rows; output++) {
-        decode_row(call, matrix, output, weights);
+        qn_ref_decode_row(call, matrix, output, weights);
         for (uint32_t row = 0; row < call->rows; row++) {
-            const float *x = input_row(call, 0, row);
+            const float *x = qn_ref_input(call, 0, row);
             double sum = 0;
             for (uint32_t i = 0; i < matrix->width; i++) {
                 sum += (double)x[i] * weights[i];
             }
-            output_row(call, row)[output] = (float)sum;
+            qn_ref_output(call, row)[output] = (float)sum;
         }
     }
 }
@@ -71,29 +60,62 @@ static void matmul(const qn_ref_call *call) {
 // For add and add_bias: a bias is a second input of one row.
 static void add(const qn_ref_call *call) {
     for (uint32_t row = 0; row < call->rows; row++) {
-        const float *x = input_row(call, 0, row);
-        const float *y = input_row(call, 1, call->command->op == QN_OP_ADD ? row : 0);
+        const float *x = qn_ref_input(call, 0, row);
+        const float *y = qn_ref_input(call, 1, call->command->op == QN_OP_ADD ? row : 0);
         for (uint32_t i = 0; i < call->command->output.width; i++) {
-            output_row(call, row)[i] = x[i] + y[i];
+            qn_ref_output(call, row)[i] = x[i] + y[i];
         }
     }
 }
 
 static void scale(const qn_ref_call *call) {
     for (size_t i = 0; i < (size_t)call->rows * call->command->output.width; i++) {
-        output_row(call, 0)[i] = input_row(call, 0, 0)[i] * call->command->attributes.scale;
+        qn_ref_output(call, 0)[i] = qn_ref_input(call, 0, 0)[i] * call->command->attributes.scale;
+    }
+}
+
+static void soft_cap(const qn_ref_call *call) {
+    double limit = call->command->attributes.scale;
+    for (size_t i = 0; i < (size_t)call->rows * call->command->output.width; i++) {
+        qn_ref_output(call, 0)[i] = (float)(limit * tanh(qn_ref_input(call, 0, 0)[i] / limit));
+    }
+}
+
+static void columns(const qn_ref_call *call) {
+    for (uint32_t row = 0; row < call->rows; row++) {
+        memcpy(qn_ref_output(call, row), qn_ref_input(call, 0, row) + call->command->attributes.first_column,
+               call->command->output.width * sizeof(float));
+    }
+}
+
+static double gated(const qn_gating *gating, double gate, double up) {
+    switch (gating->activation) {
+    case QN_ACTIVATION_GELU:
+        return gate / 2 * (1 + tanh(0.7978845608028654 * (gate + 0.044715 * gate * gate * gate))) * up;
+    case QN_ACTIVATION_SIGMOID:
+        return up / (1 + exp(-gate));
+    case QN_ACTIVATION_CLAMPED:
+        gate = gate > gating->limit ? gating->limit : gate;
+        up = fabs(up) > gating->limit ? copysign(gating->limit, up) : up;
+        return gate / (1 + exp(-gating->slope * gate)) * (up + 1);
+    default:
+        return gate / (1 + exp(-gate)) * up;
     }
 }
 
 static void glu(const qn_ref_call *call) {
-    for (size_t i = 0; i < (size_t)call->rows * call->command->output.width; i++) {
-        double gate = input_row(call, 0, 0)[i];
-        output_row(call, 0)[i] = (float)(gate / (1 + exp(-gate)) * input_row(call, 1, 0)[i]);
+    const qn_command *command = call->command;
+    for (uint32_t row = 0; row < call->rows; row++) {
+        for (uint32_t i = 0; i < command->output.width; i++) {
+            double gate = qn_ref_input(call, 0, row)[i % command->inputs[0].width];
+            qn_ref_output(call, row)[i] =
+                (float)gated(&command->attributes.gating, gate, qn_ref_input(call, 1, row)[i]);
+        }
     }
 }
 
 static void rope_angles(const qn_ref_call *call) {
-    const float *frequencies = input_row(call, 0, 0);
+    const float *frequencies = qn_ref_input(call, 0, 0);
     uint32_t pairs = call->command->inputs[0].width;
     double gain = call->command->attributes.scale;
 
@@ -101,8 +123,8 @@ static void rope_angles(const qn_ref_call *call) {
         for (uint32_t i = 0; i < pairs; i++) {
             // Rounded to a float, as it was when the model was trained.
             double angle = (float)qn_step_rows(call->step)[row].position * frequencies[i];
-            output_row(call, row)[i] = (float)(gain * cos(angle));
-            output_row(call, row)[pairs + i] = (float)(gain * sin(angle));
+            qn_ref_output(call, row)[i] = (float)(gain * cos(angle));
+            qn_ref_output(call, row)[pairs + i] = (float)(gain * sin(angle));
         }
     }
 }
@@ -114,10 +136,10 @@ static void rope(const qn_ref_call *call) {
     bool adjacent = attributes->pairing == QN_ROPE_ADJACENT;
 
     for (uint32_t row = 0; row < call->rows; row++) {
-        const float *x = input_row(call, 0, row);
-        const float *cosines = input_row(call, 1, row);
+        const float *x = qn_ref_input(call, 0, row);
+        const float *cosines = qn_ref_input(call, 1, row);
         const float *sines = cosines + pairs;
-        float *y = memcpy(output_row(call, row), x, width * sizeof *x);
+        float *y = memcpy(qn_ref_output(call, row), x, width * sizeof *x);
 
         for (uint32_t head = 0; head < width; head += attributes->head_size) {
             for (uint32_t i = 0; i < pairs; i++) {
@@ -176,25 +198,25 @@ static void kv_write(const qn_ref_call *call) {
         uint32_t position = place.position % QN_PAGE_POSITIONS;
 
         for (uint32_t h = 0; h < shape->heads; h++) {
-            uint8_t *head = qn_kv_head(pages, shape, place.page, h);
-            write_part(qn_kv_keys(shape), head, position, input_row(call, 1, row) + (size_t)h * shape->key_size);
-            write_part(qn_kv_values(shape), head, position, input_row(call, 2, row) + (size_t)h * shape->value_size);
+            uint8_t *head = qn_kv_head(pages, shape, place.pages[call->command->attributes.store], h);
+            write_part(qn_kv_keys(shape), head, position, qn_ref_input(call, 1, row) + (size_t)h * shape->key_size);
+            write_part(qn_kv_values(shape), head, position, qn_ref_input(call, 2, row) + (size_t)h * shape->value_size);
         }
     }
 }
 
 // One query head at position `last`, over one KV head of a sequence.
-static void attend(const qn_ref_call *call, const uint32_t *page_table, uint32_t kv_head, uint32_t last,
+static void attend(const qn_ref_call *call, const uint32_t *page_table, uint32_t kv_head, uint32_t last, float sink,
                    const float *query, float *result) {
     const qn_attributes *attributes = &call->command->attributes;
     const qn_kv_shape *shape = &attributes->kv;
     void *pages = qn_host_address(call->slots, &call->command->inputs[1]);
     uint32_t first = qn_window_start(last, attributes->window);
-    float *scores = scratch(call);
+    float *scores = qn_ref_scratch(call);
     const qn_kv_part keys = qn_kv_keys(shape);
     const qn_kv_part values = qn_kv_values(shape);
 
-    float maximum = -INFINITY;
+    float maximum = sink;
     for (uint32_t at = first; at <= last; at++) {
         uint8_t *head = qn_kv_head(pages, shape, page_table[at / QN_PAGE_POSITIONS], kv_head);
         double dot = 0;
@@ -205,7 +227,7 @@ static void attend(const qn_ref_call *call, const uint32_t *page_table, uint32_t
         maximum = fmaxf(maximum, scores[at]);
     }
 
-    double total = 0;
+    double total = expf(sink - maximum);
     for (uint32_t at = first; at <= last; at++) {
         scores[at] = expf(scores[at] - maximum);
         total += scores[at];
@@ -224,15 +246,17 @@ static void attend(const qn_ref_call *call, const uint32_t *page_table, uint32_t
 static void attention(const qn_ref_call *call) {
     const qn_kv_shape *shape = &call->command->attributes.kv;
     uint32_t heads = call->command->inputs[0].width / shape->key_size;
+    const float *sinks = qn_ref_vector(call, 2);
+    qn_sequence_list sequences = qn_step_sequences_on(call->step, call->command->axis);
 
-    for (uint32_t s = 0; s < call->step->sequence_count; s++) {
-        qn_step_sequence sequence = qn_step_sequences(call->step)[s];
-        for (uint32_t i = 0; i < sequence.row_count; i++) {
-            uint32_t row = sequence.first_row + i;
+    for (const qn_step_sequence *sequence = sequences.items; sequence < sequences.items + sequences.count; sequence++) {
+        const uint32_t *pages = qn_step_pages(call->step) + sequence->first_pages[call->command->attributes.store];
+        for (uint32_t i = 0; i < sequence->row_count; i++) {
+            uint32_t row = sequence->first_row + i;
             for (uint32_t head = 0; head < heads; head++) {
-                attend(call, qn_step_pages(call->step) + sequence.first_page, head / (heads / shape->heads),
-                       sequence.position + i, input_row(call, 0, row) + head * shape->key_size,
-                       output_row(call, row) + head * shape->value_size);
+                attend(call, pages, head / (heads / shape->heads), sequence->position + i,
+                       sinks ? sinks[head] : -INFINITY, qn_ref_input(call, 0, row) + head * shape->key_size,
+                       qn_ref_output(call, row) + head * shape->value_size);
             }
         }
     }
@@ -240,7 +264,7 @@ static void attention(const qn_ref_call *call) {
 
 static void logit_rows(const qn_ref_call *call) {
     for (uint32_t row = 0; row < call->rows; row++) {
-        memcpy(output_row(call, row), input_row(call, 0, qn_step_logit_rows(call->step)[row]),
+        memcpy(qn_ref_output(call, row), qn_ref_input(call, 0, qn_step_logit_rows(call->step)[row]),
                call->command->output.width * sizeof(float));
     }
 }
@@ -253,16 +277,25 @@ qn_ref_op *qn_ref_op_of(qn_op op) {
         [QN_OP_ADD] = add,
         [QN_OP_ADD_BIAS] = add,
         [QN_OP_SCALE] = scale,
+        [QN_OP_SOFT_CAP] = soft_cap,
+        [QN_OP_COLUMNS] = columns,
         [QN_OP_GLU] = glu,
         [QN_OP_ROPE_ANGLES] = rope_angles,
         [QN_OP_ROPE] = rope,
         [QN_OP_KV_WRITE] = kv_write,
         [QN_OP_ATTENTION] = attention,
+        [QN_OP_ROUTE] = qn_ref_route,
+        [QN_OP_EXPERT_MATMUL] = qn_ref_expert_matmul,
+        [QN_OP_COMBINE] = qn_ref_combine,
+        [QN_OP_CAUSAL_CONV] = qn_ref_causal_conv,
+        [QN_OP_SSM_SCAN] = qn_ref_ssm_scan,
+        [QN_OP_GATED_DELTA] = qn_ref_gated_delta,
         [QN_OP_LOGIT_ROWS] = logit_rows,
     };
     return ops[op];
 }
 
 uint64_t qn_ref_scratch_floats(const qn_command *command, const qn_step_limits *limits) {
+    // Otherwise a decoded row of a matrix, or the state of a recurrent op.
     return command->op == QN_OP_ATTENTION ? limits->positions : command->inputs[0].width;
 }

@@ -13,6 +13,28 @@ typedef struct qn_ref_call {
 
 typedef void qn_ref_op(const qn_ref_call *call);
 
+static inline const float *qn_ref_input(const qn_ref_call *call, uint32_t input, size_t row) {
+    return qn_host_row(call->slots, &call->command->inputs[input], row);
+}
+
+// NULL if the command lacks it.
+static inline const float *qn_ref_vector(const qn_ref_call *call, uint32_t input) {
+    return qn_host_address(call->slots, &call->command->inputs[input]);
+}
+
+static inline float *qn_ref_output(const qn_ref_call *call, size_t row) {
+    return qn_host_row(call->slots, &call->command->output, row);
+}
+
+static inline float *qn_ref_scratch(const qn_ref_call *call) {
+    return call->slots[QN_SLOT_SCRATCH].host;
+}
+
+void qn_ref_decode_row(const qn_ref_call *call, const qn_operand *matrix, size_t row, float *values);
+
+qn_ref_op qn_ref_route, qn_ref_expert_matmul, qn_ref_combine;
+qn_ref_op qn_ref_causal_conv, qn_ref_ssm_scan, qn_ref_gated_delta;
+
 // NULL for a fused op.
 qn_ref_op *qn_ref_op_of(qn_op op);
 

@@ -5,7 +5,7 @@
 #include <math.h>
 
 enum {
-    BATCH = 4, // vectors whose exponentials are taken together, since each is one long chain of dependent steps
+    BATCH = QN_EXP_BATCH,
     BATCH_SCORES = BATCH * QN_LANES,
     SCORE_STRIDE = QN_SPAN_POSITIONS + 32, // not a power of two, or a tile's rows would share cache sets
 };
@@ -50,22 +50,10 @@ static float stage_query(const float *query, uint32_t size, float scale, uint32_
     return unit * scale * 1.44269504F; // scores are powers of 2
 }
 
-// Replaces numbers that are at most 0 with 2 to their power, to within 3 parts in a million. It stops at 2^-60, which
-// weighs nothing and keeps subnormals, and their slowness, out of what follows.
+// To within 3 parts in a million.
 QN_INLINE void raise_two(qn_floats *x, uint32_t count) {
     static const float series[] = {0.00958287F, 0.0559065F, 0.24024099F, 0.69312418F, 1};
-    const float rounder = QN_ROUNDER + 127;
-    qn_floats powers[BATCH];
-    qn_floats rests[BATCH];
-
-    QN_UNROLL
-    for (uint32_t i = 0; i < count; i++) {
-        qn_floats capped = qn_maximum(qn_splat(-60), x[i]);
-        qn_floats shifted = capped + rounder;
-        powers[i] = (qn_floats)((qn_ints)shifted << 23);
-        rests[i] = capped - (shifted - rounder);
-    }
-    qn_scaled_series(series, QN_COUNT(series), rests, powers, count, x);
+    qn_raise_two(series, QN_COUNT(series), x, count);
 }
 
 // What queries `from` to `to` see of a span, counted from the span's start.
@@ -189,8 +177,9 @@ static void merge(float *partial, const float *next, uint32_t value_size) {
     merge_span(partial, next, next[padded], next[padded + 1], padded);
 }
 
-static void finish(const float *partial, uint32_t value_size, float *output) {
-    float inverse = 1 / partial[qn_head_padding(value_size) + 1];
+static void finish(const float *partial, uint32_t value_size, const float *sink, float *output) {
+    const float *maximum = partial + qn_head_padding(value_size);
+    float inverse = 1 / (sink ? maximum[1] + exp2f(*sink * 1.44269504F - *maximum) : maximum[1]);
     for (size_t i = 0; i < value_size; i += QN_LANES) {
         qn_store_some(output + i, qn_load(partial + i) * inverse, value_size - i);
     }

@@ -48,6 +48,7 @@ qn_matmul_kernel QN_OF_ISA(float_matmul)(qn_type type);
 extern const qn_row_kernels QN_OF_ISA(row_kernels);
 extern const qn_stager QN_OF_ISA(stagers)[QN_STAGING_COUNT];
 extern const qn_attention_kernels QN_OF_ISA(attention_kernels);
+extern const qn_recurrent_kernels QN_OF_ISA(recurrent_kernels);
 extern const qn_peak_kernels QN_OF_ISA(peak_kernels);
 extern const qn_cpu_kernels QN_OF_ISA(kernels);
 

@@ -32,27 +32,153 @@ static void scale(const float *x, float factor, size_t count, float *y) {
     }
 }
 
-static void silu_glu(const float *gate, const float *up, size_t count, float *y) {
+// Calls `function` on the vectors of a row, in batches while there are enough of them.
+typedef void batch_function(const void *arguments, size_t at, uint32_t vectors, size_t lanes);
+
+QN_INLINE void in_batches(batch_function *function, const void *arguments, size_t count) {
     size_t i = 0;
     for (; i + QN_EXP_BATCH * QN_LANES <= count; i += QN_EXP_BATCH * QN_LANES) {
-        qn_floats decays[QN_EXP_BATCH];
-        QN_UNROLL
-        for (size_t v = 0; v < QN_EXP_BATCH; v++) {
-            decays[v] = -qn_load(gate + i + v * QN_LANES);
-        }
-        qn_exp_batch(decays, QN_EXP_BATCH);
-
-        QN_UNROLL
-        for (size_t v = 0; v < QN_EXP_BATCH; v++) {
-            size_t at = i + v * QN_LANES;
-            qn_store(y + at, qn_load(gate + at) / (1.0F + decays[v]) * qn_load(up + at));
-        }
+        function(arguments, i, QN_EXP_BATCH, QN_LANES);
     }
-
     for (; i < count; i += QN_LANES) {
-        qn_floats gates = qn_load_some(gate + i, count - i);
-        qn_store_some(y + i, gates / (1.0F + qn_exp(-gates)) * qn_load_some(up + i, count - i), count - i);
+        function(arguments, i, 1, count - i);
     }
+}
+
+typedef struct gated_row {
+    qn_gating gating;
+    const float *gate;
+    const float *up;
+    float *y;
+} gated_row;
+
+// Every activation is a factor times a sigmoid. For GELU, that of twice the argument of tanh.
+QN_INLINE void gate_vectors(const void *arguments, size_t at, uint32_t vectors, size_t lanes) {
+    const gated_row *row = arguments;
+    const qn_activation activation = row->gating.activation;
+    const qn_floats limit = qn_splat(row->gating.limit);
+    qn_floats factors[QN_EXP_BATCH];
+    qn_floats decays[QN_EXP_BATCH];
+
+    QN_UNROLL
+    for (size_t v = 0; v < vectors; v++) {
+        qn_floats gate = qn_load_some(row->gate + at + v * QN_LANES, lanes);
+        gate = activation == QN_ACTIVATION_CLAMPED ? qn_minimum(limit, gate) : gate;
+        factors[v] = activation == QN_ACTIVATION_SIGMOID ? qn_splat(1) : gate;
+        decays[v] = activation == QN_ACTIVATION_GELU
+                        ? gate * qn_fma(gate * gate, qn_splat(-0.0713548163F), qn_splat(-1.59576912F))
+                    : activation == QN_ACTIVATION_CLAMPED ? gate * -row->gating.slope
+                                                          : -gate;
+    }
+    qn_exp_batch(decays, vectors);
+
+    QN_UNROLL
+    for (size_t v = 0; v < vectors; v++) {
+        qn_floats up = qn_load_some(row->up + at + v * QN_LANES, lanes);
+        up = activation == QN_ACTIVATION_CLAMPED ? qn_maximum(-limit, qn_minimum(limit, up)) + 1.0F : up;
+        qn_store_some(row->y + at + v * QN_LANES, factors[v] / (1.0F + decays[v]) * up, lanes);
+    }
+}
+
+static void glu(const qn_gating *gating, const float *gate, const float *up, size_t count, float *y) {
+    QN_UNROLL
+    for (uint32_t activation = 0; activation <= QN_ACTIVATION_CLAMPED; activation++) {
+        if (activation == gating->activation) {
+            in_batches(gate_vectors, &(gated_row){{activation, gating->slope, gating->limit}, gate, up, y}, count);
+        }
+    }
+}
+
+typedef struct capped_row {
+    const float *x;
+    float limit;
+    float *y;
+} capped_row;
+
+// tanh(z) = (e - 1) / (e + 1), where e = exp(2z). That loses the last digits of a small z, where a series takes over.
+QN_INLINE void cap_vectors(const void *arguments, size_t at, uint32_t vectors, size_t lanes) {
+    const capped_row *row = arguments;
+    qn_floats ratios[QN_EXP_BATCH];
+    qn_floats powers[QN_EXP_BATCH];
+    QN_UNROLL
+    for (size_t v = 0; v < vectors; v++) {
+        ratios[v] = qn_load_some(row->x + at + v * QN_LANES, lanes) * (1 / row->limit);
+        powers[v] = ratios[v] + ratios[v];
+    }
+    qn_exp_batch(powers, vectors);
+
+    QN_UNROLL
+    for (size_t v = 0; v < vectors; v++) {
+        qn_floats squares = ratios[v] * ratios[v];
+        qn_floats small = ratios[v] * qn_fma(squares, qn_splat(-1.0F / 3), qn_splat(1));
+        qn_floats capped = qn_select(squares < 1e-3F, small, (powers[v] - 1.0F) / (powers[v] + 1.0F));
+        qn_store_some(row->y + at + v * QN_LANES, capped * row->limit, lanes);
+    }
+}
+
+static void soft_cap(const float *x, float limit, size_t count, float *y) {
+    in_batches(cap_vectors, &(capped_row){x, limit, y}, count);
+}
+
+// Rows under weights that are one number each, or one for each column.
+typedef struct weighted_rows {
+    const float *const *rows;
+    const float *weights;
+    uint32_t count;
+    size_t weight_stride;
+    const float *bias;
+    float *y;
+} weighted_rows;
+
+QN_INLINE void combine_vectors(const void *arguments, size_t at, uint32_t vectors, size_t lanes) {
+    const weighted_rows *w = arguments;
+    qn_floats sums[QN_EXP_BATCH] = {{0}};
+    for (size_t row = 0; row < w->count; row++) {
+        QN_UNROLL
+        for (size_t v = 0; v < vectors; v++) {
+            sums[v] = qn_fma(qn_load_some(w->rows[row] + at + v * QN_LANES, lanes), qn_splat(w->weights[row]), sums[v]);
+        }
+    }
+    QN_UNROLL
+    for (size_t v = 0; v < vectors; v++) {
+        qn_store_some(w->y + at + v * QN_LANES, sums[v], lanes);
+    }
+}
+
+static void combine(const float *const *rows, const float *weights, uint32_t row_count, size_t count, float *y) {
+    in_batches(combine_vectors, &(weighted_rows){rows, weights, row_count, .y = y}, count);
+}
+
+QN_INLINE void convolve_vectors(const void *arguments, size_t at, uint32_t vectors, size_t lanes) {
+    const weighted_rows *w = arguments;
+    qn_floats sums[QN_EXP_BATCH];
+    qn_floats decays[QN_EXP_BATCH];
+    QN_UNROLL
+    for (size_t v = 0; v < vectors; v++) {
+        sums[v] = qn_load_some(w->bias + at + v * QN_LANES, lanes);
+    }
+    for (size_t tap = 0; tap < w->count; tap++) {
+        QN_UNROLL
+        for (size_t v = 0; v < vectors; v++) {
+            qn_floats weights = qn_load_some(w->weights + tap * w->weight_stride + at + v * QN_LANES, lanes);
+            sums[v] = qn_fma(qn_load_some(w->rows[tap] + at + v * QN_LANES, lanes), weights, sums[v]);
+        }
+    }
+
+    QN_UNROLL
+    for (size_t v = 0; v < vectors; v++) {
+        decays[v] = -sums[v];
+    }
+    qn_exp_batch(decays, vectors);
+    QN_UNROLL
+    for (size_t v = 0; v < vectors; v++) {
+        qn_store_some(w->y + at + v * QN_LANES, sums[v] / (1.0F + decays[v]), lanes);
+    }
+}
+
+static void convolve(const float *const *rows, const float *taps, uint32_t tap_count, size_t tap_stride,
+                     const float *bias, size_t count, float *y) {
+    in_batches(convolve_vectors, &(weighted_rows){rows, taps, tap_count, tap_stride, bias, y}, count);
 }
 
 // Plain loops, which the compiler vectorizes. With no FMA, its vector and scalar parts give the same bits.
@@ -74,4 +200,4 @@ static void rope(float *head, const float *angles, size_t pairs, qn_rope_pairing
     }
 }
 
-const qn_row_kernels QN_OF_ISA(row_kernels) = {rms_norm, add, scale, silu_glu, rope};
+const qn_row_kernels QN_OF_ISA(row_kernels) = {rms_norm, add, scale, soft_cap, glu, combine, convolve, rope};

@@ -17,5 +17,6 @@ const qn_cpu_kernels QN_OF_ISA(kernels) = {
     .stagers = QN_OF_ISA(stagers),
     .matmul = matmul_of,
     .attention = &QN_OF_ISA(attention_kernels),
+    .recurrent = &QN_OF_ISA(recurrent_kernels),
     .peak = &QN_OF_ISA(peak_kernels),
 };

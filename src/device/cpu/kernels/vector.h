@@ -210,6 +210,23 @@ QN_INLINE void qn_exp_batch(qn_floats *x, uint32_t count) {
     qn_scaled_series(series, sizeof series / sizeof *series, rests, powers, count, x);
 }
 
+// Replaces numbers below 128 with 2 to their power, by a series for the powers from -0.5 to 0.5. It stops at 2^-60,
+// which weighs nothing and keeps subnormals out of what follows.
+QN_INLINE void qn_raise_two(const float *series, uint32_t terms, qn_floats *x, uint32_t count) {
+    const float rounder = QN_ROUNDER + 127;
+    qn_floats powers[QN_EXP_BATCH];
+    qn_floats rests[QN_EXP_BATCH];
+
+    QN_UNROLL
+    for (uint32_t i = 0; i < count; i++) {
+        qn_floats capped = qn_maximum(qn_splat(-60), x[i]);
+        qn_floats shifted = capped + rounder;
+        powers[i] = (qn_floats)((qn_ints)shifted << 23);
+        rests[i] = capped - (shifted - rounder);
+    }
+    qn_scaled_series(series, terms, rests, powers, count, x);
+}
+
 QN_INLINE qn_floats qn_exp(qn_floats x) {
     qn_exp_batch(&x, 1);
     return x;
