@@ -35,7 +35,8 @@ static void name_kernel(qn_profile_row *row, const char *isa, const qn_command *
     for (const qn_operand *input = command->inputs; input < command->inputs + QN_MAX_INPUTS; input++) {
         if ((input->slot == QN_SLOT_WEIGHTS || input->slot == QN_SLOT_MAPPED) && input->rows > 1) {
             add_type(row, input->type, &last_type);
-        } else if (input->slot >= QN_SLOT_FIRST_FREE && last_type == QN_TYPE_LIMIT) {
+        } else if (input->slot >= QN_SLOT_FIRST_FREE && command->attributes.kv.heads > 0 &&
+                   last_type == QN_TYPE_LIMIT) {
             add_type(row, qn_kv_tensor_type(command->attributes.kv.key_type), &last_type);
             add_type(row, qn_kv_tensor_type(command->attributes.kv.value_type), &last_type);
         }
