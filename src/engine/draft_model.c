@@ -53,8 +53,8 @@ static void fill_round(quern_engine *engine, uint32_t round) {
         if (round <= request->draft_rows) {
             uint32_t count = round == 0 ? request->step_rows : 1;
             uint32_t start = end_of_round(request, round) - count;
-            qn_step_add(engine->step, request->tokens + start, count, start, &request->place,
-                        wants_guess(request, round));
+            qn_state_fill_step(engine->step, &request->place, request->tokens, start, start + count,
+                               wants_guess(request, round));
         }
     }
 }
@@ -87,7 +87,7 @@ bool qn_draft_model_run(quern_engine *engine, quern_error *error) {
         }
 
         float *logits = NULL;
-        if (!qn_runner_run(engine->setup.draft.runner, engine->step, &engine->interrupt, &logits, error) ||
+        if (!qn_runner_run(engine->setup.draft.runner, engine->step, engine->step_cancel, &logits, error) ||
             !sample_round(engine, round, logits, error)) {
             qn_error_prefix(error, "the draft model");
             return false;

@@ -1,5 +1,5 @@
-// A smaller model that guesses tokens. It computes exactly the rows that the main model does, into KV pages of the same
-// numbers, so the one state serves both, with its prefix cache and its preemption.
+// A smaller model that guesses tokens. It computes exactly the rows that the main model does, into pages and slots of
+// the same numbers, so the one state serves both, with its prefix cache and its preemption.
 #ifndef QN_ENGINE_DRAFT_MODEL_H
 #define QN_ENGINE_DRAFT_MODEL_H
 

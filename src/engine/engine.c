@@ -5,35 +5,45 @@
 #include "base/checked.h"
 #include "base/os.h"
 #include "engine/boundary.h"
+#include "engine/budget.h"
 #include "state/kv_pages.h"
 
 enum {
     SPARE_CACHE_BYTES = 256 << 20 // what cached prefixes may take, however short the requests have been
 };
 
-static bool copy_page(void *context, uint32_t from, uint32_t to, quern_error *error) {
+static bool copy_unit(void *context, qn_state_store store, uint32_t from, uint32_t to, quern_error *error) {
     const qn_setup *setup = context;
-    return qn_runner_copy_unit(setup->runner, QN_STORE_PAGES, from, to, error) &&
-           (!setup->draft.runner || qn_runner_copy_unit(setup->draft.runner, QN_STORE_PAGES, from, to, error));
+    return qn_runner_copy_unit(setup->runner, store, from, to, error) &&
+           (!setup->draft.runner || qn_runner_copy_unit(setup->draft.runner, store, from, to, error));
+}
+
+static bool add_kind(quern_engine *engine, qn_state_kind *kind) {
+    if (kind) {
+        qn_state_add(&engine->state, kind);
+    }
+    return kind != NULL;
 }
 
 static bool create_state(quern_engine *engine, quern_error *error) {
     const qn_setup *setup = &engine->setup;
-    uint32_t parallel = setup->settings.parallel;
-    qn_kv_pages_options options = {
-        .page_count = setup->page_count,
-        .page_bytes = setup->page_bytes,
+    uint32_t parallel = setup->capacity.sequences;
+    qn_kv_pages_options pages = {
+        .page_count = setup->capacity.pages,
+        .page_bytes = setup->unit_bytes[QN_STORE_PAGES],
         .sequences = parallel,
         .positions = setup->limits.positions,
-        .spare_pages = (uint32_t)(SPARE_CACHE_BYTES / qn_max(setup->page_bytes, 1)),
-        .copy = copy_page,
+        .spare_pages = (uint32_t)(SPARE_CACHE_BYTES / qn_max(setup->unit_bytes[QN_STORE_PAGES], 1)),
+        .copy = copy_unit,
         .context = &engine->setup,
     };
-    qn_state_kind *pages = qn_kv_pages_create(&options, error);
-    if (!pages) {
+    qn_recent_options recent = qn_budget_recent_options(setup, &setup->capacity);
+    recent.copy = copy_unit;
+    recent.context = &engine->setup;
+    if (!add_kind(engine, qn_kv_pages_create(&pages, error)) ||
+        (qn_setup_has_recent_state(setup) && !add_kind(engine, qn_recent_create(&recent, error)))) {
         return false;
     }
-    qn_state_add(&engine->state, pages);
 
     engine->free_sequences = qn_alloc(parallel, sizeof *engine->free_sequences, error);
     for (uint32_t sequence = 0; engine->free_sequences && sequence < parallel; sequence++) {
@@ -59,7 +69,12 @@ static bool show_progress(void *context, uint64_t done, uint64_t total) {
 }
 
 static bool load_weights(const qn_setup *setup, quern_error *error) {
-    const uint32_t units[QN_STORE_COUNT] = {setup->page_count};
+    uint64_t counts[QN_STORE_COUNT] = {0};
+    qn_recent_options recent = qn_budget_recent_options(setup, &setup->capacity);
+    qn_recent_count_units(&recent, counts);
+    const uint32_t units[QN_STORE_COUNT] = {setup->capacity.pages, (uint32_t)counts[QN_STORE_WINDOW_PAGES],
+                                            (uint32_t)counts[QN_STORE_SLOTS]};
+
     loading state = {.options = &setup->settings.options};
     for (uint32_t device = 0; device < setup->settings.device_count; device++) {
         state.total += setup->needs[device].weights + setup->needs[device].paged;
@@ -180,7 +195,7 @@ void quern_engine_get_stats(quern_engine *engine, quern_engine_stats *stats, siz
     quern_engine_stats ours = {
         .context = engine->setup.limits.positions,
         .ubatch = engine->setup.limits.rows[QN_AXIS_TOKENS],
-        .parallel = engine->setup.settings.parallel,
+        .parallel = engine->setup.capacity.sequences,
         .device_count = engine->setup.settings.device_count,
         .running_requests = engine->running.count,
         .waiting_requests = engine->waiting.count,

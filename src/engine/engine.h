@@ -29,6 +29,7 @@ struct quern_request {
     quern_logits_callback *on_logits;
     void *user_data;
     bool cached;
+    qn_marks marks;
     uint32_t untimed_length;
     uint32_t prompt_length;
     uint32_t max_length; // of the prompt and the reply
@@ -54,7 +55,7 @@ struct quern_request {
     uint32_t step_rows;
     uint32_t step_logit_rows;
     uint32_t draft_rows; // after those, each with logits
-    qn_step_place place;
+    qn_state_place place;
     atomic_uint rows_to_give_up; // step_rows, until a cancel takes them
     atomic_bool cancelled;
     bool released; // so the step frees it
@@ -95,6 +96,7 @@ struct quern_engine {
     quern_request **batch; // [the step's sequences]
     uint32_t batch_count;
     uint32_t batch_rows[QN_AXIS_COUNT]; // without drafts
+    const atomic_bool *step_cancel;     // `interrupt`, or NULL if the step overwrites state and so must run to its end
     qn_step_costs step_costs;
     bool drafts_are_free; // for tests: drafts are as long as they can be, whatever the clock says
 

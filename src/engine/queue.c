@@ -5,6 +5,7 @@
 
 #include "base/checked.h"
 #include "engine/engine.h"
+#include "engine/marks.h"
 
 // Puts `request` before `next`, or last if that is NULL.
 static void insert(qn_request_list *list, quern_request *request, quern_request *next) {
@@ -22,7 +23,7 @@ static void take_out(qn_request_list *list, quern_request *request) {
 }
 
 static uint32_t free_sequence_count(const quern_engine *engine) {
-    return engine->setup.settings.parallel - engine->running.count;
+    return engine->setup.capacity.sequences - engine->running.count;
 }
 
 void qn_request_enqueue(quern_request *request) {
@@ -46,8 +47,13 @@ bool qn_request_admit(quern_request *request) {
         return false;
     }
 
+    qn_marks marks = request->marks;
+    if (request->cached && qn_setup_has_recent_state(&engine->setup)) {
+        qn_marks_add_divergence(&marks, reused, qn_state_shared(state, request->tokens, limit));
+    }
+
     uint32_t sequence = engine->free_sequences[free_sequence_count(engine) - 1];
-    if (!qn_state_open(state, sequence, request->tokens, reused, request->cached, &request->error)) {
+    if (!qn_state_open(state, sequence, request->tokens, reused, request->cached ? &marks : NULL, &request->error)) {
         qn_request_finish(request, QUERN_FINISH_ERROR);
         return true;
     }

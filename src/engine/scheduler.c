@@ -196,14 +196,10 @@ static quern_finish accept_rows(quern_engine *engine, quern_request *request, fl
         logits += qn_model_vocabulary(engine->model);
         finish = advance(engine, request, 1, logits, 1);
     }
-
-    if (finish != QUERN_FINISH_ERROR) {
-        qn_state_commit(&engine->state, request->sequence, request->tokens, request->computed);
-    }
     return finish;
 }
 
-// `failure` is NULL if the step ran to its end. An interrupted one commits nothing, so its rows are simply run again.
+// `failure` is NULL if the step ran to its end. An interrupted one commits no rows, so they are simply run again.
 static void end_step(quern_engine *engine, float *logits, const quern_error *failure, uint64_t start_time) {
     size_t first_row = 0;
     for (uint32_t index = 0; index < engine->batch_count; index++) {
@@ -221,6 +217,9 @@ static void end_step(quern_engine *engine, float *logits, const quern_error *fai
             finish = QUERN_FINISH_ERROR;
         } else if (atomic_load(&request->cancelled)) {
             finish = QUERN_FINISH_CANCELLED;
+        }
+        if (finish != QUERN_FINISH_ERROR) {
+            qn_state_commit(&engine->state, request->sequence, request->tokens, request->computed);
         }
         first_row += request->step_logit_rows + request->draft_rows;
         request->step_rows = 0;
@@ -263,22 +262,33 @@ static bool compute(quern_engine *engine, float **logits, quern_error *error) {
     qn_step_clear(engine->step);
     for (uint32_t index = 0; index < engine->batch_count; index++) {
         const quern_request *request = engine->batch[index];
-        qn_step_add(engine->step, request->tokens + request->computed, request->step_rows + request->draft_rows,
-                    request->computed, &request->place, request->step_logit_rows + request->draft_rows);
+        uint32_t end = request->computed + request->step_rows + request->draft_rows;
+        qn_state_fill_step(engine->step, &request->place, request->tokens, request->computed, end,
+                           request->step_logit_rows + request->draft_rows);
     }
-    return qn_runner_run(engine->setup.runner, engine->step, &engine->interrupt, logits, error);
+    return qn_runner_run(engine->setup.runner, engine->step, engine->step_cancel, logits, error);
+}
+
+// A slot that is updated in place saves memory traffic, but an interrupt would leave it half done. So only a step of
+// replies does that: it is short enough to wait for.
+static void prepare_state(quern_engine *engine, bool may_overwrite) {
+    engine->step_cancel = &engine->interrupt;
+    for (uint32_t index = 0; index < engine->batch_count; index++) {
+        quern_request *request = engine->batch[index];
+        qn_state_rows rows = {request->computed + request->step_rows, request->draft_rows, may_overwrite};
+        request->place = qn_state_prepare(&engine->state, request->sequence, rows);
+        engine->step_cancel = request->place.overwrites ? NULL : engine->step_cancel;
+    }
 }
 
 // Beside a prompt there are no drafts: its rows already keep the devices busy.
 static void run_batch(quern_engine *engine, uint64_t start_time) {
     qn_phase phase = phase_of_step(engine);
-    bool may_draft = has_only_replies(engine);
-    if (may_draft) {
+    bool only_replies = has_only_replies(engine);
+    if (only_replies) {
         qn_speculation_plan(engine);
     }
-    for (uint32_t index = 0; index < engine->batch_count; index++) {
-        engine->batch[index]->place = qn_state_locate(&engine->state, engine->batch[index]->sequence);
-    }
+    prepare_state(engine, only_replies);
     qn_profile_begin(engine->profile, engine->running.oldest->submit_time, start_time);
     arm_interrupt(engine);
     pthread_mutex_unlock(&engine->lock);
@@ -286,7 +296,7 @@ static void run_batch(quern_engine *engine, uint64_t start_time) {
     quern_error error;
     float *logits = NULL;
     bool ran = compute(engine, &logits, &error);
-    if (ran && may_draft) {
+    if (ran && only_replies) {
         qn_step_costs_add(&engine->step_costs, engine->step->live[QN_AXIS_TOKENS], qn_os_time() - start_time);
     }
 

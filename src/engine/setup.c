@@ -1,14 +1,16 @@
 // Opens the devices, builds the plans, and finds a context that fits in memory.
 #include "engine/setup.h"
 
+#include <string.h>
+
 #include "base/checked.h"
+#include "engine/budget.h"
 #include "engine/draft_model.h"
 
 enum {
     SMALLEST_DEFAULT_CONTEXT = 256,
     MAPPED_DEFAULT_CONTEXT = 4096, // when the weights do not fit, a longer one would only push more of them out
-    LOGIT_ROWS = 128,    // in a step. More would speed up only a prompt that wants all its logits, and each is large
-    MARGIN_DIVISOR = 16, // this part of the free memory is left for requests, the host program and the system
+    LOGIT_ROWS = 128, // in a step. More would speed up only a prompt that wants all its logits, and each is large
 };
 
 static bool open_devices(qn_setup *setup, uint64_t memory_cap, quern_error *error) {
@@ -78,7 +80,9 @@ static qn_runner_needs needs_of(const qn_setup *setup, uint32_t device) {
         qn_runner_needs draft = qn_runner_needs_of(setup->draft.runner, device);
         needs.weights = qn_saturating_add(needs.weights, draft.weights);
         needs.working = qn_saturating_add(needs.working, draft.working);
-        needs.unit[QN_STORE_PAGES] += draft.unit[QN_STORE_PAGES];
+        for (uint32_t store = 0; store < QN_STORE_COUNT; store++) {
+            needs.unit[store] += draft.unit[store];
+        }
     }
     return needs;
 }
@@ -113,68 +117,14 @@ static bool build_plans(qn_setup *setup, const quern_model *model, uint32_t cont
         return false;
     }
 
-    setup->page_bytes = 0;
+    memset(setup->unit_bytes, 0, sizeof setup->unit_bytes);
     for (uint32_t device = 0; device < settings->device_count; device++) {
         setup->needs[device] = needs_of(setup, device);
-        setup->page_bytes += setup->needs[device].unit[QN_STORE_PAGES];
-    }
-    return true;
-}
-
-// What one pool of memory must hold, and how many pages it has room for.
-typedef struct budget {
-    const qn_device_limits *device;
-    qn_runner_needs needs;
-    uint64_t usable;
-    uint64_t pages;
-} budget;
-
-static budget budget_of(const qn_setup *setup, uint32_t device) {
-    budget result = {.device = &setup->device_limits[device]};
-    for (uint32_t other = 0; other < setup->settings.device_count; other++) {
-        if (other == device || (result.device->is_host && setup->device_limits[other].is_host)) {
-            result.needs.weights = qn_saturating_add(result.needs.weights, setup->needs[other].weights);
-            result.needs.working = qn_saturating_add(result.needs.working, setup->needs[other].working);
-            result.needs.unit[QN_STORE_PAGES] += setup->needs[other].unit[QN_STORE_PAGES];
+        for (uint32_t store = 0; store < QN_STORE_COUNT; store++) {
+            setup->unit_bytes[store] += setup->needs[device].unit[store];
         }
     }
-
-    uint64_t fixed = qn_saturating_add(result.needs.weights, result.needs.working);
-    result.usable = result.device->memory - result.device->memory / MARGIN_DIVISOR;
-    if (fixed <= result.usable) {
-        result.pages = result.needs.unit[QN_STORE_PAGES] ? (result.usable - fixed) / result.needs.unit[QN_STORE_PAGES]
-                                                         : UINT32_MAX;
-    }
-    return result;
-}
-
-static budget tightest_budget(const qn_setup *setup) {
-    budget tightest = budget_of(setup, 0);
-    for (uint32_t device = 1; device < setup->settings.device_count; device++) {
-        budget other = budget_of(setup, device);
-        tightest = other.pages < tightest.pages ? other : tightest;
-    }
-    return tightest;
-}
-
-static bool refuse_context(const budget *memory, uint32_t context, quern_error *error) {
-    char way_out[128] = "Use a smaller model, or one that is quantized further.";
-    if (memory->pages > 0) {
-        qn_print(way_out, sizeof way_out, "A context of up to %s tokens fits.",
-                 qn_grouped(memory->pages * QN_PAGE_POSITIONS).text);
-    } else if (memory->needs.weights < memory->usable) {
-        qn_print(way_out, sizeof way_out, "Use a smaller context, batch or model.");
-    }
-
-    const qn_runner_needs *needs = &memory->needs;
-    uint64_t cache = qn_saturating_multiply(qn_divide_up(context, QN_PAGE_POSITIONS), needs->unit[QN_STORE_PAGES]);
-    uint64_t total = qn_saturating_add(qn_saturating_add(needs->weights, needs->working), cache);
-    return qn_fail(error, QUERN_ERROR_MEMORY,
-                   "with a context of %s tokens the model needs %s of memory (weights %s, KV cache %s, working %s), "
-                   "but %s has %s to give.\n%s",
-                   qn_grouped(context).text, qn_byte_size(total).text, qn_byte_size(needs->weights).text,
-                   qn_byte_size(cache).text, qn_byte_size(needs->working).text, memory->device->name,
-                   qn_byte_size(memory->usable).text, way_out);
+    return true;
 }
 
 // Working memory and even the graph depend on the context, so each context that is tried gets plans of its own.
@@ -184,13 +134,10 @@ static bool fit_context(qn_setup *setup, const quern_model *model, quern_error *
     uint32_t context = asked ? asked : (uint32_t)qn_min(model->summary.default_context, QN_MAX_CONTEXT);
 
     while (build_plans(setup, model, (uint32_t)qn_min(context, QN_MAX_CONTEXT), error)) {
-        budget memory = tightest_budget(setup);
+        qn_budget memory = qn_budget_tightest(setup, !asked && context > SMALLEST_DEFAULT_CONTEXT);
         uint64_t pages = qn_divide_up(context, QN_PAGE_POSITIONS);
         if (pages <= memory.pages) {
-            // Room for every request at its longest, and as much again for cached prefixes.
-            uint64_t wanted =
-                pages * setup->settings.parallel * (setup->settings.disabled[QN_FEATURE_PREFIX_CACHE] ? 1 : 2);
-            setup->page_count = (uint32_t)qn_min(wanted, memory.pages);
+            setup->capacity = qn_budget_share_out(setup);
             return context <= QN_MAX_CONTEXT ||
                    qn_fail(error, QUERN_ERROR_LIMIT, "a context of %s tokens was asked for, and the limit is %s",
                            qn_grouped(context).text, qn_grouped(QN_MAX_CONTEXT).text);
@@ -199,15 +146,30 @@ static bool fit_context(qn_setup *setup, const quern_model *model, quern_error *
         if (setup->weight_budget == 0 && memory.device->is_host && memory.needs.weights > memory.usable / 10 * 9 &&
             (memory.pages == 0 || context <= SMALLEST_DEFAULT_CONTEXT)) {
             setup->weight_budget = qn_max(memory.usable / 2, 1);
-            context = asked ? asked : (uint32_t)qn_min(model->summary.default_context, MAPPED_DEFAULT_CONTEXT);
+            uint32_t longest = setup->unit_bytes[QN_STORE_PAGES] > 0 ? MAPPED_DEFAULT_CONTEXT : QN_MAX_CONTEXT;
+            context = asked ? asked : (uint32_t)qn_min(model->summary.default_context, longest);
             continue;
         }
         if (asked || context <= SMALLEST_DEFAULT_CONTEXT) {
-            return refuse_context(&memory, context, error);
+            return qn_budget_refuse(setup, &memory, context, error);
         }
         context = (uint32_t)qn_max(qn_max(memory.pages, pages / 2) * QN_PAGE_POSITIONS, SMALLEST_DEFAULT_CONTEXT);
     }
     return false;
+}
+
+static void log_shortages(const qn_setup *setup) {
+    const qn_settings *settings = &setup->settings;
+    if (setup->capacity.sequences < settings->parallel) {
+        qn_settings_log(settings, QUERN_LOG_WARNING,
+                        "memory has room for the state of %u of the %u parallel requests: the rest will wait",
+                        setup->capacity.sequences, settings->parallel);
+    }
+    if (setup->capacity.checkpoints == 0 && !settings->disabled[QN_FEATURE_PREFIX_CACHE]) {
+        qn_settings_log(settings, QUERN_LOG_WARNING,
+                        "memory has no room for a checkpoint, so every prompt is read from its start. A smaller "
+                        "context or model would leave some");
+    }
 }
 
 static void log_surprises(const qn_setup *setup, const quern_model *model) {
@@ -271,6 +233,7 @@ bool qn_setup_init(qn_setup *setup, const quern_model *model, const quern_engine
     }
 
     log_surprises(setup, model);
+    log_shortages(setup);
     return true;
 }
 

@@ -98,6 +98,7 @@ static void choose_rows(quern_engine *engine, uint32_t most_rows) {
 
 void qn_speculation_plan(quern_engine *engine) {
     uint32_t most_rows = (uint32_t)qn_min(engine->setup.limits.rows[QN_AXIS_LOGITS], QN_MOST_VERIFIED_ROWS);
+    most_rows = (uint32_t)qn_min(most_rows, engine->batch_count + engine->setup.capacity.draft_rows);
     if (engine->batch_count >= most_rows) {
         return;
     }

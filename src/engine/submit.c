@@ -7,6 +7,7 @@
 #include "base/os.h"
 #include "engine/boundary.h"
 #include "engine/engine.h"
+#include "engine/marks.h"
 #include "engine/prompt.h"
 #include "engine/sampling.h"
 
@@ -170,6 +171,10 @@ static quern_request *create_request(quern_engine *engine, const quern_request_o
         !prepare_reply(request, options, error) || !qn_speculation_prepare(request, error)) {
         qn_request_destroy(request);
         return NULL;
+    }
+
+    if (request->cached && qn_setup_has_recent_state(&engine->setup)) {
+        request->marks = qn_marks_of_prompt(engine->model->tokenizer, request->tokens, request->length);
     }
     return request;
 }

@@ -131,7 +131,7 @@ static bool append_copy(kv_pages *kv, page_table *table, uint32_t source, quern_
     // With nothing else to evict, this is the source itself, whose contents are still there.
     uint32_t page = take_page(kv);
     table->pages[table->page_count++] = page;
-    return page == source || kv->options.copy(kv->options.context, source, page, error);
+    return page == source || kv->options.copy(kv->options.context, QN_STORE_PAGES, source, page, error);
 }
 
 static uint32_t kv_reusable(const qn_state_kind *kind, const int32_t *tokens, uint32_t limit) {
@@ -163,12 +163,12 @@ static bool kv_has_room_to_open(const qn_state_kind *kind, const int32_t *tokens
     return length <= kv->options.positions && pages_for(length) <= available;
 }
 
-static bool kv_open(qn_state_kind *kind, uint32_t sequence, const int32_t *tokens, uint32_t length, bool cached,
-                    quern_error *error) {
+static bool kv_open(qn_state_kind *kind, uint32_t sequence, const int32_t *tokens, uint32_t length,
+                    const qn_marks *marks, quern_error *error) {
     kv_pages *kv = (kv_pages *)kind;
     page_table *table = &kv->tables[sequence];
     assert(table->page_count == 0);
-    table->cached = cached;
+    table->cached = marks != NULL;
 
     while (table->length < length) {
         uint32_t parent = page_before(table, table->page_count);
@@ -209,6 +209,12 @@ static void kv_reserve(qn_state_kind *kind, uint32_t sequence, uint32_t length) 
     }
 }
 
+static void kv_prepare(qn_state_kind *kind, uint32_t sequence, qn_state_rows rows, qn_state_place *place) {
+    const kv_pages *kv = (const kv_pages *)kind;
+    (void)rows;
+    place->start.pages[QN_STORE_PAGES] = kv->options.page_bytes > 0 ? kv->tables[sequence].pages : NULL;
+}
+
 static void kv_commit(qn_state_kind *kind, uint32_t sequence, const int32_t *tokens, uint32_t length) {
     kv_pages *kv = (kv_pages *)kind;
     page_table *table = &kv->tables[sequence];
@@ -242,10 +248,6 @@ static void kv_release(qn_state_kind *kind, uint32_t sequence, bool keep) {
     table->length = 0;
 }
 
-static void kv_locate(const qn_state_kind *kind, uint32_t sequence, qn_step_place *place) {
-    place->pages[QN_STORE_PAGES] = ((const kv_pages *)kind)->tables[sequence].pages;
-}
-
 static uint64_t kv_bytes_used(const qn_state_kind *kind) {
     const kv_pages *kv = (const kv_pages *)kind;
     return (kv->held_count + kv->idle_count) * kv->options.page_bytes;
@@ -267,9 +269,9 @@ static const qn_state_operations kv_operations = {
     .open = kv_open,
     .fork = kv_fork,
     .reserve = kv_reserve,
+    .prepare = kv_prepare,
     .commit = kv_commit,
     .release = kv_release,
-    .locate = kv_locate,
     .bytes_used = kv_bytes_used,
     .destroy = kv_destroy,
 };

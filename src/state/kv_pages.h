@@ -1,10 +1,9 @@
 // Keys and values as a kind of state: counted pages, shared between sequences and kept as cached prefixes.
+// A model without such pages has them empty, since they also hold the tokens that say where two prompts part.
 #ifndef QN_STATE_KV_PAGES_H
 #define QN_STATE_KV_PAGES_H
 
 #include "state/state.h"
-
-typedef bool qn_copy_page(void *context, uint32_t from, uint32_t to, quern_error *error);
 
 typedef struct qn_kv_pages_options {
     uint32_t page_count;
@@ -16,7 +15,7 @@ typedef struct qn_kv_pages_options {
     // reach twice the most that sequences have ever held at once, plus this many.
     uint32_t spare_pages;
 
-    qn_copy_page *copy;
+    qn_copy_unit *copy;
     void *context;
 } qn_kv_pages_options;
 

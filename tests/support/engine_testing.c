@@ -46,13 +46,13 @@ quern_engine *create_cramped_engine(const quern_model *model, const quern_engine
     while (enough - too_little > 1024) {
         uint64_t memory = (too_little + enough) / 2;
         qn_setup setup = {0};
-        bool fits = qn_setup_init(&setup, model, options, memory, &error) && setup.page_count >= pages;
+        bool fits = qn_setup_init(&setup, model, options, memory, &error) && setup.capacity.pages >= pages;
         qn_setup_release(&setup);
         *(fits ? &enough : &too_little) = memory;
     }
 
     quern_engine *engine = qn_engine_create(model, options, enough, &error);
-    assert_succeeded(engine && engine->setup.page_count == pages, &error);
+    assert_succeeded(engine && engine->setup.capacity.pages == pages, &error);
     return engine;
 }
 

@@ -232,7 +232,7 @@ static void test_a_draft_model_counts_in_the_budget(void **state) {
     }
     assert_int_equal(setups[1].needs[0].weights, 2 * setups[0].needs[0].weights);
     assert_int_equal(setups[1].needs[0].working, 2 * setups[0].needs[0].working);
-    assert_int_equal(setups[1].page_bytes, 2 * setups[0].page_bytes);
+    assert_int_equal(setups[1].unit_bytes[QN_STORE_PAGES], 2 * setups[0].unit_bytes[QN_STORE_PAGES]);
 }
 
 static void test_ngrams_follow_a_passage_past_an_edit(void **state) {

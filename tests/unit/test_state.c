@@ -29,8 +29,11 @@ typedef struct store {
     bool copies_fail;
 } store;
 
-static bool copy_cells(void *context, uint32_t from, uint32_t to, quern_error *error) {
+static const qn_marks no_marks;
+
+static bool copy_cells(void *context, qn_state_store from_store, uint32_t from, uint32_t to, quern_error *error) {
     store *books = context;
+    assert_int_equal(from_store, QN_STORE_PAGES);
     assert_int_not_equal(from, to);
     memcpy(books->cells[to], books->cells[from], sizeof books->cells[0]);
     books->copies++;
@@ -48,7 +51,8 @@ static store *create_store(uint32_t page_count, uint32_t spare_pages) {
 // Checks a sequence's committed positions, and writes those from there up to `end`.
 static void compute(store *books, uint32_t index, uint32_t end) {
     const sequence *own = &books->sequences[index];
-    const uint32_t *pages = qn_state_locate(&books->state, index).pages[QN_STORE_PAGES];
+    const uint32_t *pages =
+        qn_state_prepare(&books->state, index, (qn_state_rows){.end = end}).start.pages[QN_STORE_PAGES];
     uint64_t hash = 1;
     for (uint32_t position = 0; position < end; position++) {
         uint32_t page = pages[position / PAGE];
@@ -77,7 +81,7 @@ static uint32_t start(store *books, uint32_t index, uint32_t limit, bool cached)
     sequence *own = &books->sequences[index];
     own->is_open = true;
     own->length = cached ? qn_state_reusable(&books->state, own->tokens, limit) : 0;
-    assert_true(qn_state_open(&books->state, index, own->tokens, own->length, cached, NULL));
+    assert_true(qn_state_open(&books->state, index, own->tokens, own->length, cached ? &no_marks : NULL, NULL));
     return own->length;
 }
 
@@ -163,7 +167,7 @@ static void test_a_failed_copy_loses_no_page(void **state) {
 
     quern_error error;
     books->copies_fail = true;
-    assert_refused(qn_state_open(&books->state, 1, books->sequences[0].tokens, 90, true, &error), &error, "lost");
+    assert_refused(qn_state_open(&books->state, 1, books->sequences[0].tokens, 90, &no_marks, &error), &error, "lost");
     assert_int_equal(visit(books, 1, POSITIONS), 100);
     qn_state_clear(&books->state);
 }

@@ -1,0 +1,182 @@
+// The memory budget. In host memory a unit costs nothing until it is first written, so these are upper bounds.
+#include "engine/budget.h"
+
+#include <string.h>
+
+#include "base/checked.h"
+
+enum {
+    MARGIN_DIVISOR = 16, // this part of the free memory is left for requests, the host program and the system
+    SPARE_DIVISOR = 4,   // a default context leaves up to this part of the state's memory to the rest of the state
+
+    CHECKPOINT_BYTES = 256 << 20,
+    FEWEST_CHECKPOINTS = 6, // a system prompt, a generation prompt and an end, for each of two conversations
+    MOST_CHECKPOINTS = 32,
+    CHECKPOINTS_PER_REQUEST = 2, // more, for each further parallel request
+
+    DRAFT_BYTES = 256 << 20,
+    FEWEST_DRAFT_ROWS = 3,
+
+    EMPTY_CACHED_PAGES = 4096, // where pages hold no keys and values, only the tokens of the prefix index
+};
+
+qn_recent_options qn_budget_recent_options(const qn_setup *setup, const qn_capacity *capacity) {
+    qn_recent_options options = {
+        .window = (uint32_t)qn_max(setup->graph->window, setup->draft.graph ? setup->draft.graph->window : 0),
+        .positions = setup->limits.positions,
+        .step_rows = setup->limits.rows[QN_AXIS_TOKENS],
+        .sequences = capacity->sequences,
+        .tentative_rows = capacity->draft_rows,
+        .checkpoints = capacity->checkpoints,
+    };
+    memcpy(options.unit_bytes, setup->unit_bytes, sizeof options.unit_bytes);
+    return options;
+}
+
+uint64_t qn_budget_bytes(const qn_setup *setup, const qn_capacity *capacity, const qn_runner_needs *needs,
+                         qn_state_store store) {
+    uint64_t units[QN_STORE_COUNT] = {capacity->pages};
+    qn_recent_options options = qn_budget_recent_options(setup, capacity);
+    qn_recent_count_units(&options, units);
+    return qn_saturating_multiply(units[store], needs->unit[store]);
+}
+
+static uint64_t total_bytes(const qn_setup *setup, const qn_capacity *capacity, const qn_runner_needs *needs) {
+    uint64_t bytes = qn_saturating_add(needs->weights, needs->working);
+    for (qn_state_store store = 0; store < QN_STORE_COUNT; store++) {
+        bytes = qn_saturating_add(bytes, qn_budget_bytes(setup, capacity, needs, store));
+    }
+    return bytes;
+}
+
+qn_capacity qn_budget_least(const qn_setup *setup) {
+    return (qn_capacity){.pages = (uint32_t)qn_divide_up(setup->limits.positions, QN_PAGE_POSITIONS), .sequences = 1};
+}
+
+static uint32_t count_within(uint64_t bytes, uint64_t each, uint32_t fewest, uint32_t most) {
+    return (uint32_t)qn_min(qn_max(bytes / qn_max(each, 1), fewest), most);
+}
+
+// Every request at its longest, and as many pages again for cached prefixes.
+static qn_capacity wanted_capacity(const qn_setup *setup) {
+    const qn_settings *settings = &setup->settings;
+    qn_capacity wanted = {.pages = qn_budget_least(setup).pages * settings->parallel, .sequences = settings->parallel};
+    if (!settings->disabled[QN_FEATURE_SPECULATION]) {
+        wanted.draft_rows =
+            count_within(DRAFT_BYTES, setup->unit_bytes[QN_STORE_SLOTS], FEWEST_DRAFT_ROWS, QN_MOST_TENTATIVE_ROWS);
+    }
+    if (settings->disabled[QN_FEATURE_PREFIX_CACHE]) {
+        return wanted;
+    }
+
+    qn_runner_needs units = {0};
+    memcpy(units.unit, setup->unit_bytes, sizeof units.unit);
+    uint64_t each = total_bytes(setup, &(qn_capacity){.checkpoints = 1}, &units);
+    wanted.checkpoints = count_within(CHECKPOINT_BYTES, each, FEWEST_CHECKPOINTS, MOST_CHECKPOINTS) +
+                         CHECKPOINTS_PER_REQUEST * (settings->parallel - 1);
+    wanted.pages += setup->unit_bytes[QN_STORE_PAGES] > 0 ? wanted.pages : EMPTY_CACHED_PAGES;
+    return wanted;
+}
+
+// Host devices share one pool.
+static qn_budget pool_of(const qn_setup *setup, uint32_t device) {
+    qn_budget pool = {.device = &setup->device_limits[device]};
+    for (uint32_t other = 0; other < setup->settings.device_count; other++) {
+        if (other != device && !(pool.device->is_host && setup->device_limits[other].is_host)) {
+            continue;
+        }
+        pool.needs.weights = qn_saturating_add(pool.needs.weights, setup->needs[other].weights);
+        pool.needs.working = qn_saturating_add(pool.needs.working, setup->needs[other].working);
+        for (uint32_t store = 0; store < QN_STORE_COUNT; store++) {
+            pool.needs.unit[store] += setup->needs[other].unit[store];
+        }
+    }
+    pool.usable = pool.device->memory - pool.device->memory / MARGIN_DIVISOR;
+    return pool;
+}
+
+static uint64_t room_for_pages(const qn_setup *setup, const qn_budget *pool, bool leaves_spare) {
+    uint64_t fixed = total_bytes(setup, &(qn_capacity){.sequences = 1}, &pool->needs);
+    if (fixed > pool->usable) {
+        return 0;
+    }
+
+    uint64_t room = pool->usable - fixed;
+    if (leaves_spare) {
+        qn_capacity rest = wanted_capacity(setup);
+        rest.pages = 0;
+        room -= qn_min(total_bytes(setup, &rest, &pool->needs) - fixed, room / SPARE_DIVISOR);
+    }
+    return pool->needs.unit[QN_STORE_PAGES] ? room / pool->needs.unit[QN_STORE_PAGES] : UINT32_MAX;
+}
+
+qn_budget qn_budget_tightest(const qn_setup *setup, bool leaves_spare) {
+    qn_budget tightest = {0};
+    for (uint32_t device = 0; device < setup->settings.device_count; device++) {
+        qn_budget pool = pool_of(setup, device);
+        pool.pages = room_for_pages(setup, &pool, leaves_spare);
+        tightest = device == 0 || pool.pages < tightest.pages ? pool : tightest;
+    }
+    return tightest;
+}
+
+static bool fits(const qn_setup *setup, const qn_capacity *capacity) {
+    for (uint32_t device = 0; device < setup->settings.device_count; device++) {
+        qn_budget pool = pool_of(setup, device);
+        if (total_bytes(setup, capacity, &pool.needs) > pool.usable) {
+            return false;
+        }
+    }
+    return true;
+}
+
+// Raises `count`, a field of `capacity`, as near to `most` as fits.
+static void grow(const qn_setup *setup, qn_capacity *capacity, uint32_t *count, uint32_t most) {
+    uint32_t fitting = *count;
+    while (fitting < most) {
+        *count = most - (most - fitting) / 2;
+        if (fits(setup, capacity)) {
+            fitting = *count;
+        } else {
+            most = *count - 1;
+        }
+    }
+    *count = fitting;
+}
+
+qn_capacity qn_budget_share_out(const qn_setup *setup) {
+    qn_capacity wanted = wanted_capacity(setup);
+    qn_capacity capacity = qn_budget_least(setup);
+    grow(setup, &capacity, &capacity.sequences, wanted.sequences);
+    grow(setup, &capacity, &capacity.checkpoints, (uint32_t)qn_min(wanted.checkpoints, FEWEST_CHECKPOINTS));
+    grow(setup, &capacity, &capacity.draft_rows, wanted.draft_rows);
+    grow(setup, &capacity, &capacity.checkpoints, wanted.checkpoints);
+    grow(setup, &capacity, &capacity.pages, wanted.pages);
+    return capacity;
+}
+
+bool qn_budget_refuse(const qn_setup *setup, const qn_budget *budget, uint32_t context, quern_error *error) {
+    const qn_runner_needs *needs = &budget->needs;
+    char way_out[128] = "Use a smaller model, or one that is quantized further.";
+    if (budget->pages > 0) {
+        qn_print(way_out, sizeof way_out, "A context of up to %s tokens fits.",
+                 qn_grouped(budget->pages * QN_PAGE_POSITIONS).text);
+    } else if (needs->weights < budget->usable) {
+        qn_print(way_out, sizeof way_out, "Use a smaller context, batch or model.");
+    }
+
+    qn_capacity least = {.pages = (uint32_t)qn_divide_up(context, QN_PAGE_POSITIONS), .sequences = 1};
+    uint64_t cache = qn_saturating_add(qn_budget_bytes(setup, &least, needs, QN_STORE_PAGES),
+                                       qn_budget_bytes(setup, &least, needs, QN_STORE_WINDOW_PAGES));
+    char slots[64] = "";
+    if (needs->unit[QN_STORE_SLOTS] > 0) {
+        qn_print(slots, sizeof slots, "recurrent state %s, ",
+                 qn_byte_size(qn_budget_bytes(setup, &least, needs, QN_STORE_SLOTS)).text);
+    }
+    return qn_fail(error, QUERN_ERROR_MEMORY,
+                   "with a context of %s tokens the model needs %s of memory (weights %s, KV cache %s, %sworking %s), "
+                   "but %s has %s to give.\n%s",
+                   qn_grouped(context).text, qn_byte_size(total_bytes(setup, &least, needs)).text,
+                   qn_byte_size(needs->weights).text, qn_byte_size(cache).text, slots,
+                   qn_byte_size(needs->working).text, budget->device->name, qn_byte_size(budget->usable).text, way_out);
+}
