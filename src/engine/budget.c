@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/checked.h"
+#include "graph/graph.h"
 
 enum {
     MARGIN_DIVISOR = 16, // this part of the free memory is left for requests, the host program and the system
@@ -12,7 +13,7 @@ enum {
     CHECKPOINT_BYTES = 256 << 20,
     FEWEST_CHECKPOINTS = 6, // a system prompt, a generation prompt and an end, for each of two conversations
     MOST_CHECKPOINTS = 32,
-    CHECKPOINTS_PER_REQUEST = 2, // more, for each further parallel request
+    CHECKPOINTS_PER_REQUEST = 2, // a generation prompt and an end: what the next turn starts from
 
     DRAFT_BYTES = 256 << 20,
     FEWEST_DRAFT_ROWS = 3,
@@ -130,10 +131,10 @@ static bool fits(const qn_setup *setup, const qn_capacity *capacity) {
     return true;
 }
 
-// Raises `count`, a field of `capacity`, as near to `most` as fits.
-static void grow(const qn_setup *setup, qn_capacity *capacity, uint32_t *count, uint32_t most) {
+// Raises `count`, a field of `capacity`, as near to `wanted` as fits. Returns whether it got there.
+static bool grow(const qn_setup *setup, qn_capacity *capacity, uint32_t *count, uint32_t wanted) {
     uint32_t fitting = *count;
-    while (fitting < most) {
+    for (uint32_t most = wanted; fitting < most;) {
         *count = most - (most - fitting) / 2;
         if (fits(setup, capacity)) {
             fitting = *count;
@@ -142,16 +143,28 @@ static void grow(const qn_setup *setup, qn_capacity *capacity, uint32_t *count, 
         }
     }
     *count = fitting;
+    return fitting >= wanted;
 }
 
 qn_capacity qn_budget_share_out(const qn_setup *setup) {
     qn_capacity wanted = wanted_capacity(setup);
     qn_capacity capacity = qn_budget_least(setup);
-    grow(setup, &capacity, &capacity.sequences, wanted.sequences);
-    grow(setup, &capacity, &capacity.checkpoints, (uint32_t)qn_min(wanted.checkpoints, FEWEST_CHECKPOINTS));
-    grow(setup, &capacity, &capacity.draft_rows, wanted.draft_rows);
-    grow(setup, &capacity, &capacity.checkpoints, wanted.checkpoints);
-    grow(setup, &capacity, &capacity.pages, wanted.pages);
+    const struct {
+        uint32_t *count;
+        uint32_t wanted;
+    } claims[] = {
+        {&capacity.checkpoints, (uint32_t)qn_min(wanted.checkpoints, CHECKPOINTS_PER_REQUEST)},
+        {&capacity.sequences, wanted.sequences},
+        {&capacity.draft_rows, (uint32_t)qn_min(wanted.draft_rows, FEWEST_DRAFT_ROWS)},
+        {&capacity.checkpoints, wanted.checkpoints},
+        {&capacity.draft_rows, wanted.draft_rows},
+        {&capacity.pages, wanted.pages},
+    };
+
+    size_t claim = 0;
+    while (claim < QN_COUNT(claims) && grow(setup, &capacity, claims[claim].count, claims[claim].wanted)) {
+        claim++;
+    }
     return capacity;
 }
 

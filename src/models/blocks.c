@@ -71,7 +71,7 @@ qn_value qn_attend(qn_network *net, qn_value queries, qn_value keys, qn_value va
     const qn_layer *layer = net->layer;
     qn_kv_shape shape = {layer->kv_heads, layer->key_size, layer->value_size, net->options.key_type,
                          net->options.value_type};
-    qn_value kv = qn_declare_kv(net->graph, &shape, 0);
+    qn_value kv = qn_declare_kv(net->graph, &shape, layer->window < net->options.context ? layer->window : 0);
     qn_kv_write(net->graph, kv, keys, values);
 
     float scale = net->config->attention_scale;

@@ -38,20 +38,27 @@ quern_engine *create_engine(const quern_model *model, const quern_engine_options
     return engine;
 }
 
-quern_engine *create_cramped_engine(const quern_model *model, const quern_engine_options *options, uint32_t pages) {
-    // Bisects for the least memory that gives so many.
+uint64_t memory_short_of(const quern_model *model, const quern_engine_options *options, qn_capacity capacity) {
     quern_error error;
     uint64_t too_little = 0;
     uint64_t enough = 1 << 28;
     while (enough - too_little > 1024) {
         uint64_t memory = (too_little + enough) / 2;
         qn_setup setup = {0};
-        bool fits = qn_setup_init(&setup, model, options, memory, &error) && setup.capacity.pages >= pages;
+        bool fits = qn_setup_init(&setup, model, options, memory, &error) && setup.capacity.pages >= capacity.pages &&
+                    setup.capacity.sequences >= capacity.sequences &&
+                    setup.capacity.draft_rows >= capacity.draft_rows &&
+                    setup.capacity.checkpoints >= capacity.checkpoints;
         qn_setup_release(&setup);
         *(fits ? &enough : &too_little) = memory;
     }
+    return too_little;
+}
 
-    quern_engine *engine = qn_engine_create(model, options, enough, &error);
+quern_engine *create_cramped_engine(const quern_model *model, const quern_engine_options *options, uint32_t pages) {
+    quern_error error;
+    uint64_t memory = memory_short_of(model, options, (qn_capacity){.pages = pages + 1});
+    quern_engine *engine = qn_engine_create(model, options, memory, &error);
     assert_succeeded(engine && engine->setup.capacity.pages == pages, &error);
     return engine;
 }

@@ -2,6 +2,7 @@
 #ifndef QN_TESTS_ENGINE_TESTING_H
 #define QN_TESTS_ENGINE_TESTING_H
 
+#include "engine/setup.h"
 #include "support/tiny_model.h"
 
 // A cmocka group's setup and teardown: each test's state is then the "aligned" tiny model.
@@ -13,6 +14,9 @@ quern_model *open_model(const char *path);
 // One thread, and otherwise the defaults.
 quern_engine_options engine_options(void);
 quern_engine *create_engine(const quern_model *model, const quern_engine_options *options);
+
+// Memory that just fails to give an engine all of `capacity`.
+uint64_t memory_short_of(const quern_model *model, const quern_engine_options *options, qn_capacity capacity);
 
 // An engine whose memory holds just `pages` KV pages. The options name a context.
 quern_engine *create_cramped_engine(const quern_model *model, const quern_engine_options *options, uint32_t pages);

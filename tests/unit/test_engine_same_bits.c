@@ -2,6 +2,7 @@
 // has, with weights and caches of several types, against the same tokens computed alone, one at a time, on one thread.
 
 #include "base/checked.h"
+#include "engine/engine.h"
 #include "support/engine_testing.h"
 
 enum {
@@ -13,6 +14,7 @@ enum {
 typedef struct subject {
     quern_model *model;
     quern_engine_options options;
+    bool has_pages;
     int32_t tokens[LENGTH];
     logit_record reference;
     logit_record record;
@@ -27,6 +29,7 @@ static void test_on(subject *tested, void (*test)(subject *)) {
     record_logits(&request, &tested->reference);
     run_request(engine, &request);
     assert_int_equal(stats_of(engine).steps, LENGTH);
+    tested->has_pages = engine->setup.unit_bytes[QN_STORE_PAGES] > 0;
     quern_engine_destroy(engine);
 
     test(tested);
@@ -35,10 +38,8 @@ static void test_on(subject *tested, void (*test)(subject *)) {
 static void test_everywhere(void (*test)(subject *)) {
     // The model, then the types of its weights, keys and values.
     static const char *const variants[][4] = {
-        {"llama", NULL, "f16", "f16"},
-        {"qwen3", NULL, "q8_0", "q8_0"},
-        {"aligned", "Q8_0", "q8_0", "f16"},
-        {"aligned", "Q4_0", "f16", "q8_0"},
+        {"llama", NULL, "f16", "f16"},      {"qwen3", NULL, "q8_0", "q8_0"},   {"aligned", "Q8_0", "q8_0", "f16"},
+        {"aligned", "Q4_0", "f16", "q8_0"}, {"mistral", NULL, "q8_0", "q8_0"}, {"qwen2-window", NULL, "f16", "f16"},
     };
     static subject tested;
     random_tokens(tested.tokens, LENGTH, 1);
@@ -111,7 +112,12 @@ static void reuse_prefixes(subject *tested) {
     const uint32_t prompts[][2] = {{30, 0}, {100, 32}, {100, 99}, {65, 64}, {2, 1}, {290, 102}, {258, 257}};
     for (size_t index = 0; index < QN_COUNT(prompts); index++) {
         quern_request_options request = request_for(tested, prompts[index][0], prompts[index][0] + 3);
-        assert_int_equal(run_request(engine, &request).cached_tokens, prompts[index][1]);
+        uint32_t cached = run_request(engine, &request).cached_tokens;
+
+        // A checkpoint is only near the end of a prompt.
+        uint32_t most = prompts[index][1];
+        bool may_miss = qn_setup_has_recent_state(&engine->setup) && most + 1 == prompts[index][0];
+        assert_in_range(cached, may_miss ? 0 : most, most);
         assert_same_logits(&tested->record, &tested->reference);
     }
     quern_engine_destroy(engine);
@@ -142,9 +148,10 @@ static void add_mates(subject *tested) {
     quern_engine_destroy(engine);
 }
 
+// Only KV pages can run short.
 static void preempt(subject *tested) {
     tested->options.parallel = MATES + 1;
-    for (int cached = 0; cached < 2; cached++) {
+    for (int cached = 0; cached < 2 && tested->has_pages; cached++) {
         tested->options.disable = cached ? NULL : "prefix-cache";
         quern_engine *engine = create_cramped_engine(tested->model, &tested->options, 5);
         run_with_mates(tested, engine);
