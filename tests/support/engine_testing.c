@@ -3,6 +3,7 @@
 
 #include <string.h>
 
+#include "base/checked.h"
 #include "engine/engine.h"
 
 quern_model *open_model(const char *path) {
@@ -19,8 +20,23 @@ int open_aligned_model(void **state) {
     return 0;
 }
 
-int close_aligned_model(void **state) {
+int close_test_model(void **state) {
     quern_model_close(*state);
+    return 0;
+}
+
+static const char *const variants[] = {"mistral", "qwen2-window"};
+static size_t variants_begun;
+
+bool next_variant(void) {
+    return variants_begun++ < QN_COUNT(variants);
+}
+
+int open_variant_model(void **state) {
+    char path[TEST_PATH_SIZE];
+    print_message("On %s:\n", variants[variants_begun - 1]);
+    tiny_model_path(path, variants[variants_begun - 1], TINY_GGUF);
+    *state = open_model(path);
     return 0;
 }
 
@@ -57,10 +73,19 @@ uint64_t memory_short_of(const quern_model *model, const quern_engine_options *o
 
 quern_engine *create_cramped_engine(const quern_model *model, const quern_engine_options *options, uint32_t pages) {
     quern_error error;
-    uint64_t memory = memory_short_of(model, options, (qn_capacity){.pages = pages + 1});
-    quern_engine *engine = qn_engine_create(model, options, memory, &error);
-    assert_succeeded(engine && engine->setup.capacity.pages == pages, &error);
+    qn_setup setup = {0};
+    assert_succeeded(qn_setup_init(&setup, model, options, UINT64_MAX, &error), &error);
+    bool has_pages = setup.unit_bytes[QN_STORE_PAGES] > 0;
+    qn_setup_release(&setup);
+
+    qn_capacity too_much = has_pages ? (qn_capacity){.pages = pages + 1} : (qn_capacity){.checkpoints = 3};
+    quern_engine *engine = qn_engine_create(model, options, memory_short_of(model, options, too_much), &error);
+    assert_succeeded(engine && (!has_pages || engine->setup.capacity.pages == pages), &error);
     return engine;
+}
+
+bool has_kv_pages(const quern_engine *engine) {
+    return engine->setup.unit_bytes[QN_STORE_PAGES] > 0;
 }
 
 quern_engine_stats stats_of(quern_engine *engine) {

@@ -7,7 +7,12 @@
 
 // A cmocka group's setup and teardown: each test's state is then the "aligned" tiny model.
 int open_aligned_model(void **state);
-int close_aligned_model(void **state);
+int close_test_model(void **state);
+
+// For groups that run on each kind of state other than plain KV pages. Moves to the next tiny model, which
+// open_variant_model then opens, and is false after the last.
+bool next_variant(void);
+int open_variant_model(void **state);
 
 quern_model *open_model(const char *path);
 
@@ -18,9 +23,11 @@ quern_engine *create_engine(const quern_model *model, const quern_engine_options
 // Memory that just fails to give an engine all of `capacity`.
 uint64_t memory_short_of(const quern_model *model, const quern_engine_options *options, qn_capacity capacity);
 
-// An engine whose memory holds just `pages` KV pages. The options name a context.
+// An engine whose memory holds just `pages` KV pages. The options name a context. If the model has no such pages,
+// memory is instead just short of a third checkpoint, and no request can then be preempted.
 quern_engine *create_cramped_engine(const quern_model *model, const quern_engine_options *options, uint32_t pages);
 
+bool has_kv_pages(const quern_engine *engine);
 quern_engine_stats stats_of(quern_engine *engine);
 
 // Seeded, and never ending by itself.

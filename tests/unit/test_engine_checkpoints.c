@@ -22,15 +22,12 @@ enum {
 // In the second, what opens a reply is gone from it by the next turn. Part of that is a control token.
 static const char *const templates[] = {MESSAGES "\n", MESSAGES "<|endoftext|>think\n\n"};
 
-static const char *variant;
 static quern_model *model;
 static quern_engine *cold;
 
 static int open_variant(void **state) {
-    (void)state;
-    char path[TEST_PATH_SIZE];
-    tiny_model_path(path, variant, TINY_GGUF);
-    model = open_model(path);
+    open_variant_model(state);
+    model = *state;
     quern_engine_options options = engine_options();
     options.context = TINY_CONTEXT;
     options.disable = "prefix-cache,speculation";
@@ -39,10 +36,8 @@ static int open_variant(void **state) {
 }
 
 static int close_variant(void **state) {
-    (void)state;
     quern_engine_destroy(cold);
-    quern_model_close(model);
-    return 0;
+    return close_test_model(state);
 }
 
 static quern_engine_options warm_options(const char *chat_template) {
@@ -283,7 +278,7 @@ static void test_memory_limits_only_a_context_that_has_kv_pages(void **state) {
 
     quern_error error;
     quern_engine *engine = qn_engine_create(model, &options, 32 << 20, &error);
-    if (cold->setup.unit_bytes[QN_STORE_PAGES] == 0) {
+    if (!has_kv_pages(cold)) {
         assert_succeeded(engine, &error);
     } else {
         assert_refused(engine, &error, cold->setup.unit_bytes[QN_STORE_SLOTS] ? "recurrent state" : "KV cache");
@@ -341,12 +336,9 @@ int main(void) {
         cmocka_unit_test(test_memory_limits_only_a_context_that_has_kv_pages),
         cmocka_unit_test(test_with_the_least_memory_requests_run_in_turn),
     };
-    static const char *const variants[] = {"mistral", "qwen2-window"};
 
     int failures = 0;
-    for (size_t index = 0; index < QN_COUNT(variants); index++) {
-        variant = variants[index];
-        print_message("%s\n", variant);
+    while (next_variant()) {
         failures += cmocka_run_group_tests(tests, open_variant, close_variant);
     }
     return failures;

@@ -234,5 +234,13 @@ int main(void) {
         cmocka_unit_test(test_a_model_larger_than_memory_runs_from_its_file),
         cmocka_unit_test(test_a_dry_run_gives_the_figures),
     };
-    return cmocka_run_group_tests(tests, open_aligned_model, close_aligned_model);
+    const struct CMUnitTest for_all_state[] = {
+        cmocka_unit_test(test_nothing_is_allocated_or_built_after_the_first_token),
+    };
+
+    int failures = cmocka_run_group_tests(tests, open_aligned_model, close_test_model);
+    while (next_variant()) {
+        failures += cmocka_run_group_tests(for_all_state, open_variant_model, close_test_model);
+    }
+    return failures;
 }

@@ -29,7 +29,7 @@ static void test_on(subject *tested, void (*test)(subject *)) {
     record_logits(&request, &tested->reference);
     run_request(engine, &request);
     assert_int_equal(stats_of(engine).steps, LENGTH);
-    tested->has_pages = engine->setup.unit_bytes[QN_STORE_PAGES] > 0;
+    tested->has_pages = has_kv_pages(engine);
     quern_engine_destroy(engine);
 
     test(tested);

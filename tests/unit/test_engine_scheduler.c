@@ -270,7 +270,7 @@ static void test_random_traffic_in_little_memory_changes_no_reply(void **state) 
         preemptions += stats_of(engine).preemptions;
         quern_engine_destroy(engine);
     }
-    assert_true(preemptions > 0);
+    assert_int_equal(preemptions > 0, has_kv_pages(alone));
     quern_engine_destroy(alone);
 }
 
@@ -285,5 +285,14 @@ int main(void) {
         cmocka_unit_test(test_logits_that_are_not_finite_fail_their_request_alone),
         cmocka_unit_test(test_random_traffic_in_little_memory_changes_no_reply),
     };
-    return cmocka_run_group_tests(tests, open_aligned_model, close_aligned_model);
+    const struct CMUnitTest for_all_state[] = {
+        cmocka_unit_test(test_a_conversation_survives_an_unrelated_request),
+        cmocka_unit_test(test_random_traffic_in_little_memory_changes_no_reply),
+    };
+
+    int failures = cmocka_run_group_tests(tests, open_aligned_model, close_test_model);
+    while (next_variant()) {
+        failures += cmocka_run_group_tests(for_all_state, open_variant_model, close_test_model);
+    }
+    return failures;
 }

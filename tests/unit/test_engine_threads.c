@@ -7,6 +7,7 @@
 #include <sys/time.h>
 
 #include "base/checked.h"
+#include "engine/engine.h"
 #include "support/engine_testing.h"
 
 static _Atomic(quern_request *) victim;
@@ -47,6 +48,56 @@ static void test_a_signal_ends_a_step_and_spares_the_batch_mate(void **state) {
     run_until_idle(engine);
     assert_int_equal(result_of(mate).generated_tokens, 5);
     assert_same_logits(&records[1], &records[0]);
+    quern_engine_destroy(engine);
+}
+
+static quern_request *volatile victims[2];
+
+static void cancel_victims_in_a_step(int signal_number) {
+    (void)signal_number;
+    // NOLINTBEGIN(bugprone-signal-handler)
+    bool are_in_step = atomic_load(&victims[0]->rows_to_give_up) > 0;
+    for (size_t index = 0; are_in_step && index < QN_COUNT(victims); index++) {
+        quern_request_cancel(victims[index]);
+    }
+    // NOLINTEND(bugprone-signal-handler)
+}
+
+// Most of a step's rows are cancelled: those of prompts, or of replies whose state is updated in place.
+static void test_an_interrupt_leaves_a_surviving_reply_whole(void **state) {
+    static logit_record records[2];
+    int32_t tokens[600];
+    random_tokens(tokens, QN_COUNT(tokens), 1);
+    quern_engine_options settings = engine_options();
+    settings.devices = "ref";
+    settings.parallel = 3;
+    settings.disable = "speculation";
+    quern_engine *engine = create_engine(*state, &settings);
+
+    quern_request_options surviving = token_request(tokens, 10, 12);
+    record_logits(&surviving, &records[0]);
+    run_request(engine, &surviving);
+    assert_int_equal(sigaction(SIGALRM, &(struct sigaction){.sa_handler = cancel_victims_in_a_step}, NULL), 0);
+
+    for (uint32_t round = 0; round < 6; round++) {
+        record_logits(&surviving, &records[1]);
+        submit(engine, &surviving);
+        quern_engine_step(engine);
+        for (uint32_t index = 0; index < QN_COUNT(victims); index++) {
+            quern_request_options options = token_request(tokens + 1 + round + 6 * index, round % 2 ? 500 : 5, -1);
+            victims[index] = submit(engine, &options);
+        }
+        quern_engine_step(engine);
+
+        struct timeval interval = {.tv_usec = 200};
+        assert_int_equal(setitimer(ITIMER_REAL, &(struct itimerval){interval, interval}, NULL), 0);
+        run_until_idle(engine);
+        assert_int_equal(setitimer(ITIMER_REAL, &(struct itimerval){0}, NULL), 0);
+
+        assert_int_equal(result_of(victims[0]).finish, QUERN_FINISH_CANCELLED);
+        assert_int_equal(records[1].end, records[0].end);
+        assert_same_logits(&records[1], &records[0]);
+    }
     quern_engine_destroy(engine);
 }
 
@@ -152,8 +203,19 @@ static void test_clients_submit_poll_and_leave_while_another_thread_steps(void *
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_a_signal_ends_a_step_and_spares_the_batch_mate),
+        cmocka_unit_test(test_an_interrupt_leaves_a_surviving_reply_whole),
         cmocka_unit_test(test_a_retry_resumes_from_what_a_cancelled_prompt_computed),
         cmocka_unit_test(test_clients_submit_poll_and_leave_while_another_thread_steps),
     };
-    return cmocka_run_group_tests(tests, open_aligned_model, close_aligned_model);
+    const struct CMUnitTest for_all_state[] = {
+        cmocka_unit_test(test_an_interrupt_leaves_a_surviving_reply_whole),
+        cmocka_unit_test(test_a_retry_resumes_from_what_a_cancelled_prompt_computed),
+        cmocka_unit_test(test_clients_submit_poll_and_leave_while_another_thread_steps),
+    };
+
+    int failures = cmocka_run_group_tests(tests, open_aligned_model, close_test_model);
+    while (next_variant()) {
+        failures += cmocka_run_group_tests(for_all_state, open_variant_model, close_test_model);
+    }
+    return failures;
 }

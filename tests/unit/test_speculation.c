@@ -25,11 +25,14 @@ static quern_model *model;
 static quern_model *other_model;
 static int32_t prompts[MATES][PROMPT];
 
+static bool has_other_state; // than KV pages
+
+// The other model's kinds of state differ from those of most variants.
 static int open_models(void **state) {
     char path[TEST_PATH_SIZE];
-    tiny_model_path(path, "qwen2", TINY_FOLDER);
+    tiny_model_path(path, has_other_state ? "qwen3-yarn" : "qwen2", TINY_FOLDER);
     other_model = open_model(path);
-    open_aligned_model(state);
+    (has_other_state ? open_variant_model : open_aligned_model)(state);
     model = *state;
     for (uint32_t mate = 0; mate < MATES; mate++) {
         random_tokens(prompts[mate], PROMPT, mate + 1);
@@ -39,7 +42,7 @@ static int open_models(void **state) {
 
 static int close_models(void **state) {
     quern_model_close(other_model);
-    return close_aligned_model(state);
+    return close_test_model(state);
 }
 
 static quern_engine_options options_for(drafter kind) {
@@ -181,7 +184,8 @@ static void test_batch_mates_and_preemption_change_nothing(void **state) {
             assert_same_reply(requests[mate][0], requests[mate][1]);
         }
         quern_engine_stats stats = stats_of(engine);
-        assert_true(stats.preemptions > 0 && stats.accepted_tokens > 0);
+        assert_int_equal(stats.preemptions > 0, has_kv_pages(engine));
+        assert_true(stats.accepted_tokens > 0);
         assert_int_equal(stats.accepted_tokens == stats.drafted_tokens, kind == SAME_MODEL);
         quern_engine_destroy(engine);
         quern_engine_destroy(plain);
@@ -209,7 +213,8 @@ static void test_the_cache_holds_what_was_accepted_and_no_more(void **state) {
             options.cache_prompt = true;
             record_logits(&options, &records[0]);
             uint32_t cached = run_request(engine, &options).cached_tokens;
-            assert_int_equal(cached, (length < first->length ? length : first->length) - 1);
+            uint32_t most = (length < first->length ? length : first->length) - 1;
+            assert_in_range(cached, has_other_state && length < first->length ? PROMPT / 2 : most, most);
 
             options.cache_prompt = false;
             record_logits(&options, &records[1]);
@@ -318,5 +323,17 @@ int main(void) {
         cmocka_unit_test(test_drafts_are_as_long_as_pays),
         cmocka_unit_test(test_a_step_time_is_forgotten_unless_it_is_renewed),
     };
-    return cmocka_run_group_tests(tests, open_models, close_models);
+    const struct CMUnitTest for_all_state[] = {
+        cmocka_unit_test(test_replies_are_the_same_with_sampling_and_penalties),
+        cmocka_unit_test(test_a_reply_can_end_inside_a_draft),
+        cmocka_unit_test(test_batch_mates_and_preemption_change_nothing),
+        cmocka_unit_test(test_the_cache_holds_what_was_accepted_and_no_more),
+    };
+
+    int failures = cmocka_run_group_tests(tests, open_models, close_models);
+    has_other_state = true;
+    while (next_variant()) {
+        failures += cmocka_run_group_tests(for_all_state, open_models, close_models);
+    }
+    return failures;
 }
