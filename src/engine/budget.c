@@ -149,6 +149,7 @@ static bool grow(const qn_setup *setup, qn_capacity *capacity, uint32_t *count, 
 qn_capacity qn_budget_share_out(const qn_setup *setup) {
     qn_capacity wanted = wanted_capacity(setup);
     qn_capacity capacity = qn_budget_least(setup);
+    capacity.pages = setup->unit_bytes[QN_STORE_PAGES] > 0 ? capacity.pages : wanted.pages;
     const struct {
         uint32_t *count;
         uint32_t wanted;

@@ -20,7 +20,7 @@ int open_aligned_model(void **state) {
     return 0;
 }
 
-int close_test_model(void **state) {
+int close_aligned_model(void **state) {
     quern_model_close(*state);
     return 0;
 }
@@ -38,6 +38,10 @@ int open_variant_model(void **state) {
     tiny_model_path(path, variants[variants_begun - 1], TINY_GGUF);
     *state = open_model(path);
     return 0;
+}
+
+int close_variant_model(void **state) {
+    return close_aligned_model(state);
 }
 
 quern_engine_options engine_options(void) {

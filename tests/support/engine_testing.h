@@ -7,12 +7,13 @@
 
 // A cmocka group's setup and teardown: each test's state is then the "aligned" tiny model.
 int open_aligned_model(void **state);
-int close_test_model(void **state);
+int close_aligned_model(void **state);
 
 // For groups that run on each kind of state other than plain KV pages. Moves to the next tiny model, which
 // open_variant_model then opens, and is false after the last.
 bool next_variant(void);
 int open_variant_model(void **state);
+int close_variant_model(void **state);
 
 quern_model *open_model(const char *path);
 

@@ -329,5 +329,5 @@ int main(void) {
         cmocka_unit_test(test_each_listed_device_runs),
         cmocka_unit_test(test_a_german_locale_changes_nothing),
     };
-    return cmocka_run_group_tests(tests, open_aligned_model, close_test_model);
+    return cmocka_run_group_tests(tests, open_aligned_model, close_aligned_model);
 }

@@ -37,7 +37,7 @@ static int open_variant(void **state) {
 
 static int close_variant(void **state) {
     quern_engine_destroy(cold);
-    return close_test_model(state);
+    return close_variant_model(state);
 }
 
 static quern_engine_options warm_options(const char *chat_template) {

@@ -290,9 +290,9 @@ int main(void) {
         cmocka_unit_test(test_random_traffic_in_little_memory_changes_no_reply),
     };
 
-    int failures = cmocka_run_group_tests(tests, open_aligned_model, close_test_model);
+    int failures = cmocka_run_group_tests(tests, open_aligned_model, close_aligned_model);
     while (next_variant()) {
-        failures += cmocka_run_group_tests(for_all_state, open_variant_model, close_test_model);
+        failures += cmocka_run_group_tests(for_all_state, open_variant_model, close_variant_model);
     }
     return failures;
 }

@@ -42,7 +42,8 @@ static int open_models(void **state) {
 
 static int close_models(void **state) {
     quern_model_close(other_model);
-    return close_test_model(state);
+    quern_model_close(*state);
+    return 0;
 }
 
 static quern_engine_options options_for(drafter kind) {
