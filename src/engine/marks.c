@@ -17,7 +17,7 @@ enum {
 // Templates rewrite a reply from its very start, and so the markers that open it: those after the last end of a turn.
 static uint32_t generation_prompt_start(const qn_tokenizer *tokenizer, const int32_t *tokens, uint32_t length) {
     uint32_t first_control = 0;
-    for (uint32_t at = length - 1; at > 0 && length - at <= LONGEST_GENERATION_PROMPT; at--) {
+    for (uint32_t at = length - 1; at > 1 && length - at <= LONGEST_GENERATION_PROMPT; at--) {
         first_control = qn_tokenizer_is_control(tokenizer, tokens[at]) ? at : first_control;
         if (qn_tokenizer_is_end(tokenizer, tokens[at - 1])) {
             return first_control > 0 ? first_control : at;

@@ -83,6 +83,7 @@ qn_moment qn_checkpoints_find(const qn_checkpoints *cache, const int32_t *tokens
 static void adopt(qn_checkpoints *cache, qn_checkpoint *checkpoint, uint64_t owner, qn_mark_kind kind) {
     checkpoint->owner = owner;
     checkpoint->kind = kind;
+    checkpoint->is_in_use = true;
     checkpoint->last_use = ++cache->clock;
 }
 
@@ -119,12 +120,12 @@ void qn_checkpoints_resume(qn_checkpoints *cache, uint64_t owner, const int32_t 
     }
 }
 
-// The lowest goes first. A sequence gives up its own tips and shared starts last.
-static uint64_t rank_of(const qn_checkpoint *checkpoint, uint64_t owner) {
+// The lowest goes first. The tips and shared starts of running sequences go last.
+static uint64_t rank_of(const qn_checkpoint *checkpoint) {
     if (checkpoint->kind == QN_MARK_PASSING) {
         return checkpoint->last_use;
     }
-    return checkpoint->last_use + checkpoint->moment.length + (checkpoint->owner == owner ? UINT64_MAX / 2 : 0);
+    return checkpoint->last_use + checkpoint->moment.length + (checkpoint->is_in_use ? UINT64_MAX / 2 : 0);
 }
 
 // ---- Adding and removing --------------------------------------------------------------------------------------------
@@ -153,14 +154,14 @@ static bool has_room(const qn_checkpoints *cache, const qn_moment *moment) {
 }
 
 // A passing checkpoint evicts none that still has credit.
-static bool make_room(qn_checkpoints *cache, uint64_t owner, qn_mark_kind kind, const qn_moment *moment) {
+static bool make_room(qn_checkpoints *cache, qn_mark_kind kind, const qn_moment *moment) {
     while (!has_room(cache, moment)) {
         qn_checkpoint *victim = NULL;
         uint64_t lowest = kind == QN_MARK_PASSING ? cache->clock + 1 : UINT64_MAX;
         for (qn_checkpoint *item = cache->items; item < cache->items + cache->count; item++) {
-            if (!item->is_pending && rank_of(item, owner) < lowest) {
+            if (!item->is_pending && rank_of(item) < lowest) {
                 victim = item;
-                lowest = rank_of(item, owner);
+                lowest = rank_of(item);
             }
         }
         if (!victim) {
@@ -199,15 +200,8 @@ static qn_checkpoint *find_twin(const qn_checkpoints *cache, qn_checkpoint *star
     return NULL;
 }
 
-void qn_checkpoints_add(qn_checkpoints *cache, uint64_t owner, const qn_moment *moment) {
-    qn_checkpoint *item = find_twin(cache, cache->items, moment);
-    if (item || make_room(cache, owner, QN_MARK_TIP, moment)) {
-        adopt(cache, item ? item : insert(cache, moment), owner, QN_MARK_TIP);
-    }
-}
-
 bool qn_checkpoints_plan(qn_checkpoints *cache, uint64_t owner, qn_mark_kind kind, qn_moment *moment) {
-    if (!make_room(cache, owner, kind, moment)) {
+    if (!make_room(cache, kind, moment)) {
         return false;
     }
 
@@ -241,6 +235,21 @@ void qn_checkpoints_commit(qn_checkpoints *cache, uint64_t owner, const qn_momen
         qn_checkpoint *item = &cache->items[index];
         if (item->is_pending ? item->owner == owner : find_twin(cache, item + 1, &item->moment) != NULL) {
             remove_item(cache, item);
+        }
+    }
+}
+
+void qn_checkpoints_finish(qn_checkpoints *cache, uint64_t owner, const qn_moment *moment) {
+    qn_checkpoint *last = find_twin(cache, cache->items, moment);
+    if (last || make_room(cache, QN_MARK_TIP, moment)) {
+        adopt(cache, last ? last : insert(cache, moment), owner, QN_MARK_TIP);
+    }
+
+    // A long reply does not age the checkpoint before it.
+    for (qn_checkpoint *item = cache->items; item < cache->items + cache->count; item++) {
+        if (item->owner == owner && item->kind != QN_MARK_PASSING) {
+            item->last_use = cache->clock;
+            item->is_in_use = false;
         }
     }
 }

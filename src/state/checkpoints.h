@@ -45,6 +45,7 @@ typedef struct qn_checkpoint {
     qn_mark_kind kind;
     uint64_t owner;    // the sequence that made it or used it last, as a number that no other has had
     uint64_t last_use; // by the clock
+    bool is_in_use;    // its owner has not ended
     bool is_pending;   // a step has yet to write it
     bool matches;      // scratch of qn_checkpoints_resume
 } qn_checkpoint;
@@ -72,9 +73,6 @@ qn_moment qn_checkpoints_find(const qn_checkpoints *cache, const int32_t *tokens
 void qn_checkpoints_resume(qn_checkpoints *cache, uint64_t owner, const int32_t *tokens, uint32_t length,
                            const qn_marks *marks);
 
-// Adds the state that a sequence has now.
-void qn_checkpoints_add(qn_checkpoints *cache, uint64_t owner, const qn_moment *moment);
-
 // Adds one that the next step will write, unless it is not worth what it would evict. Gives `moment` a slot of its own
 // if it needs one and has none. Its hash is not read.
 bool qn_checkpoints_plan(qn_checkpoints *cache, uint64_t owner, qn_mark_kind kind, qn_moment *moment);
@@ -83,7 +81,10 @@ bool qn_checkpoints_plan(qn_checkpoints *cache, uint64_t owner, qn_mark_kind kin
 void qn_checkpoints_commit(qn_checkpoints *cache, uint64_t owner, const qn_moment *start, const int32_t *tokens,
                            uint32_t length);
 
-// Removes all of an owner's.
+// Ends an owner, and adds the state that it has now.
+void qn_checkpoints_finish(qn_checkpoints *cache, uint64_t owner, const qn_moment *moment);
+
+// Ends an owner, and removes all of its checkpoints.
 void qn_checkpoints_forget(qn_checkpoints *cache, uint64_t owner);
 
 #endif

@@ -237,7 +237,7 @@ static void recent_release(qn_state_kind *kind, uint32_t sequence, bool keep) {
         qn_checkpoints_forget(&books->checkpoints, own->serial);
     } else if (own->cached && own->length > 0) {
         qn_moment moment = moment_of(books, own, own->length);
-        qn_checkpoints_add(&books->checkpoints, own->serial, &moment);
+        qn_checkpoints_finish(&books->checkpoints, own->serial, &moment);
     }
 
     keep_slot(books, own, own->length);

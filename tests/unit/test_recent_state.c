@@ -254,6 +254,17 @@ static void test_earlier_turns_make_way_and_the_system_prompt_stays(void **state
     destroy_store(books);
 }
 
+static void test_a_long_reply_does_not_age_the_checkpoint_before_it(void **state) {
+    (void)state;
+    store *books = create_store(0, true, 4);
+    visit(books, 1, 500, one_mark(100, QN_MARK_TIP));
+    for (uint64_t text = 2; text < 5; text++) {
+        visit(books, text, 20, one_mark(15, QN_MARK_TIP));
+    }
+    assert_int_equal(reusable(books, 1, 499), 100);
+    destroy_store(books);
+}
+
 static void test_a_failed_copy_loses_no_unit(void **state) {
     (void)state;
     store *books = create_store(100, true, 4);
@@ -374,6 +385,7 @@ int main(void) {
         cmocka_unit_test(test_a_checkpoint_is_not_overwritten),
         cmocka_unit_test(test_a_long_conversation_outlasts_short_requests_but_not_for_ever),
         cmocka_unit_test(test_earlier_turns_make_way_and_the_system_prompt_stays),
+        cmocka_unit_test(test_a_long_reply_does_not_age_the_checkpoint_before_it),
         cmocka_unit_test(test_a_failed_copy_loses_no_unit),
         cmocka_unit_test(test_random_use_never_mixes_sequences_or_runs_out_of_units),
     };
