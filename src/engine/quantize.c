@@ -93,6 +93,9 @@ static bool describe_folder(job *work, quern_error *error) {
         return false;
     }
     warn_of(work, misplaced, "added tokens lose their lstrip, rstrip or single_word, for which GGUF has no place");
+    uint32_t size = qn_tokenizer_size(model->tokenizer);
+    warn_of(work, size - (uint32_t)qn_min(size, model->summary.vocabulary),
+            "added tokens are left out, since the model has no embeddings for them");
 
     if (model->chat) {
         qn_chat_template_write_gguf(model->chat, &work->writer);

@@ -70,6 +70,12 @@ def test_the_template_the_sampling_and_the_end_tokens_come_along(cli, own_folder
     assert (values["general.sampling.top_k"], values["tokenizer.ggml.eot_token_id"]) == ("7", "65")
 
 
+def test_an_added_token_with_no_embedding_is_left_out(cli, own_folder, out):
+    edit_json(own_folder / "tokenizer_config.json", added_tokens_decoder={"261": {"content": "<image_soft_token>"}})
+    assert "1 added tokens are left out" in cli.ok("quantize", own_folder, out, "Q8_0").err
+    assert json.loads(cli.ok("tokenize", out, "-p", "<image_soft_token>").text) == [*b"<image_soft_token>"]
+
+
 def test_a_load_that_quantizes_says_how_to_keep_the_result(cli, tiny_folder, out):
     run = ("run", "-p", "Hi", "-n", 1, *GREEDY)
     advice = cli.ok(*run, tiny_folder, "--quant", "Q4_0").err
@@ -84,7 +90,7 @@ def test_a_load_that_quantizes_says_how_to_keep_the_result(cli, tiny_folder, out
     [
         ("tokenizer.json", {"normalizer": {"type": "NFKD"}}, "normalizer"),
         ("tokenizer.json", {"pre_tokenizer": {"type": "ByteLevel", "add_prefix_space": True}}, "pre_tokenizer"),
-        ("tokenizer_config.json", {"added_tokens_decoder": {"300": {"content": "<x>"}}}, "301 tokens"),
+        ("tokenizer_config.json", {"added_tokens_decoder": {"300": {"content": "<eos>"}}}, "301 tokens"),
         ("generation_config.json", {"eos_token_id": [65, 66, 67]}, "end tokens"),
         ("config.json", {"rope_scaling": {"type": "yarn", "factor": 2, "truncate": False}}, "truncate"),
     ],

@@ -93,7 +93,7 @@ FLAGGED = [
 class Variant:
     pre_tokenizer: Any = None
     normalizer: Any = None
-    gguf_names: str = ""  # the values of tokenizer.ggml.pre that stand for it
+    gguf_names: str = ""  # the values of tokenizer.ggml.pre that stand for it; "gemma4" is a tokenizer.ggml.model
     base: str = "byte_level"  # which vocabulary it uses
     bos: bool = False
     added: list[AddedToken] = field(default_factory=lambda: ADDED)
@@ -161,6 +161,7 @@ FAMILIES = {
     "bloom": Variant(then_bytes(split(r" ?[^(\s|[.,!?…。，、।۔،])]+")), None, "bloom poro-chat gpt3-finnish"),
     "llama2_legacy": Variant(None, LEGACY, "default", base="sentencepiece", bos=True),
     "llama2": Variant(pre.Metaspace(prepend_scheme="first", split=False), base="sentencepiece", bos=True),
+    "gemma": Variant(pre.Split(" ", "merged_with_previous"), MARK_SPACES, "gemma4", base="sentencepiece", bos=True),
 }
 
 # Options of tokenizer.json that GGUF has no name for.
@@ -174,7 +175,6 @@ OPTIONS = {
     "flags_first": Variant(pre.Metaspace(prepend_scheme="first"), base="sentencepiece", added=FLAGGED),
     "metaspace_always": Variant(pre.Metaspace(prepend_scheme="always"), base="sentencepiece"),
     "metaspace_never": Variant(pre.Metaspace(prepend_scheme="never", split=False), base="sentencepiece"),
-    "no_prefix": Variant(pre.Split(" ", "merged_with_previous"), MARK_SPACES, base="sentencepiece"),
     "unknown": Variant(None, LEGACY, base="sentencepiece", model={"byte_fallback": False, "fuse_unk": False}),
     "unknown_fused": Variant(None, LEGACY, base="sentencepiece", model={"byte_fallback": False}),
     "literal": Variant(then_bytes(pre.Split(".", "merged_with_next"))),
@@ -227,6 +227,8 @@ def gguf_metadata(tokenizer, pre_name):
     if description["model"]["byte_fallback"]:
         ranks = {"".join(merge): rank for rank, merge in reversed(list(enumerate(merges)))}
         metadata |= {"model": "llama", "scores": [-float(ranks.get(token, len(merges))) for token in tokens]}
+        if pre_name == "gemma4":
+            metadata |= {"model": "gemma4", "merges": [" ".join(merge) for merge in merges]}
         types[3:259] = [gguf.TokenType.BYTE] * 256
     else:
         metadata |= {"model": "gpt2", "merges": [" ".join(merge) for merge in merges]}

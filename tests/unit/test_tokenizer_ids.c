@@ -47,6 +47,21 @@ static void each_variant_matches_as_tokenizer_json(void **state) {
     json_object_put(variants);
 }
 
+static json_object *merge_lines(const char *base) {
+    json_object *fixture = tokenizer_fixture(base);
+    const json_object *pairs = json_object_object_get(fixture, "merges");
+    json_object *lines = json_object_new_array();
+    for (size_t i = 0; i < json_object_array_length(pairs); i++) {
+        const json_object *pair = json_object_array_get_idx(pairs, i);
+        char line[256];
+        (void)snprintf(line, sizeof line, "%s %s", json_object_get_string(json_object_array_get_idx(pair, 0)),
+                       json_object_get_string(json_object_array_get_idx(pair, 1)));
+        json_object_array_add(lines, json_object_new_string(line));
+    }
+    json_object_put(fixture);
+    return lines;
+}
+
 static void each_name_matches_as_gguf(void **state) {
     (void)state;
     json_object *variants = tokenizer_fixture("variants");
@@ -60,6 +75,10 @@ static void each_name_matches_as_gguf(void **state) {
             quern_error error;
             json_object *name = json_object_array_get_idx(names, i);
             json_object_object_add(metadata, "tokenizer.ggml.pre", json_object_get(name));
+            if (strcmp(json_object_get_string(name), "gemma4") == 0) {
+                json_object_object_add(metadata, "tokenizer.ggml.model", json_object_get(name));
+                json_object_object_add(metadata, "tokenizer.ggml.merges", merge_lines(base));
+            }
             qn_tokenizer *tokenizer = tokenizer_from_metadata(metadata, &error);
             assert_succeeded(tokenizer != NULL, &error);
             check_digests(tokenizer, json_object_get_string(name), variant.val);

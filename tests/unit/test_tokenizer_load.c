@@ -273,6 +273,62 @@ static void gguf_gives_roles_and_end_tokens(void **state) {
     qn_tokenizer_destroy(tokenizer);
 }
 
+// The tokens after "a", "b" and "ab" are user-defined. EOS is the first of them, and the file also names the second.
+static void markers_end_a_reply_only_in_the_families_that_mean_that(void **state) {
+    (void)state;
+    static const struct {
+        const char *tokens;
+        int32_t ends[4];
+        size_t count;
+    } rows[] = {
+        {"'<|return|>', '<|end|>', '<|call|>', '<|channel|>', '<|endoftext|>'", {3, 5, 7}, 3},
+        {"'<|end|>', '<|endoftext|>', '<|channel|>', '<|user|>', '</s>'", {3, 4, 7}, 3},
+        {"'<eos>', '<end_of_turn>', '<start_of_turn>', '<s>', '</s>'", {3, 4}, 2},
+        {"'<eos>', '<bos>', '<turn|>', '<|tool_response>', '<channel|>'", {3, 4, 5, 6}, 4},
+    };
+    for (size_t i = 0; i < QN_COUNT(rows); i++) {
+        char change[512];
+        qn_print(
+            change, sizeof change,
+            "{'tokenizer.ggml.tokens': ['a', 'b', 'ab', %s], 'tokenizer.ggml.token_type': [1, 1, 1, 4, 4, 4, 4, 4],"
+            " 'tokenizer.ggml.eos_token_id': 3, 'tokenizer.ggml.eot_token_id': 4}",
+            rows[i].tokens);
+        quern_error error;
+        qn_tokenizer *tokenizer = load_changed(tokenizer_from_metadata, small_gguf, change, &error);
+        assert_succeeded(tokenizer != NULL, &error);
+        assert_end_tokens(tokenizer, rows[i].ends, rows[i].count);
+        qn_tokenizer_destroy(tokenizer);
+    }
+}
+
+static void a_gemma4_file_adds_bos_and_keeps_its_markers_from_input(void **state) {
+    (void)state;
+    quern_error error;
+    qn_tokenizer *tokenizer =
+        load_changed(tokenizer_from_metadata, small_gguf,
+                     "{'tokenizer.ggml.model': 'gemma4', 'tokenizer.ggml.token_type': [1, 1, 1, 3, 4, 4, 4],"
+                     " 'tokenizer.ggml.tokens': ['a', 'b', 'ab', '<bos>', '<|channel>', '<channel|>', '<table>'],"
+                     " 'tokenizer.ggml.bos_token_id': 3, 'tokenizer.ggml.add_bos_token': false}",
+                     &error);
+    assert_succeeded(tokenizer != NULL, &error);
+    assert_true(qn_tokenizer_adds_bos(tokenizer));
+    for (int32_t token = 3; token <= 6; token++) {
+        assert_int_equal(qn_tokenizer_is_control(tokenizer, token), token != 6);
+    }
+    qn_tokenizer_destroy(tokenizer);
+}
+
+static void gpt_neoxs_vocabulary_needs_no_name_for_its_pattern(void **state) {
+    (void)state;
+    quern_error error;
+    qn_tokenizer *tokenizer = load_changed(
+        tokenizer_from_metadata, small_gguf,
+        "{'tokenizer.ggml.pre': null, 'tokenizer.ggml.tokens': ['<|endoftext|>', '<|padding|>', 'a', 'b', 'ab']}",
+        &error);
+    assert_succeeded(tokenizer != NULL, &error);
+    qn_tokenizer_destroy(tokenizer);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(faulty_gguf_vocabularies_are_refused_by_name),
@@ -283,6 +339,9 @@ int main(void) {
         cmocka_unit_test(a_folders_files_give_roles_and_end_tokens),
         cmocka_unit_test(a_folder_without_tokenizer_json_is_refused),
         cmocka_unit_test(gguf_gives_roles_and_end_tokens),
+        cmocka_unit_test(markers_end_a_reply_only_in_the_families_that_mean_that),
+        cmocka_unit_test(a_gemma4_file_adds_bos_and_keeps_its_markers_from_input),
+        cmocka_unit_test(gpt_neoxs_vocabulary_needs_no_name_for_its_pattern),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

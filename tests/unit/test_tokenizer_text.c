@@ -152,7 +152,7 @@ static void a_text_begins_with_exactly_one_bos(void **state) {
 static void token_texts_spell_the_text_again(void **state) {
     (void)state;
     static const char sample[] = "  Hello,\tκόσμε 你好 🚀\r\n<0x41> Ġ \xC2\xAD\x7F\0 end ";
-    static const char *const variants[] = {"gpt2", "llama2_legacy", "no_prefix"};
+    static const char *const variants[] = {"gpt2", "llama2_legacy", "gemma"};
     for (size_t i = 0; i < QN_COUNT(variants); i++) {
         qn_tokenizer *tokenizer = tokenizer_of_variant(variants[i]);
         assert_int_equal(qn_tokenizer_adds_leading_space(tokenizer), i == 1);

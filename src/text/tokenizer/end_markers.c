@@ -9,8 +9,8 @@ typedef struct end_marker {
 } end_marker;
 
 static const end_marker end_markers[] = {
-    // The end of a text.
-    {"</s>", "<|tool_response>"},
+    // The end of a text. Gemma has </s> as a tag of HTML.
+    {"</s>", "<eos>"},
     {"<eos>", NULL},
     {"[EOS]", NULL},
     {"<|endoftext|>", NULL},
@@ -69,7 +69,7 @@ static bool may_be_marker(const qn_vocabulary *vocabulary, int32_t token) {
            (spelling.size > strlen("<||>") && memcmp(spelling.bytes, "<|", 2) == 0);
 }
 
-void qn_flag_end_markers(qn_vocabulary *vocabulary) {
+void qn_flag_end_markers(qn_vocabulary *vocabulary, int32_t eos) {
     bool applies[QN_COUNT(end_markers)];
     for (size_t i = 0; i < QN_COUNT(end_markers); i++) {
         applies[i] = !end_markers[i].unless || !has_added_token(vocabulary, end_markers[i].unless);
@@ -84,6 +84,8 @@ void qn_flag_end_markers(qn_vocabulary *vocabulary) {
         const end_marker *marker = find_marker(vocabulary, id);
         if (marker && applies[marker - end_markers]) {
             entry->flags |= QN_FLAG_END;
+        } else if (marker && id != eos) {
+            entry->flags &= (uint8_t)~QN_FLAG_END;
         }
         // Some files leave an end token as plain added text, with which a user's message could end its own turn.
         if (entry->flags & QN_FLAG_END) {

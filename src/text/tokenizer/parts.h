@@ -40,8 +40,9 @@ bool qn_tokenizer_read_json(qn_tokenizer *tokenizer, const qn_model_file *file, 
 // Adds a tokenizer.json's normalizer, pre-tokenizer and post-processor, and checks its decoder.
 bool qn_tokenizer_read_components(qn_tokenizer *tokenizer, const json_object *root, quern_error *error);
 
-// Flags the well-known end markers, which many files do not name.
-void qn_flag_end_markers(qn_vocabulary *vocabulary);
+// Flags the well-known end markers, which many files do not name. One that means something else in this vocabulary
+// loses its flag, unless it is `eos`.
+void qn_flag_end_markers(qn_vocabulary *vocabulary, int32_t eos);
 
 bool qn_tokens_append(qn_tokens *tokens, int32_t token, quern_error *error);
 

@@ -75,7 +75,9 @@ bool qn_pipeline_add(qn_pipeline *pipeline, qn_stage_settings settings, quern_er
     if (settings.content && !keep_text(stage.content, settings.content, error)) {
         return false;
     }
-    if (settings.pattern && settings.kind == QN_STAGE_REPLACE && !keep_text(stage.target, settings.pattern, error)) {
+    bool has_target = settings.pattern && (settings.kind == QN_STAGE_REPLACE ||
+                                           (settings.literal && strlen(settings.pattern) <= QN_MAX_STAGE_TEXT));
+    if (has_target && !keep_text(stage.target, settings.pattern, error)) {
         return false;
     }
     if (settings.pattern && settings.kind == QN_STAGE_SPLIT) {

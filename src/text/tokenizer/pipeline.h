@@ -50,7 +50,7 @@ typedef struct qn_stage_settings {
 typedef struct qn_stage {
     qn_stage_settings settings; // without its strings, which the fields below replace
     qn_pattern *pattern;
-    char target[QN_MAX_STAGE_TEXT + 1];
+    char target[QN_MAX_STAGE_TEXT + 1]; // what it replaces, or the plain text that it splits at if that fits
     char content[QN_MAX_STAGE_TEXT + 1];
 } qn_stage;
 

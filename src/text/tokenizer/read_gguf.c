@@ -5,6 +5,8 @@
 #include "text/tokenizer/parts.h"
 #include "text/tokenizer/presets.h"
 
+static const qn_stage_settings mark_spaces = {.kind = QN_STAGE_REPLACE, .pattern = " ", .content = QN_SPACE_MARK};
+
 // By the values of tokenizer.ggml.token_type.
 static const qn_token_kind kinds_by_type[] = {
     QN_KIND_NORMAL,  // undefined
@@ -129,7 +131,6 @@ static void mark_stripping_tokens(qn_vocabulary *vocabulary, const char *archite
 // given the text between them piece by piece.
 static bool read_sentencepiece(qn_tokenizer *tokenizer, const qn_metadata *metadata, quern_error *error) {
     static const qn_stage_settings prefix = {.kind = QN_STAGE_PREPEND, .content = QN_SPACE_MARK};
-    static const qn_stage_settings mark_spaces = {.kind = QN_STAGE_REPLACE, .pattern = " ", .content = QN_SPACE_MARK};
 
     tokenizer->roles[QN_TOKEN_UNKNOWN] = 0;
     tokenizer->roles[QN_TOKEN_BOS] = 1;
@@ -163,8 +164,40 @@ static bool read_merges(qn_tokenizer *tokenizer, const qn_metadata *metadata, qu
     return ok && qn_merges_index(&tokenizer->bpe.merges, error);
 }
 
-static const qn_preset *find_preset(const qn_metadata *metadata, quern_error *error) {
-    const char *name = "default";
+// llama.cpp's converter makes some markers user-defined so that they are printed. In tokenizer.json they are special.
+static void restore_control_tokens(qn_vocabulary *vocabulary) {
+    for (int32_t id = 0; id < (int32_t)vocabulary->count; id++) {
+        qn_token_text spelling = qn_vocabulary_spelling(vocabulary, id);
+        if (vocabulary->entries[id].kind == QN_KIND_ADDED && spelling.size > 2 &&
+            (memcmp(spelling.bytes, "<|", 2) == 0 || memcmp(spelling.bytes + spelling.size - 2, "|>", 2) == 0)) {
+            vocabulary->entries[id].kind = QN_KIND_CONTROL;
+        }
+    }
+}
+
+// SentencePiece's spelling, with a list of merges in place of scores. The first such files wrongly say that they need
+// no BOS, so llama.cpp always adds one.
+static bool read_gemma4(qn_tokenizer *tokenizer, const qn_metadata *metadata, quern_error *error) {
+    if (!read_tokens(&tokenizer->vocabulary, metadata, error) || !read_merges(tokenizer, metadata, error) ||
+        !read_special_tokens(tokenizer, metadata, true, error)) {
+        return false;
+    }
+
+    restore_control_tokens(&tokenizer->vocabulary);
+    tokenizer->first_token = tokenizer->roles[QN_TOKEN_BOS];
+    tokenizer->bpe.unknown = tokenizer->roles[QN_TOKEN_UNKNOWN];
+    tokenizer->bpe.fuse_unknown = true;
+    return qn_pipeline_add(&tokenizer->normalizer, mark_spaces, error);
+}
+
+// Mamba's first conversions are older than tokenizer.ggml.pre. They hold GPT-NeoX's vocabulary, which starts so.
+static bool is_gpt_neox(const qn_vocabulary *vocabulary) {
+    return vocabulary->count > 1 && qn_vocabulary_is_spelled(vocabulary, 0, "<|endoftext|>") &&
+           qn_vocabulary_is_spelled(vocabulary, 1, "<|padding|>");
+}
+
+static const qn_preset *find_preset(const qn_vocabulary *vocabulary, const qn_metadata *metadata, quern_error *error) {
+    const char *name = is_gpt_neox(vocabulary) ? "mpt" : "default";
     if (!qn_metadata_get_string(metadata, "tokenizer.ggml.pre", &name, error)) {
         return NULL;
     }
@@ -186,7 +219,9 @@ static const qn_preset *find_preset(const qn_metadata *metadata, quern_error *er
 static bool read_byte_level(qn_tokenizer *tokenizer, const qn_metadata *metadata, quern_error *error) {
     static const qn_stage_settings nfc = {.kind = QN_STAGE_NORMALIZE, .form = QN_FORM_NFC};
 
-    const qn_preset *preset = find_preset(metadata, error);
+    qn_vocabulary *vocabulary = &tokenizer->vocabulary;
+    const qn_preset *preset =
+        read_tokens(vocabulary, metadata, error) ? find_preset(vocabulary, metadata, error) : NULL;
     if (!preset) {
         return false;
     }
@@ -194,7 +229,7 @@ static bool read_byte_level(qn_tokenizer *tokenizer, const qn_metadata *metadata
 
     bool ok = !(preset->flags & QN_PRESET_NFC) || qn_pipeline_add(&tokenizer->normalizer, nfc, error);
     return ok && qn_preset_add_stages(preset, &tokenizer->pre_tokenizer, error) &&
-           read_tokens(&tokenizer->vocabulary, metadata, error) && read_merges(tokenizer, metadata, error) &&
+           read_merges(tokenizer, metadata, error) &&
            read_special_tokens(tokenizer, metadata, preset->flags & QN_PRESET_BOS, error);
 }
 
@@ -210,14 +245,18 @@ static bool read_model(qn_tokenizer *tokenizer, const qn_metadata *metadata, que
     if (strcmp(model, "llama") == 0) {
         return read_sentencepiece(tokenizer, metadata, error);
     }
+    if (strcmp(model, "gemma4") == 0) {
+        return read_gemma4(tokenizer, metadata, error);
+    }
     if (strcmp(model, "none") == 0 || strcmp(model, "no_vocab") == 0) {
         return qn_fail(error, QUERN_ERROR_UNSUPPORTED, "the file has no tokenizer (tokenizer.ggml.model)");
     }
 
     const char *kind = strcmp(model, "bert") == 0 ? " (WordPiece)" : strcmp(model, "t5") == 0 ? " (Unigram)" : "";
-    return qn_fail(error, QUERN_ERROR_UNSUPPORTED,
-                   "the tokenizer model \"%s\"%s is not supported: Quern reads the BPE models \"gpt2\" and \"llama\"",
-                   qn_excerpt_of_name(model).text, kind);
+    return qn_fail(
+        error, QUERN_ERROR_UNSUPPORTED,
+        "the tokenizer model \"%s\"%s is not supported: Quern reads the BPE models \"gpt2\", \"llama\" and \"gemma4\"",
+        qn_excerpt_of_name(model).text, kind);
 }
 
 bool qn_tokenizer_read_gguf(qn_tokenizer *tokenizer, const qn_model_file *file, quern_error *error) {

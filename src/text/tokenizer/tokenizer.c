@@ -24,7 +24,7 @@ static bool list_end_tokens(qn_tokenizer *tokenizer, quern_error *error) {
     if (tokenizer->roles[QN_TOKEN_EOS] != QN_NO_TOKEN) {
         vocabulary->entries[tokenizer->roles[QN_TOKEN_EOS]].flags |= QN_FLAG_END;
     }
-    qn_flag_end_markers(vocabulary);
+    qn_flag_end_markers(vocabulary, tokenizer->roles[QN_TOKEN_EOS]);
 
     for (int32_t id = 0; id < (int32_t)vocabulary->count; id++) {
         if (qn_tokenizer_is_end(tokenizer, id) && !qn_tokens_append(&tokenizer->end_tokens, id, error)) {

@@ -23,8 +23,9 @@ enum {
 qn_tokenizer *qn_tokenizer_load(const struct qn_model_file *file, quern_error *error);
 void qn_tokenizer_destroy(qn_tokenizer *tokenizer);
 
-// Writes a folder's tokenizer as GGUF keys, padded to `token_count` tokens. Fails, naming it, on what GGUF cannot hold,
-// except that `*misplaced` counts the added tokens whose rules about the text around them are lost.
+// Writes a folder's tokenizer as GGUF keys, with `token_count` tokens: it pads them, or leaves out added tokens at the
+// end. Fails, naming it, on what GGUF cannot hold, except that `*misplaced` counts the added tokens whose rules about
+// the text around them are lost.
 bool qn_tokenizer_write_gguf(const qn_tokenizer *tokenizer, const char *architecture, uint32_t token_count,
                              struct qn_gguf_writer *writer, uint32_t *misplaced, quern_error *error);
 

@@ -19,8 +19,19 @@ static qn_token_kind kind_of(const qn_vocabulary *vocabulary, uint32_t id) {
     return id < vocabulary->count ? (qn_token_kind)vocabulary->entries[id].kind : QN_KIND_UNUSED;
 }
 
+// Gemma's runs of space marks are added tokens, but a text has spaces, and only merges make them. llama.cpp would print
+// the marks of a user-defined token.
+static bool is_run_of_space_marks(qn_token_text spelling) {
+    size_t at = 0;
+    while (spelling.size - at >= QN_SPACE_MARK_SIZE &&
+           memcmp(spelling.bytes + at, QN_SPACE_MARK, QN_SPACE_MARK_SIZE) == 0) {
+        at += QN_SPACE_MARK_SIZE;
+    }
+    return at == spelling.size;
+}
+
 // Every row of the embedding table needs a token, and no two may be spelled alike.
-static void put_tokens(const qn_tokenizer *tokenizer, uint32_t count, qn_gguf_writer *writer) {
+static void put_tokens(const qn_tokenizer *tokenizer, uint32_t count, bool is_sentencepiece, qn_gguf_writer *writer) {
     const qn_vocabulary *vocabulary = &tokenizer->vocabulary;
     qn_gguf_put_array(writer, "tokenizer.ggml.tokens", QN_METADATA_STRING, count);
     for (uint32_t id = 0; id < count; id++) {
@@ -34,6 +45,10 @@ static void put_tokens(const qn_tokenizer *tokenizer, uint32_t count, qn_gguf_wr
     qn_gguf_put_array(writer, "tokenizer.ggml.token_type", QN_METADATA_I32, count);
     for (uint32_t id = 0; id < count; id++) {
         qn_token_kind kind = kind_of(vocabulary, id);
+        if (is_sentencepiece && kind == QN_KIND_ADDED &&
+            is_run_of_space_marks(qn_vocabulary_spelling(vocabulary, (int32_t)id))) {
+            kind = QN_KIND_NORMAL;
+        }
         bool is_unknown = kind == QN_KIND_CONTROL && (int32_t)id == tokenizer->bpe.unknown;
         int32_t type = is_unknown ? TYPE_UNKNOWN : types_by_kind[kind];
         qn_gguf_append(writer, &type, sizeof type);
@@ -62,15 +77,18 @@ static bool put_byte_level(const qn_tokenizer *tokenizer, qn_gguf_writer *writer
     return true;
 }
 
-// Counts the stages that turn spaces into marks, and returns whether the others only put a mark before the text.
+// Counts the stages that turn spaces into marks, and returns whether the others only put a mark before the text, or
+// split at the spaces that are gone by then.
 static bool only_marks_spaces(const qn_pipeline *pipeline, size_t *replacements) {
     bool only = true;
     for (size_t i = 0; i < pipeline->count; i++) {
         const qn_stage *stage = &pipeline->stages[i];
         bool gives_mark = strcmp(stage->content, QN_SPACE_MARK) == 0;
         bool replaces = gives_mark && stage->settings.kind == QN_STAGE_REPLACE && strcmp(stage->target, " ") == 0;
+        bool is_idle = *replacements > 0 && stage->settings.kind == QN_STAGE_SPLIT && !stage->settings.invert &&
+                       strcmp(stage->target, " ") == 0;
         *replacements += replaces;
-        only = only && (replaces || (gives_mark && stage->settings.kind == QN_STAGE_PREPEND));
+        only = only && (replaces || is_idle || (gives_mark && stage->settings.kind == QN_STAGE_PREPEND));
     }
     return only;
 }
@@ -92,7 +110,9 @@ static bool put_sentencepiece(const qn_tokenizer *tokenizer, uint32_t count, qn_
         scores[id] = -(float)merges->count;
     }
     for (size_t rank = merges->count; rank-- > 0;) {
-        scores[merges->list[rank].merged] = -(float)rank;
+        if ((uint32_t)merges->list[rank].merged < count) {
+            scores[merges->list[rank].merged] = -(float)rank;
+        }
     }
 
     qn_gguf_put_string(writer, "tokenizer.ggml.model", "llama");
@@ -115,7 +135,7 @@ static bool put_end_tokens(const qn_tokenizer *tokenizer, qn_gguf_writer *writer
         known.entries[id] = tokenizer->vocabulary.entries[id];
         known.entries[id].flags = 0;
     }
-    qn_flag_end_markers(&known);
+    qn_flag_end_markers(&known, QN_NO_TOKEN);
 
     size_t others = 0;
     for (size_t i = 0; i < tokenizer->end_tokens.count; i++) {
@@ -161,9 +181,19 @@ static uint32_t count_misplaced(const qn_vocabulary *vocabulary, const char *arc
     return count;
 }
 
+// Added tokens past the model's rows can be left out, unless the file must name one.
+static bool fits(const qn_tokenizer *tokenizer, uint32_t token_count) {
+    int64_t highest = (int64_t)qn_tokenizer_base_size(tokenizer) - 1;
+    for (size_t role = 0; role < QN_TOKEN_ROLE_COUNT; role++) {
+        highest = tokenizer->roles[role] > highest ? tokenizer->roles[role] : highest;
+    }
+    const qn_tokens *ends = &tokenizer->end_tokens;
+    return highest < token_count && (ends->count == 0 || (uint32_t)ends->ids[ends->count - 1] < token_count);
+}
+
 bool qn_tokenizer_write_gguf(const qn_tokenizer *tokenizer, const char *architecture, uint32_t token_count,
                              qn_gguf_writer *writer, uint32_t *misplaced, quern_error *error) {
-    if (tokenizer->vocabulary.count > token_count) {
+    if (!fits(tokenizer, token_count)) {
         return qn_fail(error, QUERN_ERROR_UNSUPPORTED,
                        "the tokenizer has %s tokens, but GGUF has room only for the model's %s",
                        qn_grouped(tokenizer->vocabulary.count).text, qn_grouped(token_count).text);
@@ -178,7 +208,7 @@ bool qn_tokenizer_write_gguf(const qn_tokenizer *tokenizer, const char *architec
         qn_gguf_put_string(writer, "general.name", architecture); // which is where llama.cpp looks for the family
     }
 
-    put_tokens(tokenizer, token_count, writer);
+    put_tokens(tokenizer, token_count, is_sentencepiece, writer);
     return (is_sentencepiece ? put_sentencepiece(tokenizer, token_count, writer, error)
                              : put_byte_level(tokenizer, writer, error)) &&
            put_roles(tokenizer, writer, error);
