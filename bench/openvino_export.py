@@ -8,6 +8,7 @@ import argparse
 import shutil
 import tempfile
 from pathlib import Path
+from typing import Any
 
 import nncf
 import openvino
@@ -16,13 +17,13 @@ import transformers
 from optimum.exporters.openvino import main_export
 from optimum.intel import OVConfig
 
-from random_model import SHAPES, Shape
+from shapes import SHAPES, Shape
 
 MODEL = "openvino_model"
 
 # Optimum's defaults, but for Q4_K_M, which needs smaller groups to come within 10% of its bits per weight.
-COMPRESSION = {
-    "BF16": None,
+COMPRESSION: dict[str, dict[str, Any]] = {
+    "BF16": {},
     "Q8_0": {"mode": nncf.CompressWeightsMode.INT8_ASYM},
     "Q4_0": {"mode": nncf.CompressWeightsMode.INT4_ASYM, "group_size": 128},
     "Q4_K_M": {"mode": nncf.CompressWeightsMode.INT4_ASYM, "group_size": 64},
@@ -30,18 +31,7 @@ COMPRESSION = {
 
 
 def write_random_folder(shape: Shape, folder: Path) -> None:
-    config = transformers.AutoConfig.for_model(
-        shape.architecture,
-        num_hidden_layers=shape.blocks,
-        hidden_size=shape.width,
-        intermediate_size=shape.feed_forward,
-        num_attention_heads=shape.heads,
-        num_key_value_heads=shape.kv_heads,
-        vocab_size=shape.vocabulary,
-        max_position_embeddings=shape.context,
-        tie_word_embeddings=shape.architecture == "qwen2",
-        eos_token_id=2,  # GenAI needs one
-    )
+    config = transformers.AutoConfig.for_model(**shape.config, eos_token_id=2)  # GenAI needs an end token
     model = transformers.AutoModelForCausalLM.from_config(config, dtype=torch.bfloat16)  # type: ignore[no-untyped-call]
     model.save_pretrained(folder)
 
@@ -55,8 +45,8 @@ def export(source: str, folder: Path) -> None:
         main_export(source, folder, "text-generation-with-past", ov_config=OVConfig())
 
 
-def write_type(exported: Path, kind: str, target: Path) -> None:
-    settings = COMPRESSION[kind]
+def write_type(exported: Path, kind: str, changes: dict[str, float], target: Path) -> None:
+    settings = COMPRESSION[kind] | changes
     with tempfile.TemporaryDirectory(dir=target.parent) as scratch:
         folder = Path(scratch) / kind
         shutil.copytree(exported, folder, ignore=shutil.ignore_patterns(f"{MODEL}.*") if settings else None)
@@ -71,7 +61,13 @@ def main() -> None:
     parser.add_argument("source", help="a folder, or for random weights one of: " + ", ".join(SHAPES))
     parser.add_argument("prefix", help="such as models/SmolLM2-1.7B")
     parser.add_argument("types", nargs="+", choices=list(COMPRESSION))
+    parser.add_argument("--group-size", type=int, help="the 4-bit weights that share a scale")
+    parser.add_argument("--ratio", type=float, help="the share of the weights in 4 bits. The others have 8")
     options = parser.parse_args()
+
+    changes = {name: getattr(options, name) for name in ("group_size", "ratio") if getattr(options, name)}
+    if changes and not all(kind.startswith("Q4") for kind in options.types):
+        parser.error("--group-size and --ratio are for the 4-bit types")
 
     targets = {kind: Path(f"{options.prefix}-{kind}-openvino") for kind in options.types}
     for target in targets.values():
@@ -81,7 +77,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory(dir=Path(options.prefix).parent) as exported:
         export(options.source, Path(exported))
         for kind, target in targets.items():
-            write_type(Path(exported), kind, target)
+            write_type(Path(exported), kind, changes, target)
 
 
 if __name__ == "__main__":

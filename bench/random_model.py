@@ -1,10 +1,8 @@
 #!/usr/bin/env python3
-"""Writes a Q4_0 file with a real model's shape and random weights, for timing. It needs the gguf package."""
+"""Writes GGUF files with real models' shapes and random weights, for timing. It needs the gguf package."""
 
 import argparse
 import math
-from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
 
 import gguf
@@ -12,66 +10,93 @@ import numpy as np
 from gguf import GGMLQuantizationType as Type
 from numpy.typing import NDArray
 
+from shapes import SHAPES, Shape, Sizes
 
-@dataclass(frozen=True)
-class Shape:
-    architecture: str
-    blocks: int
-    width: int
-    feed_forward: int
-    heads: int
-    kv_heads: int
-    vocabulary: int
-    context: int
-    rope_base: float
+# ---- Types -----------------------------------------------------------------------------------------------------------
+
+NARROWER_BLOCKS = {Type.Q4_K: Type.Q5_0, Type.Q6_K: Type.Q8_0}  # for rows that are no multiple of 256
 
 
-SMALLEST_NORMAL_HALF = 2**-14
+def gets_more_bits(name: str, blocks: int) -> bool:
+    """In Q4_K_M: values and the feed-forward's output, in the outer eighths of the blocks and every third between."""
+    if not name.endswith((".attn_v.weight", ".attn_qkv.weight", ".ffn_down.weight")):
+        return False
+    index = int(name.split(".")[1])
+    return not blocks // 8 <= index < 7 * blocks // 8 or (index - blocks // 8) % 3 == 2
 
-SHAPES = {
-    "Qwen2.5-1.5B-shaped": Shape("qwen2", 28, 1536, 8960, 12, 2, 151936, 32768, 1e6),
-    "Phi-3-mini-shaped": Shape("phi3", 32, 3072, 8192, 32, 32, 32064, 4096, 1e4),
-}
 
+def choose_type(shape: Shape, name: str, sizes: Sizes) -> Type:
+    """As llama.cpp's converter and llama-quantize do."""
+    if len(sizes) == 1 or name.endswith((".ssm_a", ".ssm_conv1d.weight")):
+        return Type.F32
+    if shape.type == "BF16":
+        return Type.BF16
 
-def list_tensors(shape: Shape) -> Iterator[tuple[str, tuple[int, ...], Type]]:
-    """As llama-quantize types them: the matrix that gives the logits is Q6_K. Qwen's is also its embedding."""
-    width, inner, kv = shape.width, shape.feed_forward, shape.width // shape.heads * shape.kv_heads
-    block: dict[str, tuple[int, ...]] = {"attn_norm.weight": (width,), "ffn_norm.weight": (width,)}
-    block |= {"attn_output.weight": (width, width), "ffn_down.weight": (width, inner)}
-    if shape.architecture == "qwen2":
-        yield "token_embd.weight", (shape.vocabulary, width), Type.Q6_K
-        block |= {"ffn_gate.weight": (inner, width), "ffn_up.weight": (inner, width)}
-        for letter, rows in [("q", width), ("k", kv), ("v", kv)]:
-            block |= {f"attn_{letter}.weight": (rows, width), f"attn_{letter}.bias": (rows,)}
+    if name == ("token_embd.weight" if shape.config["tie_word_embeddings"] else "output.weight"):
+        kind = Type.Q6_K
+    elif shape.type == "Q4_K_M":
+        kind = Type.Q6_K if gets_more_bits(name, shape.config["num_hidden_layers"]) else Type.Q4_K
     else:
-        yield "token_embd.weight", (shape.vocabulary, width), Type.Q4_0
-        yield "output.weight", (shape.vocabulary, width), Type.Q6_K
-        block |= {"attn_qkv.weight": (width + 2 * kv, width), "ffn_up.weight": (2 * inner, width)}
-
-    yield "output_norm.weight", (width,), Type.F32
-    for index in range(shape.blocks):
-        for name, sizes in block.items():
-            yield f"blk.{index}.{name}", sizes, Type.F32 if len(sizes) == 1 else Type.Q4_0
+        kind = Type[shape.type]
+    return NARROWER_BLOCKS[kind] if sizes[-1] % gguf.GGML_QUANT_SIZES[kind][0] else kind
 
 
-def random_blocks(random: np.random.Generator, sizes: tuple[int, ...], kind: Type) -> NDArray[np.uint8]:
+# ---- Values ----------------------------------------------------------------------------------------------------------
+
+GROUP_SCALE = 8  # of each group in a K type's block. A larger one would make the block's own scale subnormal
+DEVIATIONS = {  # of random codes, before the block's scale
+    Type.Q4_0: 4.6,
+    Type.Q5_0: 9.2,
+    Type.Q8_0: 73.6,
+    Type.Q4_K: 4.6 * GROUP_SCALE,
+    Type.Q6_K: 18.5 * GROUP_SCALE,
+    Type.BF16: 1.5,
+}
+SIGN, BF16_MANTISSA = 0x8000, 0x7F
+
+
+def random_blocks(random: np.random.Generator, sizes: Sizes, kind: Type) -> NDArray[np.uint8]:
     """Random codes, under scales that let a matrix keep the size of its input: nothing overflows or goes subnormal."""
     weights, size = gguf.GGML_QUANT_SIZES[kind]
     count = math.prod(sizes) // weights
     words = random.bit_generator.random_raw(-(-count * size // 8))
     blocks: NDArray[np.uint8] = words.view(np.uint8)[: count * size].reshape(count, size)
+    halves = blocks.view(np.uint16)
+    scale = 1 / DEVIATIONS[kind] / math.sqrt(sizes[-1])
 
-    # Q4_0 opens with its scale, and its codes have a deviation of 4.6. Q6_K has 16 scales, and then one for them all.
-    if kind == Type.Q4_0:
-        column, deviation = 0, 4.6
+    if kind == Type.BF16:
+        halves &= SIGN | BF16_MANTISSA
+        halves |= (127 + round(math.log2(scale))) << 7
+    elif kind == Type.Q4_K:
+        # A scale, a scale for the minimums that centres the codes, and then the groups' scales and minimums in 6 bits.
+        halves[:, :2] = np.array([scale, 7.5 * scale], np.float16).view(np.uint16)
+        blocks[:, 4:12] = GROUP_SCALE
+        blocks[:, 12:16] = GROUP_SCALE << 4 | GROUP_SCALE
     else:
-        blocks[:, -18:-2] = 64
-        column, deviation = -1, 18.5 * 64
-    scale = np.float16(max(1 / deviation / math.sqrt(sizes[-1]), SMALLEST_NORMAL_HALF))
-    scales = blocks.view(np.uint16)[:, column]
-    scales[:] = scales & 0x8000 | scale.view(np.uint16)  # random signs cancel the mean of the codes
+        # Q6_K closes with its 16 groups' scales and its own. The others open with theirs.
+        if kind == Type.Q6_K:
+            blocks[:, -18:-2] = GROUP_SCALE
+        elif kind == Type.Q8_0:
+            blocks[blocks == 0x80] = 0  # no quantizer writes -128, and kernels rely on that
+        scales = halves[:, -1 if kind == Type.Q6_K else 0]
+        scales[:] = scales & SIGN | np.float16(scale).view(np.uint16)  # random signs cancel the mean of the codes
     return blocks
+
+
+def random_floats(random: np.random.Generator, name: str, sizes: Sizes) -> NDArray[np.float32]:
+    """A recurrence gets the decay rates and the steps with which Mamba's training starts."""
+    if name.endswith(".ssm_a"):
+        values = -np.broadcast_to(np.arange(1.0, sizes[-1] + 1), sizes)
+    elif name.endswith(".ssm_dt.bias"):
+        values = np.log(np.expm1(10 ** random.uniform(-3, -1, sizes)))
+    elif name.endswith(".ssm_conv1d.weight"):
+        values = random.normal(0, sizes[-1] ** -0.5, sizes)
+    else:
+        values = np.full(sizes, 0.01 if name.endswith(".bias") else 1)
+    return np.ascontiguousarray(values, np.float32)
+
+
+# ---- The file --------------------------------------------------------------------------------------------------------
 
 
 def add_vocabulary(writer: gguf.GGUFWriter, size: int) -> None:
@@ -89,26 +114,19 @@ def add_vocabulary(writer: gguf.GGUFWriter, size: int) -> None:
 
 
 def add_settings(writer: gguf.GGUFWriter, shape: Shape) -> None:
-    writer.add_file_type(gguf.LlamaFileType.MOSTLY_Q4_0)
-    writer.add_block_count(shape.blocks)
-    writer.add_context_length(shape.context)
-    writer.add_embedding_length(shape.width)
-    writer.add_feed_forward_length(shape.feed_forward)
-    writer.add_head_count(shape.heads)
-    writer.add_head_count_kv(shape.kv_heads)
-    writer.add_layer_norm_rms_eps(1e-5)
-    writer.add_rope_freq_base(shape.rope_base)
-    writer.add_rope_dimension_count(shape.width // shape.heads)
-    if shape.architecture == "phi3":
-        writer.add_sliding_window(shape.context)
+    writer.add_file_type(gguf.LlamaFileType[f"MOSTLY_{shape.type}"])
+    adders = {int: writer.add_uint32, float: writer.add_float32, bool: writer.add_bool, list: writer.add_array}
+    for key, value in shape.settings().items():
+        adders[type(value)](f"{shape.architecture}.{key}", value)  # type: ignore[operator]
 
 
 def write_model(shape: Shape, path: Path) -> None:
     partial = path.with_suffix(".partial")
     writer = gguf.GGUFWriter(partial, shape.architecture)
     add_settings(writer, shape)
-    add_vocabulary(writer, shape.vocabulary)
-    for name, sizes, kind in list_tensors(shape):
+    add_vocabulary(writer, shape.config["vocab_size"])
+    tensors = [(name, sizes, choose_type(shape, name, sizes)) for name, sizes in shape.tensors().items()]
+    for name, sizes, kind in tensors:
         weights, size = gguf.GGML_QUANT_SIZES[kind]
         writer.add_tensor_info(name, sizes, np.dtype(np.float32), math.prod(sizes) // weights * size, kind)
     writer.write_header_to_file()
@@ -116,9 +134,9 @@ def write_model(shape: Shape, path: Path) -> None:
     writer.write_ti_data_to_file()
 
     random = np.random.default_rng(0)
-    for name, sizes, kind in list_tensors(shape):
+    for name, sizes, kind in tensors:
         if kind == Type.F32:
-            writer.write_tensor_data(np.full(sizes, 1 if "norm" in name else 0.01, np.float32))
+            writer.write_tensor_data(random_floats(random, name, sizes))
         else:
             writer.write_tensor_data(random_blocks(random, sizes, kind))
     writer.close()
@@ -127,10 +145,11 @@ def write_model(shape: Shape, path: Path) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", type=Path, help="gets SHAPE-Q4_0.gguf for each of: " + ", ".join(SHAPES))
-    folder = parser.parse_args().folder
-    for name, shape in SHAPES.items():
-        write_model(shape, folder / f"{name}-Q4_0.gguf")
+    parser.add_argument("folder", type=Path, help="gets SHAPE-TYPE.gguf")
+    parser.add_argument("shapes", nargs="+", choices=list(SHAPES), metavar="SHAPE", help=", ".join(SHAPES))
+    options = parser.parse_args()
+    for name in options.shapes:
+        write_model(SHAPES[name], options.folder / f"{name}-{SHAPES[name].type}.gguf")
 
 
 if __name__ == "__main__":
