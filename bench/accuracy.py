@@ -34,11 +34,12 @@ def llama_cpp_perplexity(lab: Lab, row: Row) -> dict[str, Any]:
 
 
 def openvino_perplexity(lab: Lab, row: Row, entries: Entries) -> dict[str, Any]:
-    """At the flags that won its prompt test, if that has been run."""
+    """At the flags that won its prompt test, or else its search, if either has been run."""
     model, openvino = lab.model(row.family, row.type), lab.openvino()
     raced = entries[f"speed/{row.name}"]["tests"][0]["flags"] if f"speed/{row.name}" in entries else {}
-    flags = tuple(raced.get(OPENVINO, openvino.weight_choices()[0]))
-    size = (model.for_openvino / "openvino_model.bin").stat().st_size
+    searched = entries.get(f"flags/{row.name}/{OPENVINO}", {}).get("best") or openvino.weight_choices()
+    flags = tuple(raced.get(OPENVINO, searched[0]))
+    size = openvino.size(model)
 
     tokens = run(lab.quern_path, "tokenize", model.gguf, "-f", text_of(lab)).output
     if len(json.loads(tokens)) < lab.chunks * PERPLEXITY_CONTEXT:
@@ -47,7 +48,7 @@ def openvino_perplexity(lab: Lab, row: Row, entries: Entries) -> dict[str, Any]:
         path = Path(folder) / "tokens.json"
         path.write_text(tokens)
         perplexity = openvino.perplexity(model, flags, path, lab.chunks)
-    return {"model": model.name, "perplexity": perplexity, "flags": flags, "size": size / model.gguf.stat().st_size}
+    return {"model": model.name, "perplexity": perplexity, "flags": flags, "size": size}
 
 
 def quantized_file(lab: Lab, family: str, kind: str, entries: Entries) -> dict[str, Any]:

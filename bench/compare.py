@@ -1,14 +1,16 @@
 #!/usr/bin/env python3
-"""Measures Quern against its peers, in turns, and writes the tables and the chart of docs/performance.md.
+"""Measures Quern against its peers, in turns, and writes the tables and the chart of a page.
 
-That page says how to prepare the peers and the models. Timed jobs need the machine to themselves.
+docs/performance.md has the dense suite, and docs/performance-families.md the other.
+They say how to prepare the peers and the models. Timed jobs need the machine to themselves.
 """
 
 import argparse
 import signal
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import partial
 from pathlib import Path
@@ -16,19 +18,35 @@ from typing import Any
 
 import accuracy
 import chart
+import family_page
+import family_studies
+import flag_search
 import page
 import studies
 import targets
 from lab import Lab
 from processes import BenchError, say
 from race import race
-from results import Results
+from results import Entries, Results
 from targets import IK_LLAMA_CPP, LLAMA_CPP, MAIN, OPENVINO, QUERN, SMALL
 
 Jobs = dict[str, Callable[[], Any]]
 
 
-def list_jobs(lab: Lab, results: Results) -> Jobs:
+def accuracy_jobs(lab: Lab, results: Results, rows: Sequence[targets.Row]) -> Jobs:
+    def openvino_perplexity(row: targets.Row) -> Any:
+        return accuracy.openvino_perplexity(lab, row, results.read())
+
+    native = [row for row in rows if not row.avx2]
+    jobs: Jobs = {f"batches/{row.name}": partial(accuracy.same_logits, lab, row) for row in rows}
+    jobs |= {f"perplexity/{QUERN}/{row.name}": partial(accuracy.quern_perplexity, lab, row) for row in rows}
+    jobs |= {f"perplexity/{LLAMA_CPP}/{row.name}": partial(accuracy.llama_cpp_perplexity, lab, row) for row in native}
+    if (OPENVINO, False) in lab.peer_paths:
+        jobs |= {f"perplexity/{OPENVINO}/{row.name}": partial(openvino_perplexity, row) for row in native}
+    return jobs
+
+
+def dense_jobs(lab: Lab, results: Results) -> Jobs:
     """The timed jobs come first, and among them the rows without a target come last."""
     jobs: Jobs = {f"speed/{row.name}": partial(race, lab, row) for row in targets.ROWS if row.targets[0].ratio}
     jobs |= {f"start/{kind}": partial(studies.start_up, lab, kind) for kind in targets.QUANTIZED}
@@ -39,20 +57,40 @@ def list_jobs(lab: Lab, results: Results) -> Jobs:
     jobs["scaling"] = partial(studies.scaling, lab)
     jobs |= {f"speed/{row.name}": partial(race, lab, row) for row in targets.ROWS if not row.targets[0].ratio}
 
-    def openvino_perplexity(row: targets.Row) -> Any:
-        return accuracy.openvino_perplexity(lab, row, results.read())
-
     def quantized_file(family: str, kind: str) -> Any:
         return accuracy.quantized_file(lab, family, kind, results.read())
 
-    rows = targets.ACCURACY_ROWS
-    native = [row for row in rows if not row.avx2]
-    jobs |= {f"batches/{row.name}": partial(accuracy.same_logits, lab, row) for row in rows}
-    jobs |= {f"perplexity/{QUERN}/{row.name}": partial(accuracy.quern_perplexity, lab, row) for row in rows}
-    jobs |= {f"perplexity/{LLAMA_CPP}/{row.name}": partial(accuracy.llama_cpp_perplexity, lab, row) for row in native}
-    if (OPENVINO, False) in lab.peer_paths:
-        jobs |= {f"perplexity/{OPENVINO}/{row.name}": partial(openvino_perplexity, row) for row in native}
+    jobs |= accuracy_jobs(lab, results, targets.ACCURACY_ROWS)
     return jobs | {f"quantize/{'-'.join(file)}": partial(quantized_file, *file) for file in targets.QUANTIZED_FILES}
+
+
+def family_jobs(lab: Lab, results: Results) -> Jobs:
+    rows = targets.FAMILY_ROWS
+    jobs: Jobs = {
+        flag_search.job_name(row, peer): partial(flag_search.search, lab, row, peer)
+        for row in rows
+        for peer in lab.peers()
+        if peer.source(lab.model(row.family, row.type))
+    }
+    jobs |= {f"speed/{row.name}": partial(race, lab, row, partial(flag_search.kept, results, row)) for row in rows}
+    jobs["scan"] = partial(family_studies.scan, lab)
+    jobs["context"] = partial(family_studies.long_context, lab)
+    jobs["loading"] = partial(family_studies.loading, lab)
+    return jobs | accuracy_jobs(lab, results, [targets.FAMILY_ACCURACY_ROW])
+
+
+@dataclass(frozen=True)
+class Suite:
+    list_jobs: Callable[[Lab, Results], Jobs]
+    rows: Sequence[targets.Row]
+    render: Callable[[Entries, int, str], str]
+    start_mark: str  # of its own, so that it cannot write over another's tables
+
+
+SUITES = {
+    "dense": Suite(dense_jobs, targets.ROWS, page.render, page.START_MARK),
+    "families": Suite(family_jobs, targets.FAMILY_ROWS, family_page.render, family_page.START_MARK),
+}
 
 
 def matching(jobs: Jobs, patterns: list[str]) -> list[str]:
@@ -85,14 +123,14 @@ def run_jobs(jobs: Jobs, names: list[str], results: Results, after_each: Callabl
     return failed
 
 
-def publish(results: Results, chunks: int, path: Path | None) -> str:
+def publish(suite: Suite, results: Results, chunks: int, path: Path | None) -> str:
     entries = results.read()
     picture = (path or Path("performance.md")).with_suffix(".svg")
-    tables = page.render(entries, chunks, picture.name)
+    tables = suite.render(entries, chunks, picture.name)
     if path:
-        page.rewrite(path, tables)
-        if page.limits_seen(entries):
-            picture.write_text(chart.draw(list(page.speed_lines(entries))))
+        page.rewrite(path, suite.start_mark, tables)
+        if page.limits_seen(entries, suite.rows):
+            picture.write_text(chart.draw(list(page.speed_lines(entries, suite.rows))))
     return tables
 
 
@@ -108,6 +146,7 @@ def parse_options() -> argparse.Namespace:
     add("--models", type=Path, required=True, metavar="FOLDER")
     add("--results", type=Path, required=True, metavar="FILE", help="keeps each finished job, so that a run can resume")
     add("--threads", type=positive, required=True)
+    add("--suite", choices=list(SUITES), default="dense", help="the jobs, and the page that they fill")
     add("--quern", type=Path, default=Path(__file__).resolve().parent.parent / "build/quern", metavar="PROGRAM")
     for peer in ("llama-cpp", "ik-llama-cpp"):
         add(f"--{peer}", type=Path, metavar="FOLDER", help="of its programs, built for this processor")
@@ -144,7 +183,8 @@ def make_lab(options: argparse.Namespace) -> Lab:
 def compare(options: argparse.Namespace) -> list[str]:
     lab = make_lab(options)
     results = Results(options.results, {"main": lab.main_family, "shrink": lab.shrink, "chunks": lab.chunks})
-    jobs, finished = list_jobs(lab, results), results.read()
+    suite = SUITES[options.suite]
+    jobs, finished = suite.list_jobs(lab, results), results.read()
     if options.list:
         print("\n".join(name + " (finished)" * (name in finished) for name in jobs))
         return []
@@ -152,8 +192,8 @@ def compare(options: argparse.Namespace) -> list[str]:
     chosen = matching(jobs, options.only) if options.only else [name for name in jobs if name not in finished]
     skipped = matching(jobs, options.skip)
     if options.write:
-        page.split_page(options.write)
-    update = partial(publish, results, lab.chunks, options.write)
+        page.split_page(options.write, suite.start_mark)
+    update = partial(publish, suite, results, lab.chunks, options.write)
     failed = run_jobs(jobs, [name for name in chosen if name not in skipped], results, update)
     print(update(), end="")
     return failed

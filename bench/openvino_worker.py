@@ -8,6 +8,7 @@ import json
 import math
 import sys
 import time
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,7 @@ from typing import Any
 import numpy as np
 import openvino
 import openvino_genai
+from numpy.typing import NDArray
 
 from work import PERPLEXITY_CONTEXT, WARM_UP_TOKENS, Work
 
@@ -24,31 +26,16 @@ ROOM = 1024  # positions for each sequence, beyond the depth
 
 
 class Timer:
-    def __init__(self, folder: Path, properties: dict[str, Any], shape: Work) -> None:
-        scheduler = openvino_genai.SchedulerConfig()
-        scheduler.max_num_batched_tokens = STEP
-        scheduler.num_kv_blocks = shape.sequences * (shape.depth + ROOM) // BLOCK
-        scheduler.enable_prefix_caching = shape.depth > 0  # for the depth alone: the timed tokens never repeat
-        self.pipeline = openvino_genai.ContinuousBatchingPipeline(folder, scheduler, "CPU", properties)
+    def __init__(self, folder: Path) -> None:
         self.vocabulary = json.loads((folder / "config.json").read_text())["vocab_size"]
         self.random = np.random.default_rng(0)
-        self.depth = self.random.integers(self.vocabulary, size=shape.depth)
-        self.requests = 0
+
+    def tokens(self, count: int) -> NDArray[np.int64]:
+        return self.random.integers(self.vocabulary, size=count)
 
     def run(self, test: Work) -> tuple[float, int]:
         """Seconds and steps. With no prompt, one new token is the first decode step."""
-        config = openvino_genai.GenerationConfig(max_new_tokens=test.generation or 1, ignore_eos=True)
-        handles = []
-        for _ in range(test.sequences):
-            tokens = np.concatenate([self.depth, self.random.integers(self.vocabulary, size=test.prompt or 1)])
-            handles.append(self.pipeline.add_request(self.requests, openvino.Tensor(tokens[None]), config))
-            self.requests += 1
-
-        start, steps = time.perf_counter(), 0
-        while self.pipeline.has_non_finished_requests():
-            self.pipeline.step()
-            steps += 1
-        return time.perf_counter() - start, steps
+        raise NotImplementedError
 
     def speed(self, test: Work) -> float:
         self.run(replace(test, prompt=WARM_UP_TOKENS, generation=2))
@@ -58,11 +45,59 @@ class Timer:
         return (test.prompt + test.generation) * test.sequences / seconds
 
 
-def serve_speeds(folder: Path, properties: dict[str, Any]) -> None:
+def generation_config(test: Work) -> Any:
+    return openvino_genai.GenerationConfig(max_new_tokens=test.generation or 1, ignore_eos=True)
+
+
+class PagedTimer(Timer):
+    def __init__(self, folder: Path, properties: dict[str, Any], shape: Work) -> None:
+        super().__init__(folder)
+        scheduler = openvino_genai.SchedulerConfig()
+        scheduler.max_num_batched_tokens = STEP
+        scheduler.num_kv_blocks = shape.sequences * (shape.depth + ROOM) // BLOCK
+        scheduler.enable_prefix_caching = shape.depth > 0  # for the depth alone: the timed tokens never repeat
+        self.pipeline = openvino_genai.ContinuousBatchingPipeline(folder, scheduler, "CPU", properties)
+        self.depth = self.tokens(shape.depth)
+        self.requests = 0
+
+    def run(self, test: Work) -> tuple[float, int]:
+        config, handles = generation_config(test), []
+        for _ in range(test.sequences):
+            tokens = np.concatenate([self.depth, self.tokens(test.prompt or 1)])
+            handles.append(self.pipeline.add_request(self.requests, openvino.Tensor(tokens[None]), config))
+            self.requests += 1
+
+        start, steps = time.perf_counter(), 0
+        while self.pipeline.has_non_finished_requests():
+            self.pipeline.step()
+            steps += 1
+        return time.perf_counter() - start, steps
+
+
+class StatefulTimer(Timer):
+    """The model keeps its own state, so this serves those that cannot be paged."""
+
+    def __init__(self, folder: Path, properties: dict[str, Any], shape: Work) -> None:
+        if shape.depth or shape.sequences > 1:
+            sys.exit(f"{shape.name} needs the paged pipeline")
+        super().__init__(folder)
+        self.pipeline = openvino_genai.LLMPipeline(folder, "CPU", ATTENTION_BACKEND="SDPA", **properties)
+
+    def run(self, test: Work) -> tuple[float, int]:
+        tokens, config = openvino.Tensor(self.tokens(test.prompt or 1)[None]), generation_config(test)
+        start = time.perf_counter()
+        result = self.pipeline.generate(tokens, config)
+        return time.perf_counter() - start, len(result.tokens[0])
+
+
+TIMERS: dict[str, Callable[[Path, dict[str, Any], Work], Timer]] = {"paged": PagedTimer, "stateful": StatefulTimer}
+
+
+def serve_speeds(folder: Path, properties: dict[str, Any], pipeline: str) -> None:
     timer = None
     for line in sys.stdin:
         test = Work(**json.loads(line))
-        timer = timer or Timer(folder, properties, test)
+        timer = timer or TIMERS[pipeline](folder, properties, test)
         print(json.dumps({"tokens_per_second": timer.speed(test)}), flush=True)
 
 
@@ -87,6 +122,7 @@ def main() -> None:
     parser.add_argument("--threads", type=int, required=True)
     parser.add_argument("--precision", choices=["f32", "bf16"], required=True)
     parser.add_argument("--group", type=int, required=True, help="inputs that share a scale when rounded to 8 bits")
+    parser.add_argument("--pipeline", choices=list(TIMERS), default="paged")
     commands = parser.add_subparsers(dest="command", required=True)
     commands.add_parser("speed")
     scoring = commands.add_parser("perplexity")
@@ -102,7 +138,7 @@ def main() -> None:
         "KV_CACHE_PRECISION": "bf16" if options.precision == "bf16" else "f16",
     }
     if options.command == "speed":
-        serve_speeds(options.folder, properties)
+        serve_speeds(options.folder, properties, options.pipeline)
     else:
         tokens = json.loads(options.tokens.read_text())
         print(json.dumps({"perplexity": perplexity(options.folder, properties, tokens, options.chunks)}))

@@ -1,7 +1,7 @@
 """The tables of docs/performance.md, from the results."""
 
 import statistics
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -15,6 +15,7 @@ from work import PERPLEXITY_CONTEXT
 START_MARK = "<!-- bench/compare.py writes from here -->"
 END_MARK = "<!-- to here -->"
 MISSING = "not measured"
+UNABLE = "cannot run it"
 LEAST_LIKENESS = 0.8  # of a reply's words to the passage's, for it to count as a rewriting
 
 Cells = list[str]
@@ -41,9 +42,9 @@ def label(row: Row, entry: dict[str, Any] | None) -> str:
 # ---- Speed -----------------------------------------------------------------------------------------------------------
 
 
-def limits_seen(entries: Entries) -> list[dict[str, Any]]:
+def limits_seen(entries: Entries, rows: Sequence[Row]) -> list[dict[str, Any]]:
     """A shared host is faster at some times than at others, so each row has limits of its own."""
-    return [entry["limits"] for name, entry in entries.items() if name.startswith("speed/")]
+    return [entry["limits"] for row in rows if (entry := entries.get(f"speed/{row.name}"))]
 
 
 def limits_text(seen: list[dict[str, Any]]) -> str:
@@ -64,8 +65,8 @@ class Line:
     outcome: Outcome | None
 
 
-def speed_lines(entries: Entries) -> Iterator[Line]:
-    for row in targets.ROWS:
+def speed_lines(entries: Entries, rows: Sequence[Row]) -> Iterator[Line]:
+    for row in rows:
         entry = entries.get(f"speed/{row.name}")
         for index, target in enumerate(row.targets):
             test = entry["tests"][index] if entry else {"name": target.work.name}
@@ -81,37 +82,38 @@ def speed_cells(line: Line) -> Cells:
         return [line.label, line.test["name"], goal]
 
     speeds = line.test["speeds"]
-    figures = [
-        median(speeds[name]) + "†" * (len(speeds[name]) < len(speeds[QUERN])) if name in speeds else ""
-        for name in (QUERN, *PEERS)
-    ]
+    known = {name: median(own) + "†" * (len(own) < len(speeds[QUERN])) for name, own in speeds.items()}
+    known |= dict.fromkeys(line.test.get("unable", []), UNABLE)
+    figures = [known.get(name, "") for name in (QUERN, *PEERS)]
     share = "" if outcome.share is None else f"{outcome.share:.0%}"
     met = "" if outcome.met is None else verdict(outcome.met) + ", by the limit" * outcome.by_limit
     return [line.label, line.test["name"], goal, *figures, str(outcome.ratio), share, met]
 
 
-def speed_section(entries: Entries, chart: str) -> list[str]:
-    lines = list(speed_lines(entries))
+def speed_section(entries: Entries, rows: Sequence[Row], chart: str) -> list[str]:
+    lines = list(speed_lines(entries, rows))
     heading = ["File", "Test", "Target", QUERN, *PEERS, "Ratio (range)", "Of the limit", "Met"]
     parts = ["## Against the fastest peer\n"]
-    if seen := limits_seen(entries):
+    if seen := limits_seen(entries, rows):
         parts += [f"![Quern's speed over the fastest peer's, in each test]({chart})\n", limits_text(seen)]
+    computing = any(line.target.compute_share for line in lines)
     parts.append(
         "Tokens per second, as medians. † marks a single round, and a peer with no figure was not run. The limit is "
-        "that of\nmemory for decoding, and the higher of BF16 and float for a prompt. A decode target is also met at "
+        f"that of\nmemory for decoding{', and the higher of BF16 and float for a prompt' * computing}. "
+        "A decode target is also met at "
         f"{targets.MEMORY_SHARE:.0%} of its limit, if\nQuern is ahead of every peer.\n"
     )
     return [*parts, table(heading, [speed_cells(line) for line in lines])]
 
 
-def flags_section(entries: Entries) -> list[str]:
-    rows = [
+def flags_section(entries: Entries, rows: Sequence[Row]) -> list[str]:
+    cells = [
         [line.label, line.test["name"]]
         + [f"`{' '.join(flags)}`" if (flags := line.test["flags"].get(name)) else "" for name in PEERS]
-        for line in speed_lines(entries)
+        for line in speed_lines(entries, rows)
         if line.outcome
     ]
-    return ["## The peers' flags\n", table(["File", "Test", *PEERS], rows)] if rows else []
+    return ["## The peers' flags\n", table(["File", "Test", *PEERS], cells)] if cells else []
 
 
 # ---- The other timings -----------------------------------------------------------------------------------------------
@@ -229,12 +231,32 @@ def perplexity_cells(entries: Entries, row: Row) -> Cells:
     return [label(row, ours or theirs or logits), *figures, verdict(logits["same"]) if logits else MISSING]
 
 
+def size_text(size: float) -> str:
+    return f"{size - 1:+.1%}" + " (**too far to compare**)" * (abs(size - 1) > targets.BITS_GAP)
+
+
 def openvino_cells(entries: Entries, row: Row) -> Cells:
     entry = entries.get(f"perplexity/{OPENVINO}/{row.name}")
     if not entry:
         return [label(row, None)]
-    size = f"{entry['size'] - 1:+.1%}" + " (**too far to compare**)" * (abs(entry["size"] - 1) > targets.BITS_GAP)
-    return [entry["model"], f"`{' '.join(entry['flags'])}`", size, f"{entry['perplexity']:.4f}"]
+    return [entry["model"], f"`{' '.join(entry['flags'])}`", size_text(entry["size"]), f"{entry['perplexity']:.4f}"]
+
+
+def perplexity_parts(entries: Entries, rows: Sequence[Row], chunks: int) -> list[str]:
+    return [
+        "## Accuracy\n",
+        f"Perplexity over {chunks} chunks of {PERPLEXITY_CONTEXT} tokens. The target is within "
+        f"{targets.PERPLEXITY_GAP:.1%} of llama.cpp's.\n",
+        table(
+            ["File", QUERN, LLAMA_CPP, "Difference", "Met", "Same logits in any batch"],
+            [perplexity_cells(entries, row) for row in rows],
+        ),
+        "OpenVINO runs its own compression of the weights:\n",
+        table(
+            ["In place of", "Flags", "Size, against that file's", "Perplexity"],
+            [openvino_cells(entries, row) for row in rows if not row.avx2],
+        ),
+    ]
 
 
 def accuracy_section(entries: Entries, chunks: int) -> list[str]:
@@ -244,18 +266,7 @@ def accuracy_section(entries: Entries, chunks: int) -> list[str]:
         figures = gap_cells(entry["ours"], entry["theirs"], targets.QUANTIZED_GAP) if entry else []
         files.append([entry["model"] if entry else f"{family}-{kind}", *figures])
     return [
-        "## Accuracy\n",
-        f"Perplexity over {chunks} chunks of {PERPLEXITY_CONTEXT} tokens. The target is within "
-        f"{targets.PERPLEXITY_GAP:.1%} of llama.cpp's.\n",
-        table(
-            ["File", QUERN, LLAMA_CPP, "Difference", "Met", "Same logits in any batch"],
-            [perplexity_cells(entries, row) for row in targets.ACCURACY_ROWS],
-        ),
-        "OpenVINO runs its own compression of the weights:\n",
-        table(
-            ["In place of", "Flags", "Size, against that file's", "Perplexity"],
-            [openvino_cells(entries, row) for row in targets.ACCURACY_ROWS if not row.avx2],
-        ),
+        *perplexity_parts(entries, targets.ACCURACY_ROWS, chunks),
         "llama.cpp's perplexity on the files of `quern quantize` and of `llama-quantize`. The target is within "
         f"{targets.QUANTIZED_GAP:.0%}.\n",
         table(["File", "Ours", "Its own", "Difference", "Met"], files),
@@ -266,21 +277,21 @@ def accuracy_section(entries: Entries, chunks: int) -> list[str]:
 
 
 def render(entries: Entries, chunks: int, chart: str) -> str:
-    parts = speed_section(entries, chart) + accuracy_section(entries, chunks)
+    parts = speed_section(entries, targets.ROWS, chart) + accuracy_section(entries, chunks)
     for section in (start_section, speculation_section, optimizations_section, types_section, scaling_section):
         parts += section(entries)
-    return "\n".join(parts + flags_section(entries))
+    return "\n".join(parts + flags_section(entries, targets.ROWS))
 
 
-def split_page(page: Path) -> tuple[str, str]:
+def split_page(page: Path, start_mark: str) -> tuple[str, str]:
     """What stands before the tables, and what after."""
-    before, _, rest = page.read_text().partition(START_MARK)
+    before, _, rest = page.read_text().partition(start_mark)
     _, found, after = rest.partition(END_MARK)
     if not found:
-        raise BenchError(f"{page} lacks the line {START_MARK} with {END_MARK} after it")
-    return before + START_MARK, END_MARK + after
+        raise BenchError(f"{page} lacks the line {start_mark} with {END_MARK} after it")
+    return before + start_mark, END_MARK + after
 
 
-def rewrite(page: Path, tables: str) -> None:
-    before, after = split_page(page)
+def rewrite(page: Path, start_mark: str, tables: str) -> None:
+    before, after = split_page(page, start_mark)
     page.write_text(f"{before}\n\n{tables}\n{after}")

@@ -37,6 +37,9 @@ class LlamaCpp(Program):
     def attention_choices(self) -> Sequence[Flags]:
         return [("-fa", "1"), ("-fa", "0")]
 
+    def flag_changes(self, parts: Sequence[str]) -> tuple[Flags, Sequence[Flags]]:
+        return ("-fa", "1"), [("-ub", "128"), *[("-fa", "0")] * ("attention" in parts)]
+
     def tool(self, name: str, model: Model, flags: Flags) -> list[object]:
         return [self.path / name, "-m", model.gguf, "-t", self.threads, *flags]
 
@@ -102,6 +105,11 @@ class SavedDepthSession(Session):
 class IkLlamaCpp(LlamaCpp):
     def weight_choices(self) -> Sequence[Flags]:
         return [("-rtr", "1"), ("-rtr", "0")]
+
+    def flag_changes(self, parts: Sequence[str]) -> tuple[Flags, Sequence[Flags]]:
+        start, shared = super().flag_changes(parts)
+        own = {"attention": [("-mqkv", "1")], "experts": [("-muge", "1"), ("-fmoe", "0")]}
+        return start, [("-rtr", "1"), *shared, *(change for part in parts for change in own[part])]
 
     def open(self, model: Model, shape: Work, flags: Flags, turns: Turns) -> Session:
         # Only in llama-bench does -rtr take a value.

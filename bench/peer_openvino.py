@@ -44,8 +44,15 @@ class OpenVino(Program):
         rounding = [("--precision", "f32", "--group", size) for size in ("128", "64")]
         return [*rounding, ("--precision", "bf16", "--group", "32")]
 
+    def flag_changes(self, parts: Sequence[str]) -> tuple[Flags, Sequence[Flags]]:
+        return ("--precision", "f32", "--group", "128"), [("--group", "64"), ("--pipeline", "stateful")]
+
     def source(self, model: Model) -> Path | None:
         return model.for_openvino if model.for_openvino.is_dir() else None
+
+    def size(self, model: Model) -> float:
+        """Of its weights, over the GGUF file's."""
+        return (model.for_openvino / "openvino_model.bin").stat().st_size / model.gguf.stat().st_size
 
     def words(self, model: Model, flags: Flags) -> list[object]:
         return [self.path, WORKER, model.for_openvino, "--threads", self.threads, *flags]

@@ -16,6 +16,10 @@ class BenchError(Exception):
     """A program failed, or printed something other than a result."""
 
 
+class EndedEarly(BenchError):
+    """A program started, but ended without the result."""
+
+
 def say(text: str) -> None:
     print(text, file=sys.stderr, flush=True)
 
@@ -72,8 +76,8 @@ class Process:
         self.log_file.seek(0)
         return self.log_file.read().decode(errors="replace")
 
-    def failure(self, what: str) -> BenchError:
-        return BenchError(f"{' '.join(self.command)[:500]} {what}:\n{self.log()[-2000:]}")
+    def failure(self, what: str) -> EndedEarly:
+        return EndedEarly(f"{' '.join(self.command)[:500]} {what}:\n{self.log()[-2000:]}")
 
     def close(self) -> None:
         with self.child, self.log_file:

@@ -40,6 +40,10 @@ class Program:
         """Flags of which the best depends on the file and the test."""
         return [()]
 
+    def flag_changes(self, parts: Sequence[str]) -> tuple[Flags, Sequence[Flags]]:
+        """Where a search starts, and the changes that it tries on a model with these parts. Each flag has a value."""
+        return (), []
+
     def source(self, model: Model) -> Path | None:
         """What it reads. None if it takes no part on that model."""
         return model.gguf

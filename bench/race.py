@@ -132,22 +132,28 @@ def total(profile: list[dict[str, str]], rate: str, ops: Sequence[str]) -> float
     return sum(float(row[rate]) * float(row["device_ms"]) * 1e6 for row in profile if row["op"] in ops)
 
 
-MATMULS = ("matmul", "linear", "gated_linear", "qkv")
+MATMULS = ("matmul", "linear", "gated_linear", "qkv", "expert_matmul", "gated_experts")
+RECURRENCES = ("causal_conv", "ssm_scan", "gated_delta")
 
 
 def bytes_per_token(quern: Quern, model: Model, test: Work) -> float:
-    """The weights, which the sequences share, and a sequence's KV cache at its mean length."""
+    """The weights, which the sequences share, a sequence's recurrent state, and its KV cache at its mean length."""
     profile = quern.profile(model, Work(generation=PROFILED_STEPS))
     weights = total(profile, "gb_per_s", MATMULS) / PROFILED_STEPS
     position = total(profile, "gb_per_s", ["attention"]) / sum(range(PROFILED_STEPS + 1))
-    return weights / test.sequences + position * (test.depth + (test.generation + 1) / 2)
+    state = total(profile, "gb_per_s", RECURRENCES) / PROFILED_STEPS / 2  # the other half is written
+    return weights / test.sequences + state + position * (test.depth + (test.generation + 1) / 2)
 
 
 def operations_per_token(quern: Quern, model: Model, test: Work) -> float:
     return total(quern.profile(model, test), "gflop_per_s", [*MATMULS, "attention"]) / test.prompt
 
 
-def race(lab: Lab, row: Row) -> dict[str, Any]:
+# Gives a peer's flags for each test, or None if it cannot run the model.
+FlagChooser = Callable[[Lab, Program, Model, list[Work]], dict[Work, Flags] | None]
+
+
+def race(lab: Lab, row: Row, choose_flags: FlagChooser = best_flags) -> dict[str, Any]:
     model, quern = lab.model(row.family, row.type), lab.quern(row.avx2)
     tests = [target.work.shrunk(lab.shrink) for target in row.targets]
     peers = [peer for peer in lab.peers(row.avx2) if peer.source(model)]
@@ -165,7 +171,10 @@ def race(lab: Lab, row: Row) -> dict[str, Any]:
             entry["operations"] = operations_per_token(quern, model, test)
 
     turns = turns_on(model, lab.rounds)
-    rivals = [Entrant(peer, model, best_flags(lab, peer, model, tests), turns) for peer in peers]
+    chosen = [(peer, choose_flags(lab, peer, model, tests)) for peer in peers]
+    rivals = [Entrant(peer, model, flags, turns) for peer, flags in chosen if flags]
+    if not rivals:
+        raise BenchError(f"none of the peers can run {model.name}")
     entrants = [Entrant(quern, model, dict.fromkeys(tests, ()), turns), *rivals]
     readings: list[dict[str, Any]] = []
     take_turns(entrants, lab.rounds, rivals, lambda: readings.append(lab.quern().time_ops("--op", "scale")[0]))
@@ -174,4 +183,5 @@ def race(lab: Lab, row: Row) -> dict[str, Any]:
     for entry, test in zip(entries, tests, strict=True):
         entry["speeds"] = {entrant.name: entrant.speeds[test] for entrant in entrants}
         entry["flags"] = {entrant.name: entrant.flags[test] for entrant in entrants if entrant.name != QUERN}
+        entry["unable"] = [peer.name for peer, flags in chosen if not flags]
     return {"model": model.name, "limits": limits, "tests": entries}

@@ -10,6 +10,9 @@ MAIN = "SmolLM2-1.7B"
 SMALL = "SmolLM2-135M"
 GROUPED = "Qwen2.5-1.5B-shaped"
 LARGE = "Phi-3-mini-shaped"
+GRANITE = "Granite-3.1-1B-A400M"
+MAMBA = "mamba-1.4b-shaped"
+FALCON_MAMBA = "Falcon-Mamba-7B-shaped"
 QUANTIZED = ("Q4_0", "Q4_K_M", "Q8_0")
 
 QUERN = "Quern"
@@ -27,6 +30,8 @@ BITS_GAP = 0.1
 TYPE_SHARE = 0.8  # of Q4_0's bytes per second
 SCALING_GAP = 0.1
 SPECULATION = {"rewriting": 2.0, "prose": 0.98}
+LOADING_GAP = 0.1  # of the peak of memory, over the file's size
+SCAN_RATIO, SCAN_FROM = 3.0, 64  # to llama.cpp's scan, from this length. Below it the target is 1
 
 
 @dataclass(frozen=True)
@@ -43,6 +48,7 @@ class Row:
     type: str
     targets: tuple[Target, ...]
     avx2: bool = False
+    parts: tuple[str, ...] = ()  # of the model, which decide the flags that are worth a search
 
 
 def pair(prompt: float | None = None, generation: float | None = None, depth: int = 0) -> tuple[Target, Target]:
@@ -60,6 +66,14 @@ ROWS = (
     Row("qwen", GROUPED, "Q4_0", pair()),
     Row("phi", LARGE, "Q4_0", pair()),
 )
+
+FAMILY_ROWS = (
+    Row("granite", GRANITE, "Q4_K_M", pair(1.5, 1.25), parts=("attention", "experts")),
+    Row("mamba", MAMBA, "Q4_K_M", pair(1.5, 1.25)),
+    Row("qwen35", "Qwen3.5-0.8B-shaped", "Q4_K_M", pair(1.5, 1.25), parts=("attention",)),
+    Row("gemma3", "Gemma-3-1B-shaped", "Q4_K_M", pair(1.5, 1.25), parts=("attention",)),
+)
+FAMILY_ACCURACY_ROW = FAMILY_ROWS[0]  # the one with real weights
 
 # The rows whose files have their accuracy measured.
 ACCURACY_ROWS = tuple(row for row in ROWS if row.name in (*QUANTIZED, "small", "BF16", "avx2"))

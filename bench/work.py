@@ -5,6 +5,7 @@ from pathlib import Path
 
 PERPLEXITY_CONTEXT = 512
 WARM_UP_TOKENS = 16
+SCAN_STATES, SCAN_CHANNELS = 16, 1536  # of the scan that `quern ops --perf` times
 
 
 @dataclass(frozen=True)

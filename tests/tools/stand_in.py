@@ -5,12 +5,14 @@ settings.json beside it gives the speeds. What it is asked to do goes into the f
 
 import itertools
 import json
+import math
 import signal
 import sys
 from pathlib import Path
 
 PATH = Path(sys.argv[0])
 SETTINGS = json.loads((PATH.parent / "settings.json").read_text())
+FLAGS = [" ".join(pair) for pair in itertools.pairwise(sys.argv)]
 
 
 def option(name, default=None):
@@ -22,7 +24,8 @@ def counts(name, default="0"):
 
 
 def speed(kind):
-    return SETTINGS[kind] * SETTINGS.get(f"{kind} -fa {option('-fa')}", 1)
+    """A setting such as "pp -fa 0" is the factor that a flag brings."""
+    return SETTINGS[kind] * math.prod(SETTINGS.get(f"{kind} {flag}", 1) for flag in FLAGS)
 
 
 def note(event):
@@ -46,15 +49,24 @@ def bench():
 
 
 def profile():
-    """A step reads 1 GB of weights, and 1 MB for each position."""
+    """A step reads 1 GB of weights, 1 MB for each position, and the gigabytes of `ops`."""
     steps = int(option("-n"))
     rows = ["op,device_ms,gb_per_s,gflop_per_s", f"linear,1000,{steps},0", "embed,1000,5,0"]
+    rows += [f"{op},1000,{steps * gigabytes},0" for op, gigabytes in SETTINGS.get("ops", {}).items()]
     Path(option("--profile")).write_text("\n".join([*rows, f"attention,1,{steps * (steps + 1) / 2},0"]))
 
 
 def limits():
     rates = {"gb_per_s": 40, "int8_gop_per_s": 900, "bf16_gflop_per_s": 400, "gflop_per_s": 200}
     print(json.dumps({"description": "A processor", "kernels": "avx2", "threads": 2, **rates}))
+
+
+def generate():
+    """Time and state grow with the prompt by `growth`."""
+    prompt = len(option("-p"))
+    cost = 1 + SETTINGS.get("growth", 0) * prompt
+    stats = {"prompt_tokens": prompt, "generated_tokens": int(option("-n")), "next_token_ms": 30 * cost}
+    Path(option("--stats")).write_text(json.dumps(stats | {"state_bytes": 2**20 * cost} | SETTINGS.get("stats", {})))
 
 
 def batched():
@@ -76,6 +88,10 @@ def complete():
 
 if "failure" in SETTINGS:
     sys.exit(SETTINGS["failure"])
+elif SETTINGS.get("refuses") in FLAGS:
+    sys.exit("a flag is not supported")
+elif sys.argv[1] == "run":
+    generate()
 elif PATH.name == "llama-batched-bench":
     batched()
 elif PATH.name == "llama-cli":
