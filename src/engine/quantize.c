@@ -131,10 +131,9 @@ static bool make_header(job *work, quern_error *error) {
 
     work->offsets = qn_arena_alloc(&work->arena, work->export.count, sizeof *work->offsets, error);
     for (size_t index = 0; work->offsets && index < work->export.count; index++) {
-        const qn_weight_info *weight = &work->export.tensors[index].weight;
-        work->offsets[index] =
-            qn_gguf_put_tensor(&work->writer, weight->name, weight->type, weight->is_matrix ? weight->rows : 0,
-                               weight->is_matrix ? weight->columns : weight->rows * weight->columns);
+        const qn_export_tensor *tensor = &work->export.tensors[index];
+        work->offsets[index] = qn_gguf_put_tensor(&work->writer, tensor->weight.name, tensor->weight.type,
+                                                  tensor->shape, tensor->dimension_count);
     }
     return work->offsets && qn_gguf_finish(&work->writer, error);
 }
@@ -142,7 +141,7 @@ static bool make_header(job *work, quern_error *error) {
 // ---- The tensors ----------------------------------------------------------------------------------------------------
 
 static uint32_t chunk_rows(const qn_weight_info *weight) {
-    return (uint32_t)qn_max(CHUNK_VALUES / weight->columns, 1);
+    return (uint32_t)qn_max(CHUNK_VALUES / weight->columns, qn_weight_rows_at_once(weight));
 }
 
 static bool start_workers(job *work, quern_error *error) {
@@ -151,7 +150,7 @@ static bool start_workers(job *work, quern_error *error) {
     for (size_t index = 0; index < work->export.count; index++) {
         const qn_weight_info *weight = &work->export.tensors[index].weight;
         row_bytes = qn_max(row_bytes, chunk_rows(weight) * qn_row_bytes(weight->type, weight->columns));
-        scratch_bytes = qn_max(scratch_bytes, qn_weight_scratch_bytes(weight));
+        scratch_bytes = qn_max(scratch_bytes, qn_export_scratch_bytes(&work->export.tensors[index]));
     }
 
     work->workers = qn_arena_alloc(&work->arena, work->options.threads, sizeof *work->workers, error);
@@ -218,9 +217,13 @@ static bool write_tensor(job *work, quern_error *error) {
 static bool check_spares_the_source(const job *work, const char *path, quern_error *error) {
     const qn_file *checked = NULL;
     bool is_source = qn_paths_are_one_file(path, qn_model_file_path(work->model->file));
-    for (size_t index = 0; !is_source && index < work->export.count; index++) {
-        const qn_tensor *tensor = work->export.tensors[index].weight.tensor;
-        if (tensor && tensor->file != checked) {
+    const qn_tensor *tensors = NULL;
+    size_t count = 0;
+    if (!qn_model_file_tensors(work->model->file, &tensors, &count, error)) {
+        return false;
+    }
+    for (const qn_tensor *tensor = tensors; !is_source && tensor < tensors + count; tensor++) {
+        if (tensor->file != checked) {
             checked = tensor->file;
             is_source = qn_paths_are_one_file(path, qn_file_path(checked));
         }

@@ -14,6 +14,13 @@ static void add_item(phrase *list, const char *item) {
     qn_print(list->text + length, sizeof list->text - length, "%s%s", length > 0 ? ", " : "", item);
 }
 
+// The codes or the exponents of a matrix in MXFP4, which safetensors has no type for.
+static bool is_half_of_mxfp4(const qn_tensor *tensor) {
+    const char *ending = strrchr(tensor->name, '_');
+    return tensor->type == qn_type_named("U8") && ending &&
+           (strcmp(ending, "_blocks") == 0 || strcmp(ending, "_scales") == 0);
+}
+
 // `*example` is the first tensor of such a type, or NULL.
 static phrase unsupported_types(const qn_model_file *file, bool (*ignored)(const char *name), const char **example) {
     const qn_tensor *tensors = NULL;
@@ -23,7 +30,8 @@ static phrase unsupported_types(const qn_model_file *file, bool (*ignored)(const
     size_t counts[QN_TYPE_LIMIT] = {0};
     *example = NULL;
     for (size_t i = 0; i < count; i++) {
-        if (!qn_type_info_of(tensors[i].type)->decode && !(ignored && ignored(tensors[i].name))) {
+        if (!qn_type_info_of(tensors[i].type)->decode && !is_half_of_mxfp4(&tensors[i]) &&
+            !(ignored && ignored(tensors[i].name))) {
             counts[tensors[i].type]++;
             *example = *example ? *example : tensors[i].name;
         }
@@ -41,7 +49,7 @@ static phrase unsupported_types(const qn_model_file *file, bool (*ignored)(const
     return list;
 }
 
-// NULL if config.json declares no quantization.
+// NULL if config.json declares no quantization, or one that Quern runs.
 static const char *declared_scheme(const json_object *config) {
     const json_object *settings = qn_json_member(config, "quantization_config");
     if (!settings) {
@@ -50,7 +58,7 @@ static const char *declared_scheme(const json_object *config) {
 
     const char *scheme = NULL;
     if (qn_json_get_string(settings, "quant_method", &scheme, NULL) && scheme) {
-        return scheme;
+        return strcmp(scheme, "mxfp4") == 0 ? NULL : scheme;
     }
     return qn_json_member(qn_json_member(config, "quantization"), "bits") ? "MLX" : NULL;
 }

@@ -101,18 +101,20 @@ void qn_gguf_put_entry(qn_gguf_writer *writer, const qn_metadata_entry *entry) {
     qn_gguf_append(writer, entry->data, (size_t)(end_of_items(entry->data, entry->kind, entry->count) - entry->data));
 }
 
-uint64_t qn_gguf_put_tensor(qn_gguf_writer *writer, const char *name, qn_type type, uint64_t rows, uint64_t columns) {
-    uint64_t offset = writer->data_bytes;
-    writer->data_bytes += qn_divide_up(qn_max(rows, 1) * qn_row_bytes(type, columns), ALIGNMENT) * ALIGNMENT;
-    writer->tensor_count++;
-
+uint64_t qn_gguf_put_tensor(qn_gguf_writer *writer, const char *name, qn_type type, const uint64_t *shape,
+                            uint32_t dimension_count) {
     start_once(writer);
     qn_gguf_append_string(writer, name, strlen(name));
-    append_u32(writer, rows > 0 ? 2 : 1);
-    append_u64(writer, columns);
-    if (rows > 0) {
-        append_u64(writer, rows);
+    append_u32(writer, dimension_count);
+    uint64_t values = 1;
+    for (uint32_t dimension = 0; dimension < dimension_count; dimension++) {
+        append_u64(writer, shape[dimension]);
+        values *= shape[dimension];
     }
+
+    uint64_t offset = writer->data_bytes;
+    writer->data_bytes += qn_round_up(qn_row_bytes(type, values), ALIGNMENT);
+    writer->tensor_count++;
     append_u32(writer, type);
     append_u64(writer, offset);
     return offset;

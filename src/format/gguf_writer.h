@@ -30,8 +30,9 @@ void qn_gguf_put_array(qn_gguf_writer *writer, const char *key, qn_metadata_kind
 void qn_gguf_append(qn_gguf_writer *writer, const void *bytes, size_t size);
 void qn_gguf_append_string(qn_gguf_writer *writer, const char *text, size_t size);
 
-// Returns where its data goes, counted from the end of the finished header. A vector has no `rows`: give 0.
-uint64_t qn_gguf_put_tensor(qn_gguf_writer *writer, const char *name, qn_type type, uint64_t rows, uint64_t columns);
+// Returns where its data goes, counted from the end of the finished header. `shape` is innermost first.
+uint64_t qn_gguf_put_tensor(qn_gguf_writer *writer, const char *name, qn_type type, const uint64_t *shape,
+                            uint32_t dimension_count);
 
 bool qn_gguf_finish(qn_gguf_writer *writer, quern_error *error);
 

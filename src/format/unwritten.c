@@ -16,10 +16,29 @@ enum {
 // Real models have zeros elsewhere: in biases, in the output matrices of layers that a merge added, and in the norms of
 // checkpoints that add one to them, as Gemma's do. GGUF stores those norms with the one added.
 static const char *const never_zero[] = {
-    "token_embd.weight",       "output.weight",         "output_norm.weight",    "blk.*.attn_norm.weight",
-    "blk.*.attn_[qkv].weight", "blk.*.attn_qkv.weight", "blk.*.ffn_norm.weight", "blk.*.ffn_gate.weight",
-    "blk.*.ffn_up.weight",     "*embed_tokens.weight",  "*lm_head.weight",       "*.self_attn.*[qkv]_proj.weight",
-    "*.mlp.gate_proj.weight",  "*.mlp.*up_proj.weight",
+    "token_embd.weight",
+    "output.weight",
+    "output_norm.weight",
+    "blk.*.attn_norm.weight",
+    "blk.*.attn_[qkv].weight",
+    "blk.*.attn_qkv.weight",
+    "blk.*.ffn_norm.weight",
+    "blk.*.ffn_gate.weight",
+    "blk.*.ffn_up.weight",
+    "*embed_tokens.weight",
+    "*lm_head.weight",
+    "*.self_attn.*[qkv]_proj.weight",
+    "*.mlp.gate_proj.weight",
+    "*.mlp.*up_proj.weight",
+    "blk.*.ffn_gate*_exps.weight",
+    "blk.*.ffn_up_exps.weight",
+    "blk.*.ssm_in.weight",
+    "*.experts.gate_up_proj",
+    "*.experts.gate_up_proj_blocks",
+    "*.experts.*.w[13].weight",
+    "*.input_linear.weight",
+    "*.in_proj.weight",
+    "*.in_proj_qkv.weight",
 };
 
 static bool is_never_zero(const char *name) {

@@ -27,7 +27,7 @@ void qn_begin_block(qn_graph *graph, const char *format, ...) QN_PRINTF(2, 3);
 // Names the step's result, [logit rows, vocabulary]. Returns the builder's first error, if it had one.
 bool qn_graph_finish(qn_graph *graph, qn_value logits, quern_error *error);
 
-// Weights. The tensor must outlive the graph. `constant`, where it is set, is copied. To tie two weights, use one value
+// Weights. The tensor must outlive the graph. `constant` and `stack` are copied. To tie two weights, use one value
 // twice.
 qn_value qn_declare_weight(qn_graph *graph, const qn_weight_info *weight);
 qn_value qn_constant_vector(qn_graph *graph, const char *name, const float *values, uint32_t count);

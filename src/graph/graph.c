@@ -111,13 +111,11 @@ static bool check_source(qn_graph *graph, const qn_weight_info *weight) {
     if (!tensor) {
         return qn_graph_require(graph, weight->constant != NULL, "%s has no values", weight->name);
     }
-    if (!holds_whole_blocks(graph, weight, tensor->type)) {
-        return false;
-    }
-
-    uint64_t end = ((uint64_t)weight->first_row + weight->rows) * qn_row_bytes(tensor->type, weight->columns);
-    return qn_graph_require(graph, end <= tensor->bytes, "%s is larger than tensor %s", weight->name, tensor->name) &&
-           qn_graph_require(graph, tensor->type == weight->type || qn_type_info_of(weight->type)->encode,
+    qn_type source = qn_weight_source_type(weight);
+    return holds_whole_blocks(graph, weight, source) &&
+           qn_graph_require(graph, qn_weight_fits_source(weight), "%s is larger than tensor %s", weight->name,
+                            tensor->name) &&
+           qn_graph_require(graph, source == weight->type || qn_type_info_of(weight->type)->encode,
                             "%s cannot be converted to %s", weight->name, qn_type_info_of(weight->type)->name);
 }
 
@@ -140,6 +138,10 @@ qn_value qn_declare_weight(qn_graph *graph, const qn_weight_info *weight) {
         uint32_t rows = declared.constant_rows > 0 ? declared.constant_rows : declared.rows;
         declared.constant = qn_arena_text(&graph->arena, weight->constant,
                                           rows * qn_row_bytes(declared.type, declared.columns), &graph->error);
+    }
+    if (declared.stack) {
+        declared.stack = (const void *)qn_arena_text(&graph->arena, (const void *)weight->stack,
+                                                     weight->stack_count * sizeof(qn_tensor *), &graph->error);
     }
     qn_weight_info *record = qn_arena_alloc(&graph->arena, 1, sizeof *record, &graph->error);
     if (!record) {

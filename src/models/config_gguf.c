@@ -10,31 +10,33 @@ typedef struct reader {
     const qn_metadata *metadata;
     qn_config *config;
     quern_error *error;
-    char key[128];
+    qn_key key;
 } reader;
 
-// Keys that change the results and that no family implements, each with the one value that changes nothing.
+// Keys that change the results, each with the one value that changes nothing, and the trait that implements it, if any
+// does.
 static const struct {
     const char *key;
     float neutral;
+    unsigned trait;
     const char *meaning;
 } unsupported[] = {
-    {"expert_count", 0, "a mixture of experts"},
-    {"attention.causal", 1, "attention to later tokens"},
-    {"attention.max_alibi_bias", 0, "ALiBi"},
-    {"attention.clamp_kqv", 0, "clamping of Q, K and V"},
-    {"attention.temperature_scale", 0, "attention scaled by position"},
-    {"attn_logit_softcapping", 0, "a cap on attention scores"},
-    {"final_logit_softcapping", 0, "a cap on logits"},
-    {"rope.scaling.alpha", 0, "NTK-alpha scaling of RoPE"},
-    {"rope.scaling.yarn_ext_factor", 1, "partial extrapolation in YaRN"},
-    {"rope.scaling.yarn_log_multiplier", 0, "this form of YaRN's gain"},
+    {"expert_count", 0, QN_TRAIT_EXPERTS, "a mixture of experts"},
+    {"attention.causal", 1, 0, "attention to later tokens"},
+    {"attention.max_alibi_bias", 0, 0, "ALiBi"},
+    {"attention.clamp_kqv", 0, 0, "clamping of Q, K and V"},
+    {"attention.temperature_scale", 0, 0, "attention scaled by position"},
+    {"attn_logit_softcapping", 0, 0, "a cap on attention scores"},
+    {"final_logit_softcapping", 0, QN_TRAIT_LOGIT_CAP, "a cap on logits"},
+    {"rope.scaling.alpha", 0, 0, "NTK-alpha scaling of RoPE"},
+    {"rope.scaling.yarn_ext_factor", 1, 0, "partial extrapolation in YaRN"},
+    {"rope.scaling.yarn_log_multiplier", 0, 0, "this form of YaRN's gain"},
 };
 
 // The whole key, which lasts until the next call.
 static const char *key(reader *from, const char *ending) {
-    qn_print(from->key, sizeof from->key, "%s.%s", from->config->family->name, ending);
-    return from->key;
+    from->key = qn_key_of(from->config, ending);
+    return from->key.text;
 }
 
 static bool has(reader *from, const char *ending) {
@@ -54,13 +56,19 @@ static bool get_float(reader *from, const char *ending, float *value) {
 }
 
 static bool get_size(reader *from, const char *ending, uint32_t limit, uint32_t *size) {
-    return require(from, ending) && get_u32(from, ending, size) && qn_check_size(from->key, *size, limit, from->error);
+    return qn_gguf_size(from->metadata, from->config, ending, limit, size, from->error);
+}
+
+// A list has an item for each prediction layer too.
+static bool get_for_layers(reader *from, const char *ending, uint32_t *values) {
+    uint32_t count = from->config->layer_count + from->config->prediction_layers;
+    return qn_metadata_get_u32s(from->metadata, key(from, ending), values, count, from->error);
 }
 
 // `sizes` holds each layer's default, and gets its size.
 static bool get_layer_sizes(reader *from, const char *ending, size_t field, uint32_t limit, uint32_t *sizes) {
-    return qn_metadata_get_u32s(from->metadata, key(from, ending), sizes, from->config->layer_count, from->error) &&
-           qn_set_layer_sizes(from->config, field, from->key, sizes, limit, from->error);
+    return get_for_layers(from, ending, sizes) &&
+           qn_set_layer_sizes(from->config, field, from->key.text, sizes, limit, from->error);
 }
 
 static bool refuse_unsupported(reader *from) {
@@ -72,8 +80,8 @@ static bool refuse_unsupported(reader *from) {
         } else if (!get_float(from, unsupported[index].key, &value)) {
             return false;
         }
-        if (value != unsupported[index].neutral) {
-            return qn_fail(from->error, QUERN_ERROR_UNSUPPORTED, "%s is %g: %s is not supported", from->key, value,
+        if (value != unsupported[index].neutral && !(from->config->traits & unsupported[index].trait)) {
+            return qn_fail(from->error, QUERN_ERROR_UNSUPPORTED, "%s is %g: %s is not supported", from->key.text, value,
                            unsupported[index].meaning);
         }
     }
@@ -100,9 +108,13 @@ static bool read_head_size(reader *from, const char *ending, size_t field) {
     return get_layer_sizes(from, ending, field, QN_MAX_HEAD_SIZE, sizes);
 }
 
-static bool read_layers(reader *from) {
+static bool read_sizes(reader *from) {
     uint32_t sizes[QN_MAX_LAYERS];
-    return require(from, "feed_forward_length") && require(from, "attention.head_count") &&
+    for (uint32_t index = 0; index < from->config->layer_count; index++) {
+        sizes[index] = from->config->experts.size;
+    }
+    return (from->config->experts.size > 0 || require(from, "feed_forward_length")) &&
+           require(from, "attention.head_count") &&
            get_layer_sizes(from, "feed_forward_length", offsetof(qn_layer, feed_forward), QN_MAX_FEED_FORWARD, sizes) &&
            get_layer_sizes(from, "attention.head_count", offsetof(qn_layer, heads), QN_MAX_HEADS, sizes) &&
            get_layer_sizes(from, "attention.head_count_kv", offsetof(qn_layer, kv_heads), QN_MAX_HEADS, sizes) &&
@@ -110,25 +122,79 @@ static bool read_layers(reader *from) {
            read_head_size(from, "attention.value_length", offsetof(qn_layer, value_size));
 }
 
-// The pattern is a flag for each layer, or a period whose last layer sees everything. With none, all have the window.
-static bool read_windows(reader *from) {
-    uint32_t count = from->config->layer_count;
-    uint32_t windows[QN_MAX_LAYERS] = {0};
-    uint32_t pattern[QN_MAX_LAYERS] = {0};
-    if (!qn_metadata_get_u32s(from->metadata, key(from, "attention.sliding_window"), windows, count, from->error) ||
-        !qn_metadata_get_u32s(from->metadata, key(from, "attention.sliding_window_pattern"), pattern, count,
-                              from->error)) {
+// Marks the layers that do not see everything. The key holds a flag for each layer, or a period whose last layer does
+// see everything. A period of 0 marks them all.
+static bool read_pattern(reader *from, const char *ending, bool *marked) {
+    uint32_t pattern[QN_MAX_LAYERS];
+    for (uint32_t index = 0; index < from->config->layer_count; index++) {
+        pattern[index] = from->config->family->period;
+    }
+    if (!get_for_layers(from, ending, pattern)) {
         return false;
     }
 
-    const qn_metadata_entry *entry = qn_metadata_find(from->metadata, from->key);
-    bool flags = entry && entry->is_array;
-    for (uint32_t index = 0; index < count; index++) {
+    const qn_metadata_entry *entry = qn_metadata_find(from->metadata, from->key.text);
+    for (uint32_t index = 0; index < from->config->layer_count; index++) {
         uint32_t period = pattern[index];
-        bool slides = flags ? pattern[index] != 0 : period == 0 || (index + 1) % period != 0;
-        from->config->layers[index].window = slides ? windows[index] : 0;
+        marked[index] = entry && entry->is_array ? pattern[index] != 0 : period == 0 || (index + 1) % period != 0;
     }
     return true;
+}
+
+static bool read_kinds(reader *from) {
+    const char *recurrent_key =
+        has(from, "attention.recurrent_layers") ? "attention.recurrent_layers" : "full_attention_interval";
+    uint32_t windows[QN_MAX_LAYERS] = {0};
+    bool slides[QN_MAX_LAYERS];
+    bool recurs[QN_MAX_LAYERS] = {0};
+    if (!get_for_layers(from, "attention.sliding_window", windows) ||
+        !read_pattern(from, "attention.sliding_window_pattern", slides) ||
+        (from->config->traits & QN_TRAIT_HYBRID && !read_pattern(from, recurrent_key, recurs))) {
+        return false;
+    }
+    for (uint32_t index = 0; index < from->config->layer_count; index++) {
+        from->config->layers[index].window = slides[index] ? windows[index] : 0;
+        from->config->layers[index].recurrent = recurs[index];
+    }
+    return true;
+}
+
+static bool read_window_heads(reader *from) {
+    qn_config *config = from->config;
+    config->keys_as_values = true;
+    for (qn_layer *layer = config->layers; layer < config->layers + config->layer_count; layer++) {
+        if (layer->window > 0 &&
+            (!get_size(from, "attention.key_length_swa", QN_MAX_HEAD_SIZE, &layer->key_size) ||
+             !get_size(from, "attention.value_length_swa", QN_MAX_HEAD_SIZE, &layer->value_size))) {
+            return false;
+        }
+    }
+    return true;
+}
+
+static bool read_layer_count(reader *from) {
+    qn_config *config = from->config;
+    if (!get_size(from, "block_count", QN_MAX_LAYERS, &config->layer_count) ||
+        !get_u32(from, "nextn_predict_layers", &config->prediction_layers)) {
+        return false;
+    }
+    if (config->prediction_layers >= config->layer_count) {
+        return qn_fail(from->error, QUERN_ERROR_FORMAT, "%s is %u, but there are only %u blocks", from->key.text,
+                       config->prediction_layers, config->layer_count);
+    }
+    config->layer_count -= config->prediction_layers;
+    return true;
+}
+
+static bool read_experts(reader *from) {
+    qn_experts_config *experts = &from->config->experts;
+    if (!get_u32(from, "expert_count", &experts->count)) {
+        return false;
+    }
+    return experts->count == 0 || (get_size(from, "expert_count", QN_MAX_EXPERTS, &experts->count) &&
+                                   get_size(from, "expert_used_count", QN_MAX_CHOICES, &experts->choices) &&
+                                   (!has(from, "expert_feed_forward_length") ||
+                                    get_size(from, "expert_feed_forward_length", QN_MAX_FEED_FORWARD, &experts->size)));
 }
 
 static bool read_yarn(reader *from, qn_rope_config *rope) {
@@ -161,7 +227,7 @@ static bool read_rope_scaling(reader *from, qn_rope_config *rope) {
         return read_yarn(from, rope);
     } else if (strcmp(type, "none") != 0) {
         return qn_fail(from->error, QUERN_ERROR_UNSUPPORTED, "%s is \"%.64s\": that RoPE scaling is not supported",
-                       from->key, type);
+                       from->key.text, type);
     }
     return true;
 }
@@ -169,7 +235,8 @@ static bool read_rope_scaling(reader *from, qn_rope_config *rope) {
 static bool read_rope(reader *from) {
     qn_rope_config *rope = &from->config->rope;
     rope->pairing = from->config->family->gguf_pairing;
-    rope->channels = from->config->layers[0].key_size;
+    rope->whole_pairs = !from->config->family->exact_yarn_ramp;
+    rope->channels = qn_first_layer(from->config, false)->key_size;
     rope->original_context = from->config->trained_context;
 
     const char *factor_key = has(from, "rope.scaling.factor") ? "rope.scaling.factor" : "rope.scale_linear";
@@ -182,6 +249,29 @@ static bool read_rope(reader *from) {
         rope->factor = 1;
     }
     return read_rope_scaling(from, rope);
+}
+
+// It is never scaled.
+static bool read_window_rope(reader *from) {
+    qn_rope_config *rope = &from->config->window_rope;
+    rope->pairing = from->config->rope.pairing;
+    rope->channels = qn_first_layer(from->config, true)->key_size;
+    rope->original_context = from->config->trained_context;
+    return get_u32(from, "rope.dimension_count_swa", &rope->channels) &&
+           get_float(from, "rope.freq_base_swa", &rope->base);
+}
+
+static bool read_layers(reader *from) {
+    qn_config *config = from->config;
+    if (config->traits & QN_TRAIT_NO_ATTENTION) {
+        for (uint32_t index = 0; index < config->layer_count; index++) {
+            config->layers[index].recurrent = true;
+        }
+        return true;
+    }
+    return read_sizes(from) && read_kinds(from) &&
+           (!(config->traits & QN_TRAIT_WINDOW_HEADS) || read_window_heads(from)) && read_rope(from) &&
+           (!(config->traits & QN_TRAIT_WINDOW_ROPE) || read_window_rope(from));
 }
 
 static bool read_family(reader *from) {
@@ -198,6 +288,10 @@ static bool read_family(reader *from) {
                        type->text);
     }
     from->config->family = qn_family_named(name, from->error);
+    for (size_t index = 0; from->config->family && index < QN_MAX_CONFIG_CLASSES; index++) {
+        from->config->traits |= from->config->family->classes[index].traits;
+    }
+    from->config->traits &= ~(unsigned)(QN_TRAIT_NORMS_FROM_ONE | QN_TRAIT_INTERLEAVED_EXPERTS);
     return from->config->family != NULL;
 }
 
@@ -207,12 +301,12 @@ bool qn_config_read_gguf(const qn_model_file *file, qn_config *config, quern_err
     config->attention_bias = QN_BIAS_IF_PRESENT;
     config->feed_forward_bias = QN_BIAS_IF_PRESENT;
 
-    return read_family(&from) && refuse_unsupported(&from) &&
-           get_size(&from, "block_count", QN_MAX_LAYERS, &config->layer_count) &&
+    return read_family(&from) && refuse_unsupported(&from) && read_layer_count(&from) &&
            get_size(&from, "embedding_length", QN_MAX_WIDTH, &config->width) &&
            get_size(&from, "context_length", UINT32_MAX, &config->trained_context) &&
            require(&from, "attention.layer_norm_rms_epsilon") &&
            get_float(&from, "attention.layer_norm_rms_epsilon", &config->norm_epsilon) && read_vocabulary(&from) &&
-           read_layers(&from) && read_windows(&from) && read_rope(&from) &&
+           get_float(&from, "final_logit_softcapping", &config->logit_cap) && read_experts(&from) &&
+           read_layers(&from) &&
            (!config->family->read_gguf || config->family->read_gguf(from.metadata, config, error));
 }

@@ -1,27 +1,29 @@
-// Settings from config.json, read as transformers' config classes read them. RoPE's are in config_json_rope.c.
+// Settings from config.json, read as transformers' config classes read them. Those of the layers and of RoPE have files
+// of their own.
 #include <string.h>
 
 #include "base/checked.h"
 #include "models/family.h"
 
-// Keys that change the results and that no family implements, each with the one value, besides null, that changes
-// nothing. Booleans count as 0 and 1.
+// Keys that change the results, each with the one value, besides null, that changes nothing, and the trait that
+// implements it, if any does. Booleans count as 0 and 1.
 static const struct {
     const char *key;
     double neutral;
     const char *meaning;
+    unsigned trait;
 } unsupported[] = {
-    {"num_local_experts", 0, "a mixture of experts"},
-    {"num_experts", 0, "a mixture of experts"},
-    {"n_routed_experts", 0, "a mixture of experts"},
-    {"is_causal", 1, "attention to later tokens"},
-    {"use_bidirectional_attention", 0, "attention to later tokens"},
-    {"alibi", 0, "ALiBi"},
-    {"clip_qkv", 0, "clamping of Q, K and V"},
-    {"attn_logit_softcapping", 0, "a cap on attention scores"},
-    {"final_logit_softcapping", 0, "a cap on logits"},
-    {"rope_interleaved", 0, "RoPE on adjacent channels of safetensors weights"},
-    {"per_layer_config", 0, "this form of per-layer settings"},
+    {"num_local_experts", 0, "a mixture of experts", QN_TRAIT_EXPERTS},
+    {"num_experts", 0, "a mixture of experts", QN_TRAIT_EXPERTS},
+    {"n_routed_experts", 0, "a mixture of experts", 0},
+    {"is_causal", 1, "attention to later tokens", 0},
+    {"use_bidirectional_attention", 0, "attention to later tokens", 0},
+    {"alibi", 0, "ALiBi", 0},
+    {"clip_qkv", 0, "clamping of Q, K and V", 0},
+    {"attn_logit_softcapping", 0, "a cap on attention scores", 0},
+    {"final_logit_softcapping", 0, "a cap on logits", QN_TRAIT_LOGIT_CAP},
+    {"rope_interleaved", 0, "RoPE on adjacent channels of safetensors weights", 0},
+    {"per_layer_config", 0, "this form of per-layer settings", QN_TRAIT_WINDOW_HEADS},
 };
 
 static bool is_neutral(json_object *value, double neutral) {
@@ -31,21 +33,22 @@ static bool is_neutral(json_object *value, double neutral) {
     case json_type_object:
         return json_object_object_length(value) == 0;
     case json_type_array:
-    case json_type_string:
         return false;
+    case json_type_string:
+        return strcmp(json_object_get_string(value), "vision") == 0; // it holds for images alone
     default:
         return json_object_get_double(value) == neutral;
     }
 }
 
 // "quantization" is MLX's key.
-static bool refuse_quantization(const json_object *json, quern_error *error) {
+static bool refuse_quantization(const json_object *json, unsigned traits, quern_error *error) {
     static const char *const keys[] = {"quantization_config", "quantization"};
     for (size_t index = 0; index < QN_COUNT(keys); index++) {
         const json_object *scheme = qn_json_member(json, keys[index]);
-        if (scheme) {
-            const char *method = "an unnamed method";
-            (void)qn_json_get_string(scheme, "quant_method", &method, NULL);
+        const char *method = "an unnamed method";
+        (void)qn_json_get_string(scheme, "quant_method", &method, NULL);
+        if (scheme && !(traits & QN_TRAIT_INTERLEAVED_EXPERTS && strcmp(method, "mxfp4") == 0)) {
             return qn_fail(error, QUERN_ERROR_UNSUPPORTED,
                            "%s says that the weights are quantized with %.64s, which is not supported. Use the "
                            "original model or a GGUF file of it",
@@ -55,137 +58,78 @@ static bool refuse_quantization(const json_object *json, quern_error *error) {
     return true;
 }
 
-static bool refuse_unsupported(const json_object *json, quern_error *error) {
+static bool check_activation(const json_object *json, bool is_gelu, quern_error *error) {
+    const char *key = is_gelu ? "hidden_activation" : "hidden_act";
+    const char *wanted = is_gelu ? "gelu_pytorch_tanh" : "silu";
+    const char *activation = wanted;
+    if (!qn_json_get_string(json, key, &activation, error)) {
+        return false;
+    }
+    return strcmp(activation, wanted) == 0 || strcmp(activation, is_gelu ? "gelu_new" : "swish") == 0 ||
+           qn_fail(error, QUERN_ERROR_UNSUPPORTED, "%s is \"%.64s\", but only %s is supported", key, activation,
+                   wanted);
+}
+
+static bool refuse_unsupported(const json_object *json, unsigned traits, quern_error *error) {
     for (size_t index = 0; index < QN_COUNT(unsupported); index++) {
-        if (!is_neutral(qn_json_member(json, unsupported[index].key), unsupported[index].neutral)) {
+        if (!(traits & unsupported[index].trait) &&
+            !is_neutral(qn_json_member(json, unsupported[index].key), unsupported[index].neutral)) {
             return qn_fail(error, QUERN_ERROR_UNSUPPORTED, "%s asks for %s, which is not supported",
                            unsupported[index].key, unsupported[index].meaning);
         }
     }
-
-    const char *activation = "silu";
-    if (!qn_json_get_string(json, "hidden_act", &activation, error)) {
-        return false;
-    }
-    if (strcmp(activation, "silu") != 0 && strcmp(activation, "swish") != 0) {
-        return qn_fail(error, QUERN_ERROR_UNSUPPORTED, "hidden_act is \"%.64s\", but only silu is supported",
-                       activation);
-    }
-    return refuse_quantization(json, error);
+    return check_activation(json, traits & QN_TRAIT_GELU, error) && refuse_quantization(json, traits, error);
 }
 
-static bool add_defaults(json_object *json, const qn_default *defaults, quern_error *error) {
-    for (const qn_default *entry = defaults; entry->key; entry++) {
-        if (json_object_object_get_ex(json, entry->key, NULL)) {
-            continue;
-        }
-        json_object *value = json_object_new_double(entry->value);
-        if (!value || json_object_object_add(json, entry->key, value) != 0) {
-            json_object_put(value);
-            return qn_fail(error, QUERN_ERROR_MEMORY, "out of memory");
-        }
+// Takes over `value`. A null among the RoPE parameters means their default, as an absent key does.
+static bool add_default(json_object *json, const char *key, json_object *value, quern_error *error) {
+    json_object *stated = NULL;
+    bool is_stated =
+        json_object_object_get_ex(json, key, &stated) && (stated || !json_object_is_type(value, json_type_object));
+    if (!is_stated && value && json_object_object_add(json, key, value) == 0) {
+        return true;
     }
-    return true;
+    json_object_put(value);
+    return is_stated || qn_fail(error, QUERN_ERROR_MEMORY, "out of memory");
 }
 
-static bool get_size(const json_object *json, const char *key, uint32_t limit, uint32_t *size, quern_error *error) {
-    return qn_json_require(json, key, error) && qn_json_get_u32(json, key, size, error) &&
-           qn_check_size(key, *size, limit, error);
-}
-
-static bool check_layer_list(const json_object *list, const char *key, const qn_config *config, quern_error *error) {
-    if (json_object_array_length(list) != config->layer_count) {
-        return qn_fail(error, QUERN_ERROR_FORMAT, "%s lists %zu values, but there are %u layers", key,
-                       json_object_array_length(list), config->layer_count);
-    }
-    return true;
-}
-
-// From one number or a list with one for each layer. `sizes` holds each layer's default, and gets its size.
-static bool get_layer_sizes(const json_object *json, const char *key, size_t field, uint32_t limit, uint32_t *sizes,
-                            qn_config *config, quern_error *error) {
-    const json_object *value = qn_json_member(json, key);
-    bool is_list = json_object_is_type(value, json_type_array);
-    if (is_list && !check_layer_list(value, key, config, error)) {
-        return false;
-    }
-    for (uint32_t index = 0; value && index < config->layer_count; index++) {
-        const json_object *item = is_list ? json_object_array_get_idx(value, index) : value;
-        int64_t size = 0;
-        if (!qn_json_as_integer(item, key, 0, UINT32_MAX, &size, error)) {
+static bool add_defaults(json_object *json, const qn_config_class *config_class, quern_error *error) {
+    for (const qn_default *entry = config_class->defaults; entry->key; entry++) {
+        if (!add_default(json, entry->key, json_object_new_double(entry->value), error)) {
             return false;
         }
-        sizes[index] = (uint32_t)size;
     }
-    return qn_set_layer_sizes(config, field, key, sizes, limit, error);
+
+    const char *text = config_class->other_defaults ? config_class->other_defaults : "{}";
+    json_object *others = qn_json_parse_object(text, strlen(text), 0, error);
+    if (!others) {
+        return false;
+    }
+    bool added = true;
+    json_object_iter member;
+    json_object_object_foreachC(others, member) {
+        added = added && add_default(json, member.key, json_object_get(member.val), error);
+    }
+    json_object_put(others);
+    return added;
 }
 
-static bool read_layers(const json_object *json, qn_config *config, quern_error *error) {
-    uint32_t sizes[QN_MAX_LAYERS];
-    if (!qn_json_require(json, "intermediate_size", error) || !qn_json_require(json, "num_attention_heads", error) ||
-        !get_layer_sizes(json, "intermediate_size", offsetof(qn_layer, feed_forward), QN_MAX_FEED_FORWARD, sizes,
-                         config, error) ||
-        !get_layer_sizes(json, "num_attention_heads", offsetof(qn_layer, heads), QN_MAX_HEADS, sizes, config, error) ||
-        !get_layer_sizes(json, "num_key_value_heads", offsetof(qn_layer, kv_heads), QN_MAX_HEADS, sizes, config,
-                         error)) {
-        return false;
-    }
-
-    uint32_t head_size = config->width / config->layers[0].heads;
-    if (!qn_json_get_u32(json, "head_dim", &head_size, error) ||
-        !qn_check_size("head_dim", head_size, QN_MAX_HEAD_SIZE, error)) {
-        return false;
-    }
-    for (uint32_t index = 0; index < config->layer_count; index++) {
-        config->layers[index].key_size = head_size;
-        config->layers[index].value_size = head_size;
-    }
-    return true;
+// The first of two spellings if it is there, and otherwise the second.
+static const char *either(const json_object *json, const char *first, const char *second) {
+    return qn_json_member(json, first) ? first : second;
 }
 
-static bool read_layer_types(const json_object *types, uint32_t window, qn_config *config, quern_error *error) {
-    if (!check_layer_list(types, "layer_types", config, error)) {
+static bool read_experts(const json_object *json, qn_experts_config *experts, quern_error *error) {
+    const char *count = either(json, "num_local_experts", "num_experts");
+    const char *size = either(json, "expert_intermediate_size", "moe_intermediate_size");
+    if (!qn_json_get_u32(json, count, &experts->count, error)) {
         return false;
     }
-    for (uint32_t index = 0; index < config->layer_count; index++) {
-        const char *type = NULL;
-        if (!qn_json_as_string(json_object_array_get_idx(types, index), "an item of layer_types", &type, error)) {
-            return false;
-        }
-        bool slides = strcmp(type, "sliding_attention") == 0;
-        if (!slides && strcmp(type, "full_attention") != 0) {
-            return qn_fail(error, QUERN_ERROR_UNSUPPORTED, "layer_types has \"%.64s\", which is not supported", type);
-        }
-        if (slides && window == 0) {
-            return qn_fail(error, QUERN_ERROR_FORMAT, "layer_types has sliding_attention, but no window is in use");
-        }
-        config->layers[index].window = slides ? window : 0;
-    }
-    return true;
-}
-
-static bool read_windows(const json_object *json, qn_window_rule rule, qn_config *config, quern_error *error) {
-    bool in_use = rule == QN_WINDOW_EVERY_LAYER;
-    uint32_t first_layer = 0;
-    if (rule == QN_WINDOW_SWITCHED && (!qn_json_get_bool(json, "use_sliding_window", &in_use, error) ||
-                                       (in_use && !qn_json_get_u32(json, "max_window_layers", &first_layer, error)))) {
-        return false;
-    }
-
-    uint32_t window = 0;
-    json_object *types = NULL;
-    in_use = in_use && qn_json_member(json, "sliding_window");
-    if ((in_use && !get_size(json, "sliding_window", UINT32_MAX, &window, error)) ||
-        !qn_json_get_array(json, "layer_types", &types, error)) {
-        return false;
-    }
-    if (types) {
-        return read_layer_types(types, window, config, error);
-    }
-    for (uint32_t index = first_layer; index < config->layer_count; index++) {
-        config->layers[index].window = window;
-    }
-    return true;
+    return experts->count == 0 ||
+           (qn_check_size(count, experts->count, QN_MAX_EXPERTS, error) &&
+            qn_json_size(json, either(json, "top_k_experts", "num_experts_per_tok"), QN_MAX_CHOICES, &experts->choices,
+                         error) &&
+            (!qn_json_member(json, size) || qn_json_size(json, size, QN_MAX_FEED_FORWARD, &experts->size, error)));
 }
 
 static bool get_bias(const json_object *json, const char *key, qn_bias *bias, quern_error *error) {
@@ -203,17 +147,25 @@ static bool read_text_model(json_object *json, qn_config *config, quern_error *e
     const qn_config_class *config_class = NULL;
     config->family = qn_family_of_model_type(model_type, &config_class, error);
 
-    return config->family && refuse_unsupported(json, error) && add_defaults(json, config_class->defaults, error) &&
-           get_size(json, "num_hidden_layers", QN_MAX_LAYERS, &config->layer_count, error) &&
-           get_size(json, "hidden_size", QN_MAX_WIDTH, &config->width, error) &&
-           get_size(json, "vocab_size", QN_MAX_VOCABULARY, &config->vocabulary, error) &&
-           get_size(json, "max_position_embeddings", UINT32_MAX, &config->trained_context, error) &&
+    if (!config->family) {
+        return false;
+    }
+    config->traits = config_class->traits;
+
+    return refuse_unsupported(json, config->traits, error) && add_defaults(json, config_class, error) &&
+           qn_json_size(json, "num_hidden_layers", QN_MAX_LAYERS, &config->layer_count, error) &&
+           qn_json_size(json, "hidden_size", QN_MAX_WIDTH, &config->width, error) &&
+           qn_json_size(json, "vocab_size", QN_MAX_VOCABULARY, &config->vocabulary, error) &&
+           qn_json_size(json, "max_position_embeddings", UINT32_MAX, &config->trained_context, error) &&
            qn_json_require(json, "rms_norm_eps", error) &&
            qn_json_get_float(json, "rms_norm_eps", &config->norm_epsilon, error) &&
            qn_json_get_bool(json, "tie_word_embeddings", &config->tied, error) &&
            get_bias(json, "attention_bias", &config->attention_bias, error) &&
-           get_bias(json, "mlp_bias", &config->feed_forward_bias, error) && read_layers(json, config, error) &&
-           read_windows(json, config_class->window, config, error) && qn_config_read_json_rope(json, config, error) &&
+           get_bias(json, "mlp_bias", &config->feed_forward_bias, error) &&
+           qn_json_get_float(json, "final_logit_softcapping", &config->logit_cap, error) &&
+           read_experts(json, &config->experts, error) &&
+           qn_config_read_json_layers(json, config_class, config, error) &&
+           (config->traits & QN_TRAIT_NO_ATTENTION || qn_config_read_json_rope(json, config, error)) &&
            (!config->family->read_json || config->family->read_json(json, config, error));
 }
 
@@ -228,7 +180,7 @@ static bool read_checkpoint(json_object *json, qn_config *config, quern_error *e
 
     // Either level may tie the embeddings.
     bool tied = false;
-    if (!refuse_quantization(json, error) || !qn_json_get_bool(json, "tie_word_embeddings", &tied, error) ||
+    if (!refuse_quantization(json, 0, error) || !qn_json_get_bool(json, "tie_word_embeddings", &tied, error) ||
         !read_text_model(text, config, error)) {
         return false;
     }

@@ -8,12 +8,13 @@
 typedef struct reader {
     const json_object *model;
     const json_object *parameters; // may be NULL
-    uint32_t trained_context;
+    const qn_config *config;
     qn_rope_config *rope;
     quern_error *error;
 } reader;
 
-// Keys among the parameters that change the results. The last two hold a set of parameters for each kind of layer.
+// Keys among the parameters that change the results. A trait allows the first. The last two hold a set of parameters
+// for each kind of layer.
 static const char *const unsupported[] = {
     "mrope_section", "llama_4_scaling_beta", "short_mscale", "long_mscale", "full_attention", "sliding_attention",
 };
@@ -39,7 +40,7 @@ static bool read_extension(const reader *from) {
     if (!read_original_context(from)) {
         return false;
     }
-    from->rope->factor = (float)from->trained_context / (float)from->rope->original_context;
+    from->rope->factor = (float)from->config->trained_context / (float)from->rope->original_context;
     return get(from, "factor", &from->rope->factor);
 }
 
@@ -134,22 +135,61 @@ static bool read_scaling(const reader *from) {
     return qn_fail(from->error, QUERN_ERROR_UNSUPPORTED, "the RoPE type \"%.64s\" is not supported", type);
 }
 
-static bool read_channels(const reader *from, const qn_config *config) {
+// "proportional" spreads the frequencies over the whole head, and stops all but the first pairs.
+static bool read_proportional(const reader *from, double share) {
+    qn_rope_config *rope = from->rope;
+    for (uint32_t pair = (uint32_t)(rope->channels * share / 2); pair < rope->channels / 2; pair++) {
+        rope->divisors[pair] = QN_STOPPED_PAIR;
+    }
+    rope->scaling = qn_json_member(from->parameters, "factor") ? QN_SCALING_LINEAR : QN_SCALING_NONE;
+    return get(from, "factor", &rope->factor);
+}
+
+static bool read_frequencies(const reader *from, uint32_t head_size) {
     const char *key = "partial_rotary_factor";
+    const char *type = "";
     double share = 1;
     if (!qn_json_get_double(from->model, key, &share, from->error) ||
-        !qn_json_get_double(from->parameters, key, &share, from->error)) {
+        !qn_json_get_double(from->parameters, key, &share, from->error) ||
+        !qn_json_get_string(from->parameters, "rope_type", &type, from->error)) {
         return false;
     }
     if (share <= 0 || share > 1) {
         return qn_fail(from->error, QUERN_ERROR_FORMAT, "%s is %g, but must be above 0 and at most 1", key, share);
     }
-    if (share != 1 && !config->family->partial_rotary) {
-        return qn_fail(from->error, QUERN_ERROR_UNSUPPORTED, "%s is %g, which is not supported for %s", key, share,
-                       config->family->name);
+
+    from->rope->channels = head_size;
+    if (from->config->traits & QN_TRAIT_WINDOW_HEADS && strcmp(type, "proportional") == 0) {
+        return read_proportional(from, share);
     }
-    from->rope->channels = (uint32_t)(config->layers[0].key_size * share);
-    return true;
+    if (share != 1 && !(from->config->traits & QN_TRAIT_PARTIAL_ROPE)) {
+        return qn_fail(from->error, QUERN_ERROR_UNSUPPORTED, "%s is %g, which is not supported for %s", key, share,
+                       from->config->family->name);
+    }
+    from->rope->channels = (uint32_t)(head_size * share);
+    return read_scaling(from);
+}
+
+// `scaling` may be NULL. Otherwise it takes the place of the parameters, but for a base that only they state.
+static bool read_rope(reader from, const char *base_key, const json_object *scaling, uint32_t head_size) {
+    if (!qn_json_get_float(from.model, base_key, &from.rope->base, from.error)) {
+        return false;
+    }
+    if (scaling && json_object_object_length(scaling) > 0) {
+        if (from.config->traits & QN_TRAIT_WINDOW_ROPE && !get(&from, "rope_theta", &from.rope->base)) {
+            return false;
+        }
+        from.parameters = scaling;
+    }
+
+    for (size_t index = from.config->traits & QN_TRAIT_SECTIONED_ROPE ? 1 : 0; index < QN_COUNT(unsupported); index++) {
+        if (qn_json_member(from.parameters, unsupported[index])) {
+            return qn_fail(from.error, QUERN_ERROR_UNSUPPORTED, "the RoPE setting %s is not supported",
+                           unsupported[index]);
+        }
+    }
+    from.rope->original_context = from.config->trained_context;
+    return get(&from, "rope_theta", &from.rope->base) && read_frequencies(&from, head_size);
 }
 
 bool qn_config_read_json_rope(const json_object *json, qn_config *config, quern_error *error) {
@@ -159,17 +199,19 @@ bool qn_config_read_json_rope(const json_object *json, qn_config *config, quern_
         !qn_json_get_object(json, "rope_scaling", &scaling, error)) {
         return false;
     }
-    if (scaling && json_object_object_length(scaling) > 0) {
-        parameters = scaling;
-    }
-    for (size_t index = 0; index < QN_COUNT(unsupported); index++) {
-        if (qn_json_member(parameters, unsupported[index])) {
-            return qn_fail(error, QUERN_ERROR_UNSUPPORTED, "the RoPE setting %s is not supported", unsupported[index]);
-        }
+    uint32_t head_size = qn_first_layer(config, false)->key_size;
+    if (!(config->traits & QN_TRAIT_WINDOW_ROPE)) {
+        return read_rope((reader){json, parameters, config, &config->rope, error}, "rope_theta", scaling, head_size);
     }
 
-    reader from = {json, parameters, config->trained_context, &config->rope, error};
-    config->rope.original_context = config->trained_context;
-    return qn_json_get_float(json, "rope_theta", &config->rope.base, error) &&
-           get(&from, "rope_theta", &config->rope.base) && read_channels(&from, config) && read_scaling(&from);
+    json_object *global = NULL;
+    json_object *window = NULL;
+    if (qn_json_member(parameters, "rope_type") || qn_json_member(parameters, "rope_theta")) {
+        return qn_fail(error, QUERN_ERROR_FORMAT, "rope_parameters must hold full_attention and sliding_attention");
+    }
+    return qn_json_get_object(parameters, "full_attention", &global, error) &&
+           qn_json_get_object(parameters, "sliding_attention", &window, error) &&
+           read_rope((reader){json, global, config, &config->rope, error}, "rope_theta", scaling, head_size) &&
+           read_rope((reader){json, window, config, &config->window_rope, error}, "rope_local_base_freq", NULL,
+                     qn_first_layer(config, true)->key_size);
 }

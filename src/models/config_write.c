@@ -6,13 +6,13 @@
 typedef struct writing {
     const qn_config *config;
     qn_gguf_writer *writer;
-    char key[128];
+    qn_key key;
 } writing;
 
 // The whole key, which lasts until the next call.
 static const char *key(writing *to, const char *ending) {
-    qn_print(to->key, sizeof to->key, "%s.%s", to->config->family->name, ending);
-    return to->key;
+    to->key = qn_key_of(to->config, ending);
+    return to->key.text;
 }
 
 static void put_u32(writing *to, const char *ending, uint32_t value) {
@@ -41,23 +41,57 @@ static void put_layer_sizes(writing *to, const char *ending, size_t field) {
     }
 }
 
-// A folder's layers that have a window all have the same one.
-static void put_windows(writing *to) {
-    uint32_t count = to->config->layer_count;
-    uint32_t window = 0;
-    uint8_t slides[QN_MAX_LAYERS] = {0};
-    for (uint32_t index = 0; index < count; index++) {
-        slides[index] = to->config->layers[index].window > 0;
-        window = slides[index] ? to->config->layers[index].window : window;
+// Which layers do not see everything: as a period, where llama.cpp expects one and they have one, or else as flags.
+static void put_pattern(writing *to, const char *period_ending, const char *flags_ending) {
+    const qn_config *config = to->config;
+    uint8_t marked[QN_MAX_LAYERS] = {0};
+    for (uint32_t index = 0; index < config->layer_count; index++) {
+        marked[index] = config->layers[index].window > 0 || config->layers[index].recurrent;
     }
 
+    uint32_t period = (uint32_t)strnlen((const char *)marked, config->layer_count) + 1;
+    bool is_periodic = config->family->period > 0 && !(config->traits & QN_TRAIT_WINDOW_HEADS);
+    for (uint32_t index = 0; index < config->layer_count; index++) {
+        is_periodic = is_periodic && marked[index] == ((index + 1) % period != 0);
+    }
+
+    if (is_periodic) {
+        put_u32(to, period_ending, period);
+    } else if (period <= config->layer_count || config->family->period > 0) {
+        qn_gguf_put_array(to->writer, key(to, flags_ending), QN_METADATA_BOOL, config->layer_count);
+        qn_gguf_append(to->writer, marked, config->layer_count);
+    }
+}
+
+// A folder's layers that have a window all have the same one.
+static void put_kinds(writing *to) {
+    uint32_t window = qn_first_layer(to->config, true)->window;
     if (window > 0) {
         put_u32(to, "attention.sliding_window", window);
+        put_pattern(to, "attention.sliding_window_pattern", "attention.sliding_window_pattern");
+    } else if (to->config->traits & QN_TRAIT_HYBRID) {
+        put_pattern(to, "full_attention_interval", "attention.recurrent_layers");
     }
-    if (window > 0 && memchr(slides, 0, count)) {
-        qn_gguf_put_array(to->writer, key(to, "attention.sliding_window_pattern"), QN_METADATA_BOOL, count);
-        qn_gguf_append(to->writer, slides, count);
+}
+
+static void put_head_sizes(writing *to) {
+    if (!(to->config->traits & QN_TRAIT_WINDOW_HEADS)) {
+        put_layer_sizes(to, "attention.key_length", offsetof(qn_layer, key_size));
+        put_layer_sizes(to, "attention.value_length", offsetof(qn_layer, value_size));
+        return;
     }
+    put_u32(to, "attention.key_length", qn_first_layer(to->config, false)->key_size);
+    put_u32(to, "attention.value_length", qn_first_layer(to->config, false)->value_size);
+    put_u32(to, "attention.key_length_swa", qn_first_layer(to->config, true)->key_size);
+    put_u32(to, "attention.value_length_swa", qn_first_layer(to->config, true)->value_size);
+    put_u32(to, "rope.dimension_count_swa", to->config->window_rope.channels);
+}
+
+static void put_experts(writing *to) {
+    const qn_experts_config *experts = &to->config->experts;
+    put_u32(to, "expert_count", experts->count);
+    put_u32(to, "expert_used_count", experts->choices);
+    put_u32(to, "expert_feed_forward_length", experts->size > 0 ? experts->size : to->config->layers[0].feed_forward);
 }
 
 // Bands and LongRoPE's factors are tensors. Dynamic scaling changes nothing within the context that is written.
@@ -66,6 +100,9 @@ static void put_rope(writing *to) {
     bool is_yarn = rope->scaling == QN_SCALING_YARN;
     put_u32(to, "rope.dimension_count", rope->channels);
     put_float(to, "rope.freq_base", rope->base);
+    if (to->config->traits & QN_TRAIT_WINDOW_ROPE) {
+        put_float(to, "rope.freq_base_swa", to->config->window_rope.base);
+    }
 
     if (is_yarn || rope->scaling == QN_SCALING_LINEAR) {
         qn_gguf_put_string(to->writer, key(to, "rope.scaling.type"), is_yarn ? "yarn" : "linear");
@@ -86,9 +123,25 @@ static void put_rope(writing *to) {
     }
 }
 
+bool qn_gguf_cannot_hold(const char *setting, quern_error *error) {
+    return qn_fail(error, QUERN_ERROR_UNSUPPORTED, "GGUF has no place for %s", setting);
+}
+
+static bool check_rope(const qn_config *config, quern_error *error) {
+    if (config->rope.scaling == QN_SCALING_YARN && config->rope.whole_pairs == config->family->exact_yarn_ramp) {
+        return qn_gguf_cannot_hold(config->rope.whole_pairs ? "YaRN's setting \"truncate\": true in this family"
+                                                            : "YaRN's setting \"truncate\": false",
+                                   error);
+    }
+    const qn_rope_config *window = &config->window_rope;
+    bool is_plain =
+        window->scaling == QN_SCALING_NONE && (window->channels < 2 || window->divisors[window->channels / 2 - 1] == 1);
+    return is_plain || qn_gguf_cannot_hold("a scaling of RoPE in layers with a window", error);
+}
+
 bool qn_config_write_gguf(const qn_config *config, qn_gguf_writer *writer, quern_error *error) {
-    if (config->rope.scaling == QN_SCALING_YARN && !config->rope.whole_pairs) {
-        return qn_fail(error, QUERN_ERROR_UNSUPPORTED, "GGUF has no place for YaRN's setting \"truncate\": false");
+    if (!check_rope(config, error)) {
+        return false;
     }
 
     writing to = {.config = config, .writer = writer};
@@ -100,14 +153,18 @@ bool qn_config_write_gguf(const qn_config *config, qn_gguf_writer *writer, quern
     put_u32(&to, "vocab_size", config->vocabulary);
     put_layer_sizes(&to, "feed_forward_length", offsetof(qn_layer, feed_forward));
     put_layer_sizes(&to, "attention.head_count", offsetof(qn_layer, heads));
-    put_layer_sizes(&to, "attention.head_count_kv", offsetof(qn_layer, kv_heads));
-    put_layer_sizes(&to, "attention.key_length", offsetof(qn_layer, key_size));
-    put_layer_sizes(&to, "attention.value_length", offsetof(qn_layer, value_size));
     put_float(&to, "attention.layer_norm_rms_epsilon", config->norm_epsilon);
-    put_windows(&to);
-    put_rope(&to);
-    if (config->family->write_gguf) {
-        config->family->write_gguf(config, writer);
+    if (!(config->traits & QN_TRAIT_NO_ATTENTION)) {
+        put_layer_sizes(&to, "attention.head_count_kv", offsetof(qn_layer, kv_heads));
+        put_head_sizes(&to);
+        put_kinds(&to);
+        put_rope(&to);
     }
-    return true;
+    if (config->experts.count > 0) {
+        put_experts(&to);
+    }
+    if (config->logit_cap > 0) {
+        put_float(&to, "final_logit_softcapping", config->logit_cap);
+    }
+    return !config->family->write_gguf || config->family->write_gguf(config, writer, error);
 }

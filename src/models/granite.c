@@ -1,9 +1,16 @@
-// Granite's dense models: a Llama with multipliers on the embeddings, the attention scores, each block and the logits.
+// Granite, dense or with experts: a Llama with multipliers on the embeddings, the attention scores, each block and the
+// logits.
 #include "models/blocks.h"
+#include "models/experts.h"
 #include "models/family.h"
 
 static qn_value add_scaled(qn_network *net, qn_value x, qn_value block) {
     return qn_add(net->graph, x, qn_scale(net->graph, block, net->config->residual_scale));
+}
+
+static qn_value feed_forward(qn_network *net, qn_value h) {
+    return net->config->experts.count > 0 ? qn_mixture(net, h)
+                                          : qn_feed_forward(net, h, net->config->feed_forward_bias);
 }
 
 static qn_value granite(qn_network *net) {
@@ -12,7 +19,7 @@ static qn_value granite(qn_network *net) {
     qn_value x = qn_scale(net->graph, qn_token_embeddings(net), config->embedding_scale); // [tokens, width]
     while (qn_next_layer(net)) {
         x = add_scaled(net, x, qn_self_attention(net, qn_begin_attention(net, x), config->attention_bias));
-        x = add_scaled(net, x, qn_swiglu(net, qn_begin_feed_forward(net, x), config->feed_forward_bias));
+        x = add_scaled(net, x, feed_forward(net, qn_begin_feed_forward(net, x)));
     }
     return qn_scale(net->graph, qn_output_logits(net, x), 1 / config->logit_divisor);
 }
@@ -27,25 +34,30 @@ static bool read_json(const json_object *json, qn_config *config, quern_error *e
 
 static bool read_gguf(const qn_metadata *metadata, qn_config *config, quern_error *error) {
     bool has_rope = true; // llama.cpp gives the key this meaning for Granite
-    if (!qn_metadata_get_bool(metadata, "granite.rope.scaling.finetuned", &has_rope, error)) {
+    if (!qn_metadata_get_bool(metadata, qn_key_of(config, "rope.scaling.finetuned").text, &has_rope, error)) {
         return false;
     }
     if (!has_rope) {
         return qn_fail(error, QUERN_ERROR_UNSUPPORTED,
-                       "granite.rope.scaling.finetuned is false: attention without RoPE is not supported");
+                       "%s.rope.scaling.finetuned is false: attention without RoPE is not supported",
+                       config->family->name);
     }
-    return qn_metadata_require(metadata, "granite.logit_scale", error) &&
-           qn_metadata_get_float(metadata, "granite.embedding_scale", &config->embedding_scale, error) &&
-           qn_metadata_get_float(metadata, "granite.attention.scale", &config->attention_scale, error) &&
-           qn_metadata_get_float(metadata, "granite.residual_scale", &config->residual_scale, error) &&
-           qn_metadata_get_float(metadata, "granite.logit_scale", &config->logit_divisor, error);
+    return qn_metadata_require(metadata, qn_key_of(config, "logit_scale").text, error) &&
+           qn_metadata_get_float(metadata, qn_key_of(config, "embedding_scale").text, &config->embedding_scale,
+                                 error) &&
+           qn_metadata_get_float(metadata, qn_key_of(config, "attention.scale").text, &config->attention_scale,
+                                 error) &&
+           qn_metadata_get_float(metadata, qn_key_of(config, "residual_scale").text, &config->residual_scale, error) &&
+           qn_metadata_get_float(metadata, qn_key_of(config, "logit_scale").text, &config->logit_divisor, error);
 }
 
-static void write_gguf(const qn_config *config, qn_gguf_writer *writer) {
-    qn_gguf_put_float(writer, "granite.embedding_scale", config->embedding_scale);
-    qn_gguf_put_float(writer, "granite.attention.scale", config->attention_scale);
-    qn_gguf_put_float(writer, "granite.residual_scale", config->residual_scale);
-    qn_gguf_put_float(writer, "granite.logit_scale", config->logit_divisor);
+static bool write_gguf(const qn_config *config, qn_gguf_writer *writer, quern_error *error) {
+    (void)error;
+    qn_gguf_put_float(writer, qn_key_of(config, "embedding_scale").text, config->embedding_scale);
+    qn_gguf_put_float(writer, qn_key_of(config, "attention.scale").text, config->attention_scale);
+    qn_gguf_put_float(writer, qn_key_of(config, "residual_scale").text, config->residual_scale);
+    qn_gguf_put_float(writer, qn_key_of(config, "logit_scale").text, config->logit_divisor);
+    return true;
 }
 
 static const qn_default defaults[] = {
@@ -57,8 +69,32 @@ static const qn_default defaults[] = {
 
 const qn_family qn_family_granite = {
     .name = "granite",
-    .classes = {{"granite", defaults, QN_WINDOW_NEVER}},
+    .classes = {{.model_type = "granite", .defaults = defaults}},
     .gguf_pairing = QN_ROPE_ADJACENT,
+    .read_json = read_json,
+    .read_gguf = read_gguf,
+    .write_gguf = write_gguf,
+    .build = granite,
+};
+
+static const qn_tensor_alias mixture_aliases[] = {
+    {"ffn_gate_inp", "block_sparse_moe.router.layer"},
+    {"ffn_gate_inp", "block_sparse_moe.router"},
+    {"ffn_gate_up_exps", "block_sparse_moe.input_linear"},
+    {"ffn_gate_up_exps.weight", "block_sparse_moe.experts.gate_up_proj"},
+    {"ffn_down_exps", "block_sparse_moe.output_linear"},
+    {"ffn_down_exps.weight", "block_sparse_moe.experts.down_proj"},
+    {NULL, NULL},
+};
+
+const qn_family qn_family_granitemoe = {
+    .name = "granitemoe",
+    .classes = {{.model_type = "granitemoe",
+                 .defaults = defaults,
+                 .traits = QN_TRAIT_EXPERTS,
+                 .other_defaults = "{\"num_experts\": 8, \"num_experts_per_tok\": 2}"}},
+    .gguf_pairing = QN_ROPE_ADJACENT,
+    .aliases = mixture_aliases,
     .read_json = read_json,
     .read_gguf = read_gguf,
     .write_gguf = write_gguf,

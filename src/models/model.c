@@ -28,14 +28,27 @@ bool qn_model_summarize(const qn_model_file *file, qn_model_summary *summary, qu
         name_file(file, error);
         return false;
     }
+    const qn_layer *layer = config->layers;
+    uint32_t recurrent_layers = 0;
+    uint32_t window_layers = 0;
+    for (uint32_t index = config->layer_count; index-- > 0;) {
+        recurrent_layers += config->layers[index].recurrent;
+        window_layers += config->layers[index].window > 0;
+        layer = config->layers[index].recurrent ? layer : &config->layers[index];
+    }
     *summary = (qn_model_summary){
+        .recurrent_layers = recurrent_layers,
+        .window_layers = window_layers,
+        .window = qn_first_layer(config, true)->window,
+        .experts = config->experts.count,
+        .chosen_experts = config->experts.choices,
         .family = config->family->name,
         .layers = config->layer_count,
         .width = config->width,
-        .feed_forward = config->layers[0].feed_forward,
-        .heads = config->layers[0].heads,
-        .kv_heads = config->layers[0].kv_heads,
-        .head_size = config->layers[0].key_size,
+        .feed_forward = layer->feed_forward,
+        .heads = layer->heads,
+        .kv_heads = layer->kv_heads,
+        .head_size = layer->key_size,
         .vocabulary = config->vocabulary,
         .trained_context = config->trained_context,
         .default_context = default_context(config),
@@ -46,8 +59,9 @@ bool qn_model_summarize(const qn_model_file *file, qn_model_summary *summary, qu
 
 static bool read_divisors(qn_tensor_set *tensors, const char *stem, float *divisors, quern_error *error) {
     uint32_t pairs = tensors->config->rope.channels / 2;
-    const qn_tensor *tensor =
-        qn_tensor_set_take(tensors, (qn_tensor_name){QN_NO_LAYER, stem, "weight"}, 1, pairs, error);
+    qn_tensor_name name = {.layer = QN_NO_LAYER, .stem = stem, .kind = "weight"};
+    const qn_tensor *tensor = qn_tensor_set_take(tensors, name, (qn_shape){{pairs}}, error);
+    qn_tensor_set_pass_over(tensors, name);
     if (tensor && tensor->type != QN_TYPE_F32) {
         return qn_fail(error, QUERN_ERROR_FORMAT, "tensor %s is %s, but must be F32", tensor->name,
                        qn_type_info_of(tensor->type)->name);
@@ -57,43 +71,50 @@ static bool read_divisors(qn_tensor_set *tensors, const char *stem, float *divis
 
 // GGUF keeps these settings as tensors.
 static bool read_rope_tensors(qn_tensor_set *tensors, qn_rope_config *rope, quern_error *error) {
-    if (qn_model_file_format(tensors->file) != QN_FORMAT_GGUF) {
+    if (qn_model_file_format(tensors->file) != QN_FORMAT_GGUF || rope->channels == 0) {
         return true;
     }
     if (rope->scaling == QN_SCALING_LONG_ROPE) {
         return read_divisors(tensors, "rope_factors_short", rope->divisors, error) &&
                read_divisors(tensors, "rope_factors_long", rope->long_divisors, error);
     }
-    return !qn_tensor_set_has(tensors, (qn_tensor_name){QN_NO_LAYER, "rope_freqs", "weight"}) ||
+    return !qn_tensor_set_has(tensors,
+                              (qn_tensor_name){.layer = QN_NO_LAYER, .stem = "rope_freqs", .kind = "weight"}) ||
            read_divisors(tensors, "rope_freqs", rope->divisors, error);
 }
 
-static bool build(qn_network *net, const qn_model_file *file, qn_config *config, quern_error *error) {
+bool qn_network_build(qn_network *net, const qn_model_file *file, qn_config *config, quern_error *error) {
     net->config = config;
     if (net->options.context == 0) {
         net->options.context = default_context(config);
     }
-    if (!qn_tensor_set_init(&net->tensors, file, config, error) ||
-        !read_rope_tensors(&net->tensors, &config->rope, error)) {
-        return false;
-    }
 
-    net->graph = qn_graph_create(error);
-    return net->graph && qn_graph_finish(net->graph, config->family->build(net), error) &&
-           qn_tensor_set_check_all_used(&net->tensors, error);
+    if (qn_tensor_set_init(&net->tensors, file, config, error) &&
+        read_rope_tensors(&net->tensors, &config->rope, error)) {
+        net->graph = qn_graph_create(error);
+    }
+    bool built = net->graph && qn_graph_finish(net->graph, config->family->build(net), error) &&
+                 qn_tensor_set_check_all_used(&net->tensors, error);
+    if (!built) {
+        name_file(file, error);
+    }
+    return built;
 }
 
 qn_graph *qn_model_build(const qn_model_file *file, const qn_model_options *options, qn_quant_counts *counts,
                          quern_error *error) {
-    qn_network net = {.options = *options};
     qn_config *config = qn_config_read(file, error);
-    bool built = config && build(&net, file, config, error);
+    if (!config) {
+        name_file(file, error);
+        return NULL;
+    }
+
+    qn_network net = {.options = *options};
+    bool built = qn_network_build(&net, file, config, error);
     qn_tensor_set_release(&net.tensors);
     qn_free(config);
-
     if (!built) {
         qn_graph_destroy(net.graph);
-        name_file(file, error);
         return NULL;
     }
     if (counts) {

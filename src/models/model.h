@@ -7,10 +7,15 @@
 
 struct qn_model_file;
 
-// Where layers differ, these are the sizes of the first.
+// Where layers differ, these are the sizes of the first with attention. They are 0 if there is none.
 typedef struct qn_model_summary {
     const char *family; // GGUF's name for it; a static string
     uint32_t layers;
+    uint32_t recurrent_layers;
+    uint32_t window_layers;
+    uint32_t window;
+    uint32_t experts;
+    uint32_t chosen_experts; // by each token
     uint32_t width;
     uint32_t feed_forward;
     uint32_t heads;

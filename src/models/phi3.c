@@ -50,9 +50,11 @@ static const qn_tensor_alias aliases[] = {
 
 const qn_family qn_family_phi3 = {
     .name = "phi3",
-    .classes = {{"phi3", defaults, QN_WINDOW_EVERY_LAYER}},
+    .classes = {{.model_type = "phi3",
+                 .defaults = defaults,
+                 .window = QN_WINDOW_EVERY_LAYER,
+                 .traits = QN_TRAIT_PARTIAL_ROPE}},
     .gguf_pairing = QN_ROPE_HALVES,
-    .partial_rotary = true,
     .aliases = aliases,
     .build = phi3,
 };

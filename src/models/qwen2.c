@@ -10,7 +10,7 @@ static qn_value attention(qn_network *net, qn_value h) {
 }
 
 static qn_value qwen2(qn_network *net) {
-    return qn_decoder(net, attention, qn_plain_swiglu);
+    return qn_decoder(net, attention, qn_plain_feed_forward);
 }
 
 static const qn_default defaults[] = {
@@ -29,7 +29,7 @@ static const qn_default defaults[] = {
 
 const qn_family qn_family_qwen2 = {
     .name = "qwen2",
-    .classes = {{"qwen2", defaults, QN_WINDOW_SWITCHED}},
+    .classes = {{.model_type = "qwen2", .defaults = defaults, .window = QN_WINDOW_SWITCHED}},
     .gguf_pairing = QN_ROPE_HALVES,
     .build = qwen2,
 };

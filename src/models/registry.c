@@ -10,7 +10,15 @@
     FAMILY(qwen2)        \
     FAMILY(qwen3)        \
     FAMILY(phi3)         \
-    FAMILY(granite)
+    FAMILY(granite)      \
+    FAMILY(granitemoe)   \
+    FAMILY(qwen3moe)     \
+    FAMILY(gpt_oss)      \
+    FAMILY(mamba)        \
+    FAMILY(qwen35)       \
+    FAMILY(qwen35moe)    \
+    FAMILY(gemma3)       \
+    FAMILY(gemma4)
 // clang-format on
 
 #define DECLARATION(name) extern const qn_family qn_family_##name;

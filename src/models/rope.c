@@ -125,7 +125,7 @@ bool qn_rope_frequencies(const qn_rope_config *rope, uint32_t context, float *fr
             return qn_fail(error, QUERN_ERROR_FORMAT, "RoPE's factors give a frequency of %g, which no model has",
                            frequency);
         }
-        frequencies[pair] = (float)frequency;
+        frequencies[pair] = divisors[pair] < QN_STOPPED_PAIR ? (float)frequency : 0;
     }
     return true;
 }

@@ -10,6 +10,9 @@ enum {
     QN_MAX_ROPE_PAIRS = QN_MAX_HEAD_SIZE / 2,
 };
 
+// The divisor of a pair that does not turn, as GGUF has it.
+#define QN_STOPPED_PAIR 1e30F
+
 typedef enum qn_rope_scaling {
     QN_SCALING_NONE,
     QN_SCALING_LINEAR,

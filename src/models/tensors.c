@@ -1,7 +1,7 @@
 // The names of tensors in GGUF and in Hugging Face checkpoints, and the account of which were used.
 #include "models/tensors.h"
 
-#include <assert.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/alloc.h"
@@ -19,27 +19,37 @@ typedef struct qn_checkpoint_layout {
     const char *output;
 } qn_checkpoint_layout;
 
-// All but the first are multimodal.
 static const qn_checkpoint_layout layouts[] = {
     {"model.", "lm_head"},
+    {"backbone.", "lm_head"},
     {"language_model.model.", "language_model.lm_head"},
     {"model.language_model.", "lm_head"},
     {"model.text_model.", "lm_head"},
 };
 
-static const qn_tensor_alias model_aliases[] = {
+// For the names that a family has no alias of its own for.
+static const qn_tensor_alias usual_aliases[] = {
     {"token_embd", "embed_tokens"},
     {"output_norm", "norm"},
+    {"attn_norm", "input_layernorm"},
+    {"attn_q", "self_attn.q_proj"},
+    {"attn_k", "self_attn.k_proj"},
+    {"attn_v", "self_attn.v_proj"},
+    {"attn_q_norm", "self_attn.q_norm"},
+    {"attn_k_norm", "self_attn.k_norm"},
+    {"attn_output", "self_attn.o_proj"},
+    {"post_attention_norm", "post_attention_layernorm"},
+    {"ffn_norm", "post_attention_layernorm"},
+    {"ffn_gate", "mlp.gate_proj"},
+    {"ffn_up", "mlp.up_proj"},
+    {"ffn_down", "mlp.down_proj"},
+    {"ffn_gate_inp", "mlp.gate"},
+    {"ffn_gate.#", "mlp.experts.#.gate_proj"},
+    {"ffn_up.#", "mlp.experts.#.up_proj"},
+    {"ffn_down.#", "mlp.experts.#.down_proj"},
+    {"ffn_gate_up_exps.weight", "mlp.experts.gate_up_proj"},
+    {"ffn_down_exps.weight", "mlp.experts.down_proj"},
     {NULL, NULL},
-};
-
-static const qn_tensor_alias layer_aliases[] = {
-    {"attn_norm", "input_layernorm"},    {"attn_q", "self_attn.q_proj"},
-    {"attn_k", "self_attn.k_proj"},      {"attn_v", "self_attn.v_proj"},
-    {"attn_q_norm", "self_attn.q_norm"}, {"attn_k_norm", "self_attn.k_norm"},
-    {"attn_output", "self_attn.o_proj"}, {"ffn_norm", "post_attention_layernorm"},
-    {"ffn_gate", "mlp.gate_proj"},       {"ffn_up", "mlp.up_proj"},
-    {"ffn_down", "mlp.down_proj"},       {NULL, NULL},
 };
 
 // Buffers that older versions of transformers saved, and that follow from the settings.
@@ -47,15 +57,16 @@ static const char *const derived_endings[] = {"rotary_emb.inv_freq", "rotary_emb
 
 // The parts of a multimodal checkpoint that see and hear. Each may follow "model.".
 static const char *const other_modalities[] = {
-    "vision_tower.",          "vision_model.", "visual.",       "audio_tower.",
-    "multi_modal_projector.", "connector.",    "image_newline",
+    "vision_tower.", "vision_model.", "visual.",       "audio_tower.", "multi_modal_projector.",
+    "connector.",    "image_newline", "embed_vision.", "embed_audio.", "vision_embedder.",
 };
 
 static bool starts_with(const char *text, const char *start) {
     return strncmp(text, start, strlen(start)) == 0;
 }
 
-static bool is_derived(const char *name) {
+// Such a buffer, or a part of the block that predicts further tokens.
+static bool is_spare(const char *name) {
     size_t length = strlen(name);
     for (size_t index = 0; index < QN_COUNT(derived_endings); index++) {
         size_t ending = strlen(derived_endings[index]);
@@ -63,74 +74,124 @@ static bool is_derived(const char *name) {
             return true;
         }
     }
-    return false;
+    return starts_with(name, "mtp.") || starts_with(name, "model.mtp.");
 }
 
-static bool is_derived_or_other_modality(const char *name) {
+static bool is_spare_or_other_modality(const char *name) {
     const char *part = starts_with(name, "model.") ? name + strlen("model.") : name;
     for (size_t index = 0; index < QN_COUNT(other_modalities); index++) {
         if (starts_with(part, other_modalities[index])) {
             return true;
         }
     }
-    return is_derived(name);
+    return is_spare(name);
 }
 
 typedef bool name_test(const char *name);
 
 static name_test *harmless_in(const qn_config *config) {
-    return config->multimodal ? is_derived_or_other_modality : is_derived;
+    return config->multimodal ? is_spare_or_other_modality : is_spare;
 }
 
-static const char *alias_in(const qn_tensor_alias *aliases, const char *stem) {
-    for (const qn_tensor_alias *alias = aliases; alias && alias->name; alias++) {
-        if (strcmp(alias->name, stem) == 0) {
-            return alias->hugging_face;
-        }
+// STEM or STEM.KIND, after `prefix` and the layer's number.
+static void join_name(char *text, size_t size, const char *prefix, qn_tensor_name name) {
+    size_t length = name.layer == QN_NO_LAYER ? qn_print(text, size, "%s", prefix)
+                                              : qn_print(text, size, "%s%u.", prefix, name.layer);
+    size_t before = strcspn(name.stem, "#");
+    length += qn_print(text + length, size - length, "%.*s", (int)before, name.stem);
+    if (name.stem[before]) {
+        length += qn_print(text + length, size - length, "%u%s", name.expert, name.stem + before + 1);
     }
-    return NULL;
+    if (name.kind) {
+        qn_print(text + length, size - length, ".%s", name.kind);
+    }
 }
 
 void qn_tensor_name_print(qn_tensor_name name, char *text, size_t size) {
-    if (name.layer == QN_NO_LAYER) {
-        qn_print(text, size, "%s.%s", name.stem, name.kind);
-    } else {
-        qn_print(text, size, "blk.%u.%s.%s", name.layer, name.stem, name.kind);
+    join_name(text, size, name.layer == QN_NO_LAYER ? "" : "blk.", name);
+}
+
+// Whether the alias is for this name. If so, writes the checkpoint's.
+static bool spell_by(const qn_tensor_set *set, const qn_tensor_alias *alias, qn_tensor_name name, char *text) {
+    size_t length = strlen(name.stem);
+    if (strncmp(alias->name, name.stem, length) != 0) {
+        return false;
+    }
+    const char *rest = alias->name + length;
+    bool is_whole = name.kind && *rest == '.' && strcmp(rest + 1, name.kind) == 0;
+    if (*rest && !is_whole) {
+        return false;
+    }
+
+    char prefix[FULL_NAME_SIZE];
+    qn_print(prefix, sizeof prefix, "%s%s", set->layout->model, name.layer == QN_NO_LAYER ? "" : "layers.");
+    name.stem = alias->hugging_face;
+    name.kind = is_whole ? NULL : name.kind;
+    join_name(text, FULL_NAME_SIZE, prefix, name);
+    return true;
+}
+
+// By the alias that names a tensor of the file, or else by the first. False if none is for this name.
+static bool spell_by_any(const qn_tensor_set *set, const qn_tensor_alias *aliases, qn_tensor_name name, char *text) {
+    const qn_tensor_alias *first = NULL;
+    for (const qn_tensor_alias *alias = aliases; alias && alias->name; alias++) {
+        if (!spell_by(set, alias, name, text)) {
+            continue;
+        }
+        if (qn_model_file_find_tensor(set->file, text)) {
+            return true;
+        }
+        first = first ? first : alias;
+    }
+    return first && spell_by(set, first, name, text);
+}
+
+// The name as the file spells it. One that only GGUF has stays as it is.
+static void spell(const qn_tensor_set *set, qn_tensor_name name, char text[FULL_NAME_SIZE]) {
+    if (set->layout && name.layer == QN_NO_LAYER && strcmp(name.stem, "output") == 0) {
+        qn_print(text, FULL_NAME_SIZE, "%s.%s", set->layout->output, name.kind);
+    } else if (!set->layout || (!spell_by_any(set, set->config->family->aliases, name, text) &&
+                                !spell_by_any(set, usual_aliases, name, text))) {
+        qn_tensor_name_print(name, text, FULL_NAME_SIZE);
     }
 }
 
-// The name as the file spells it.
-static void spell(const qn_tensor_set *set, qn_tensor_name name, char text[FULL_NAME_SIZE]) {
-    if (!set->layout) {
-        qn_tensor_name_print(name, text, FULL_NAME_SIZE);
-    } else if (name.layer != QN_NO_LAYER) {
-        const char *own = alias_in(set->config->family->aliases, name.stem);
-        const char *alias = own ? own : alias_in(layer_aliases, name.stem);
-        assert(alias);
-        qn_print(text, FULL_NAME_SIZE, "%slayers.%u.%s.%s", set->layout->model, name.layer, alias, name.kind);
-    } else if (strcmp(name.stem, "output") == 0) {
-        qn_print(text, FULL_NAME_SIZE, "%s.%s", set->layout->output, name.kind);
-    } else {
-        const char *alias = alias_in(model_aliases, name.stem);
-        assert(alias);
-        qn_print(text, FULL_NAME_SIZE, "%s%s.%s", set->layout->model, alias, name.kind);
-    }
+static const qn_tensor *find(const qn_tensor_set *set, qn_tensor_name name) {
+    char spelled[FULL_NAME_SIZE];
+    spell(set, name, spelled);
+    return qn_model_file_find_tensor(set->file, spelled);
 }
 
 bool qn_tensor_set_has(const qn_tensor_set *set, qn_tensor_name name) {
-    char spelled[FULL_NAME_SIZE];
-    spell(set, name, spelled);
-    return qn_model_file_find_tensor(set->file, spelled) != NULL;
+    return find(set, name) != NULL;
+}
+
+void qn_tensor_set_pass_over(qn_tensor_set *set, qn_tensor_name name) {
+    const qn_tensor *tensor = find(set, name);
+    if (tensor) {
+        set->uses[tensor - set->list] = QN_TENSOR_PASSED_OVER;
+    }
 }
 
 static void choose_layout(qn_tensor_set *set) {
-    for (size_t index = 1; set->config->multimodal && index < QN_COUNT(layouts); index++) {
+    for (size_t index = 1; index < QN_COUNT(layouts); index++) {
         set->layout = &layouts[index];
-        if (qn_tensor_set_has(set, (qn_tensor_name){QN_NO_LAYER, "output_norm", "weight"})) {
+        if (qn_tensor_set_has(set, (qn_tensor_name){.layer = QN_NO_LAYER, .stem = "output_norm", .kind = "weight"})) {
             return;
         }
     }
     set->layout = &layouts[0];
+}
+
+static void pass_over_prediction_layers(qn_tensor_set *set) {
+    const qn_config *config = set->config;
+    for (size_t index = 0; config->prediction_layers > 0 && index < set->count; index++) {
+        const char *name = set->list[index].name;
+        unsigned long layer = starts_with(name, "blk.") ? strtoul(name + strlen("blk."), NULL, 10) : 0;
+        if (layer >= config->layer_count && layer - config->layer_count < config->prediction_layers) {
+            set->uses[index] = QN_TENSOR_PASSED_OVER;
+        }
+    }
 }
 
 bool qn_tensor_set_init(qn_tensor_set *set, const qn_model_file *file, const qn_config *config, quern_error *error) {
@@ -142,13 +203,16 @@ bool qn_tensor_set_init(qn_tensor_set *set, const qn_model_file *file, const qn_
     if (qn_model_file_format(file) != QN_FORMAT_GGUF) {
         choose_layout(set);
     }
-    set->used = qn_alloc(set->count, sizeof *set->used, error);
-    return set->used != NULL;
+    set->uses = qn_alloc(set->count, sizeof *set->uses, error);
+    if (set->uses) {
+        pass_over_prediction_layers(set);
+    }
+    return set->uses != NULL;
 }
 
 void qn_tensor_set_release(qn_tensor_set *set) {
-    qn_free(set->used);
-    set->used = NULL;
+    qn_free(set->uses);
+    set->uses = NULL;
 }
 
 typedef struct shape_text {
@@ -166,8 +230,27 @@ static shape_text shape_as_text(const uint64_t *shape, uint32_t dimension_count)
     return shown;
 }
 
-const qn_tensor *qn_tensor_set_take(qn_tensor_set *set, qn_tensor_name name, uint32_t rows, uint32_t columns,
-                                    quern_error *error) {
+// Without its dimensions of 1.
+static qn_shape squeezed(const uint64_t *sizes, uint32_t count) {
+    qn_shape shape = {{1, 1, 1, 1}};
+    uint32_t kept = 0;
+    for (uint32_t dimension = 0; dimension < count; dimension++) {
+        if (sizes[dimension] != 1) {
+            shape.sizes[kept++] = sizes[dimension];
+        }
+    }
+    return shape;
+}
+
+uint32_t qn_dimension_count(qn_shape shape) {
+    uint32_t count = 1;
+    while (count < QN_MAX_DIMENSIONS && shape.sizes[count] > 0) {
+        count++;
+    }
+    return count;
+}
+
+const qn_tensor *qn_tensor_set_take(qn_tensor_set *set, qn_tensor_name name, qn_shape shape, quern_error *error) {
     char spelled[FULL_NAME_SIZE];
     spell(set, name, spelled);
     const qn_tensor *tensor = qn_model_file_find_tensor(set->file, spelled);
@@ -177,14 +260,15 @@ const qn_tensor *qn_tensor_set_take(qn_tensor_set *set, qn_tensor_name name, uin
         return NULL;
     }
 
-    const uint64_t expected[QN_MAX_DIMENSIONS] = {columns, rows, 1, 1};
-    if (memcmp(tensor->shape, expected, sizeof expected) != 0) {
+    qn_shape found = squeezed(tensor->shape, QN_MAX_DIMENSIONS);
+    qn_shape expected = squeezed(shape.sizes, qn_dimension_count(shape));
+    if (memcmp(&found, &expected, sizeof expected) != 0) {
         qn_error_set(error, QUERN_ERROR_FORMAT, "tensor %s has the shape [%s], but the model's settings call for [%s]",
                      spelled, shape_as_text(tensor->shape, tensor->dimension_count).text,
-                     shape_as_text(expected, rows == 1 ? 1 : 2).text);
+                     shape_as_text(shape.sizes, qn_dimension_count(shape)).text);
         return NULL;
     }
-    set->used[tensor - set->list] = true;
+    set->uses[tensor - set->list] = QN_TENSOR_TAKEN;
     return tensor;
 }
 
@@ -195,7 +279,7 @@ bool qn_tensor_set_check_all_used(const qn_tensor_set *set, quern_error *error) 
     size_t unused = 0;
     for (size_t index = 0; index < set->count; index++) {
         const char *name = set->list[index].name;
-        if (!set->used[index] && !is_harmless(name) && unused++ < UNUSED_NAMES_SHOWN) {
+        if (set->uses[index] == QN_TENSOR_UNUSED && !is_harmless(name) && unused++ < UNUSED_NAMES_SHOWN) {
             length +=
                 qn_print(names + length, sizeof names - length, "%s%.*s", length ? ", " : "", FULL_NAME_SIZE, name);
         }

@@ -71,19 +71,19 @@ bool qn_model_cache_key(const qn_cache_load *load, const qn_device_limits *devic
         if (!weight) {
             continue;
         }
-        if (!hash_source(weight->tensor, &key->source, error)) {
-            return false;
+        for (uint32_t index = 0; qn_weight_tensor(weight, index); index++) {
+            if (!hash_source(qn_weight_tensor(weight, index), &key->source, error)) {
+                return false;
+            }
         }
 
-        const uint64_t facts[] = {weight->tensor->offset,
-                                  weight->tensor->type,
-                                  weight->first_row,
-                                  weight->rows,
-                                  weight->columns,
-                                  weight->type,
-                                  load->residents->homes[value].offset};
+        const uint64_t facts[] = {weight->tensor->offset, weight->tensor->type,
+                                  weight->first_row,      weight->run,
+                                  weight->period,         weight->transposed_rows,
+                                  weight->rows,           weight->columns,
+                                  weight->type,           load->residents->homes[value].offset};
         key->matrices = qn_hash(facts, sizeof facts, qn_hash_text(weight->tensor->name, key->matrices));
-        if (weight->type != weight->tensor->type) {
+        if (weight->type != qn_weight_source_type(weight)) {
             key->encoder_version = QN_ENCODER_VERSION;
         }
     }

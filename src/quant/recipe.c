@@ -4,11 +4,11 @@
 #include "base/checked.h"
 
 static const qn_recipe recipes[] = {
-    {"Q8_0", 7, {QN_TYPE_Q8_0, QN_TYPE_Q8_0, QN_TYPE_Q8_0, QN_TYPE_Q8_0}},
-    {"Q6_K", 18, {QN_TYPE_Q6_K, QN_TYPE_Q6_K, QN_TYPE_Q6_K, QN_TYPE_Q6_K}},
-    {"Q5_K_M", 17, {QN_TYPE_Q5_K, QN_TYPE_Q6_K, QN_TYPE_Q6_K, QN_TYPE_Q5_K}},
-    {"Q4_K_M", 15, {QN_TYPE_Q4_K, QN_TYPE_Q6_K, QN_TYPE_Q6_K, QN_TYPE_Q5_K}},
-    {"Q4_0", 2, {QN_TYPE_Q4_0, QN_TYPE_Q6_K, QN_TYPE_Q4_0, QN_TYPE_Q4_0}},
+    {"Q8_0", 7, {QN_TYPE_Q8_0, QN_TYPE_Q8_0, QN_TYPE_Q8_0, QN_TYPE_Q8_0, QN_TYPE_Q8_0}},
+    {"Q6_K", 18, {QN_TYPE_Q6_K, QN_TYPE_Q6_K, QN_TYPE_Q6_K, QN_TYPE_Q6_K, QN_TYPE_Q8_0}},
+    {"Q5_K_M", 17, {QN_TYPE_Q5_K, QN_TYPE_Q6_K, QN_TYPE_Q6_K, QN_TYPE_Q5_K, QN_TYPE_Q8_0}},
+    {"Q4_K_M", 15, {QN_TYPE_Q4_K, QN_TYPE_Q6_K, QN_TYPE_Q6_K, QN_TYPE_Q5_K, QN_TYPE_Q8_0}},
+    {"Q4_0", 2, {QN_TYPE_Q4_0, QN_TYPE_Q6_K, QN_TYPE_Q4_0, QN_TYPE_Q4_0, QN_TYPE_Q8_0}},
 };
 
 static const qn_type fallbacks[][2] = {

@@ -7,9 +7,10 @@
 
 typedef enum qn_matrix_role {
     QN_MATRIX_PLAIN,
-    QN_MATRIX_OUTPUT,        // its errors go straight into the logits
-    QN_MATRIX_SENSITIVE,     // V and the feed-forward block's last matrix, in about half of the layers
-    QN_MATRIX_SHARED_VALUES, // V in the other layers of the largest models, where it is a small part of the whole
+    QN_MATRIX_OUTPUT,    // its errors go straight into the logits
+    QN_MATRIX_SENSITIVE, // V and the feed-forward block's last matrix, in about half of the layers
+    QN_MATRIX_MINOR,     // a small part of the whole: V in the largest models, and attention's output beside 8 experts
+    QN_MATRIX_TINY,      // a smaller one: K and V beside 8 experts
     QN_MATRIX_ROLE_COUNT,
 } qn_matrix_role;
 

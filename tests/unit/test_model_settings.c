@@ -87,7 +87,7 @@ static void check_settings_refused(const refusal *rows, size_t count, quern_stat
 static void what_is_not_implemented_is_refused_by_name(void **state) {
     (void)state;
     static const refusal rows[] = {
-        {IN_FOLDER("llama", "'model_type': 'gpt2'"), "\"gpt2\" is not supported. Quern runs llama, mistral, qwen2"},
+        {IN_FOLDER("llama", "'model_type': 'gpt2'"), "\"gpt2\" is not supported. Quern runs llama, mistral, mixtral"},
         {IN_FOLDER("llama", "'text_config': {'model_type': 'opt'}"), "\"opt\" is not supported"},
         {IN_FOLDER("llama", "'hidden_act': 'gelu'"), "hidden_act is \"gelu\""},
         {IN_FOLDER("llama", "'num_local_experts': 8"), "num_local_experts asks for a mixture of experts"},
@@ -102,7 +102,7 @@ static void what_is_not_implemented_is_refused_by_name(void **state) {
         {IN_FOLDER("qwen3", "'layer_types': ['full_attention', 'linear_attention']"), "\"linear_attention\""},
         {IN_GGUF("llama", "'general.architecture': 'bert'"), "\"bert\" is not supported. Quern runs llama, qwen2"},
         {IN_GGUF("llama", "'general.type': 'adapter'"), "an addition to a model"},
-        {IN_GGUF("llama", "'llama.expert_count': 8"), "llama.expert_count is 8: a mixture of experts"},
+        {IN_GGUF("qwen2", "'qwen2.expert_count': 8"), "qwen2.expert_count is 8: a mixture of experts"},
         {IN_GGUF("llama", "'llama.attention.causal': false"), "llama.attention.causal"},
         {IN_GGUF("llama", "'llama.rope.scaling.type': 'cubic'"), "llama.rope.scaling.type is \"cubic\""},
         {IN_GGUF("granite", "'granite.rope.scaling.finetuned': false"), "without RoPE"},

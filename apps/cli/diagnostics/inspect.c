@@ -59,8 +59,21 @@ static void show_network(const qn_model_file *file, const quern_model *model) {
     }
     show("family", "%s", summary.family);
     show("layers", "%u", summary.layers);
-    show("width", "%u, feed-forward %u", summary.width, summary.feed_forward);
-    show("attention", "%u heads of %u, %u for keys and values", summary.heads, summary.head_size, summary.kv_heads);
+    if (summary.heads == 0) {
+        show("width", "%u", summary.width);
+    } else {
+        show("width", "%u, feed-forward %u", summary.width, summary.feed_forward);
+        show("attention", "%u heads of %u, %u for keys and values", summary.heads, summary.head_size, summary.kv_heads);
+    }
+    if (summary.window_layers > 0) {
+        show("window", "%u positions, in %u layers", summary.window, summary.window_layers);
+    }
+    if (summary.recurrent_layers > 0) {
+        show("recurrent", "%u layers", summary.recurrent_layers);
+    }
+    if (summary.experts > 0) {
+        show("experts", "%u, of which a token uses %u", summary.experts, summary.chosen_experts);
+    }
     show("context", "%u", summary.trained_context);
     show_verdict(file, model);
 }

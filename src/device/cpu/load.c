@@ -61,7 +61,9 @@ static void load_share(void *context, qn_worker *worker) {
 bool qn_cpu_load_matrix(const qn_cpu *cpu, const qn_weight_info *weight, uint8_t *strips, quern_error *error) {
     loader l = {.weight = weight, .strips = strips, .error = error};
     l.strip_bytes = qn_strip_bytes(weight->type, weight->columns);
-    l.chunk_strips = (uint32_t)qn_min(qn_max(READ_BYTES / l.strip_bytes, 1), qn_divide_up(weight->rows, QN_STRIP_ROWS));
+    uint64_t fewest_strips = qn_divide_up(qn_weight_rows_at_once(weight), QN_STRIP_ROWS);
+    l.chunk_strips =
+        (uint32_t)qn_min(qn_max(READ_BYTES / l.strip_bytes, fewest_strips), qn_divide_up(weight->rows, QN_STRIP_ROWS));
 
     qn_cpu_carve(&l.buffer_bytes, l.strip_bytes);
     l.rows_bytes = qn_cpu_carve(&l.buffer_bytes, qn_weight_scratch_bytes(weight));
