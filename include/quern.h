@@ -313,6 +313,10 @@ typedef struct quern_request_options {
     uint32_t untimed_tokens;
     const int32_t *forced_tokens; // the reply starts with these, one in each step, in place of sampling
     size_t forced_token_count;
+
+    // What the model thinks before it answers goes to `reasoning`, and only the answer to `text`, where stop strings
+    // are looked for. With show_special, the markers that set the two apart go to `reasoning` too.
+    bool split_reasoning;
 } quern_request_options;
 
 QUERN_API void quern_request_options_init(quern_request_options *options, size_t size);
@@ -336,6 +340,8 @@ typedef struct quern_piece {
     size_t text_size;
     const int32_t *tokens;
     size_t token_count;
+    const char *reasoning; // with split_reasoning: whole characters, with no NUL after them
+    size_t reasoning_size;
 } quern_piece;
 
 // Returns false if there is nothing new. Once a request has finished, poll until it does.
@@ -365,6 +371,9 @@ typedef struct quern_result {
     double first_token_ms; // from the submit to the first token
     double prompt_ms;      // from the prompt's first step to the end of its last, which gives the first token
     double generation_ms;  // from the first token to the last, so for generated_tokens - 1 steps
+
+    const char *reasoning; // with split_reasoning: all of it so far; a NUL follows it once the request has finished
+    size_t reasoning_size;
 } quern_result;
 
 // Fills `result` at any time. Returns the request's own failure if its finish is QUERN_FINISH_ERROR.

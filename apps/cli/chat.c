@@ -17,6 +17,7 @@ typedef struct chat {
     const quern_request_options *request;
     const char *system_message;
     json_object *messages; // a turn is two of them: the user's, then the assistant's
+    bool is_raw;           // each message is a text to continue, and none is kept
     bool is_over;
 } chat;
 
@@ -26,6 +27,17 @@ static bool push_message(json_object *messages, const char *role, const char *co
     json_object *message = json_object_new_object();
     return cli_json_push(messages, message) && cli_json_add(message, "role", json_object_new_string(role)) &&
            cli_json_add(message, "content", json_object_new_string_len(content, (int)size));
+}
+
+// Most templates drop the reasoning of earlier turns, and the rest know it by this name. --special puts markers in it.
+static bool push_reply(const chat *state, const cli_replied *reply) {
+    if (!push_message(state->messages, "assistant", reply->answer.data, reply->answer.size)) {
+        return false;
+    }
+    json_object *message = json_object_array_get_idx(state->messages, json_object_array_length(state->messages) - 1);
+    return reply->reasoning.size == 0 || state->request->show_special ||
+           cli_json_add(message, "reasoning_content",
+                        json_object_new_string_len(reply->reasoning.data, (int)reply->reasoning.size));
 }
 
 static size_t count_turns(const chat *state) {
@@ -41,6 +53,12 @@ static void drop_oldest_turns(chat *state, size_t count) {
 // The request for a reply to `message`, with the oldest `skipped` turns left out. It borrows from `*owner`.
 static bool build_request(const chat *state, size_t skipped, const char *message, quern_request_options *request,
                           json_object **owner, quern_error *error) {
+    *request = *state->request;
+    if (state->is_raw) {
+        request->raw_prompt = message;
+        return true;
+    }
+
     json_object *list = *owner = json_object_new_array();
     const char *system = state->system_message;
     bool ok = !system || push_message(list, "system", system, strlen(system));
@@ -49,7 +67,6 @@ static bool build_request(const chat *state, size_t skipped, const char *message
     }
     ok = ok && push_message(list, "user", message, strlen(message));
 
-    *request = *state->request;
     request->messages_json = ok ? cli_json_text(list, false) : NULL;
     return request->messages_json || cli_out_of_memory(error);
 }
@@ -129,19 +146,17 @@ static bool make_room(chat *state, const char *message, quern_error *error) {
 static bool take_turn(chat *state, const char *message, quern_error *error) {
     quern_request_options request;
     json_object *owner = NULL;
-    cli_text reply = {0};
-    quern_finish finish = QUERN_FINISH_NONE;
+    cli_replied reply = {0};
     bool ok = make_room(state, message, error) && build_request(state, 0, message, &request, &owner, error) &&
-              cli_reply(state->session, &request, &reply, &finish, error);
+              cli_reply(state->session, &request, &reply, error);
 
-    // What the user saw of a stopped reply is kept. A message that got none is taken back.
-    if (ok && (finish != QUERN_FINISH_CANCELLED || reply.size > 0)) {
-        ok = (push_message(state->messages, "user", message, strlen(message)) &&
-              push_message(state->messages, "assistant", reply.data, reply.size)) ||
+    // What the user saw of a stopped reply is kept. A message that got no answer is taken back.
+    if (ok && !state->is_raw && (reply.finish != QUERN_FINISH_CANCELLED || reply.answer.size > 0)) {
+        ok = (push_message(state->messages, "user", message, strlen(message)) && push_reply(state, &reply)) ||
              cli_out_of_memory(error);
     }
     state->is_over = ok && state->session->settings->single_turn;
-    cli_text_release(&reply);
+    cli_replied_release(&reply);
     json_object_put(owner);
 
     // These faults are the message's own, so the chat goes on.
@@ -208,10 +223,15 @@ static bool handle_message(chat *state, const cli_text *message, quern_error *er
     return take_turn(state, message->data, error);
 }
 
-bool cli_chat(cli_session *session, const quern_request_options *request, const char *system_message,
+bool cli_chat(cli_session *session, const quern_request_options *request, bool is_raw, const char *system_message,
               const char *first_message, quern_error *error) {
     chat state = {
-        .session = session, .request = request, .system_message = system_message, .messages = json_object_new_array()};
+        .session = session,
+        .request = request,
+        .system_message = system_message,
+        .messages = json_object_new_array(),
+        .is_raw = is_raw,
+    };
     cli_catch_interrupts();
 
     // A faulty template or faulty variables would fail every turn, so they are found before the user types.
@@ -219,7 +239,8 @@ bool cli_chat(cli_session *session, const quern_request_options *request, const 
     bool ok = (state.messages || cli_out_of_memory(error)) && count_tokens(&state, 0, "Hello", &count, error) &&
               cli_editor_open(error);
     if (ok) {
-        cli_note("Type a message. /help shows the commands, and Ctrl-D leaves.");
+        cli_note("Type %s. /help shows the commands, and Ctrl-D leaves.",
+                 is_raw ? "the start of a text; each is continued by itself" : "a message");
     }
     if (ok && first_message && *first_message) {
         ok = take_turn(&state, first_message, error);

@@ -146,6 +146,14 @@ void cli_note(const char *format, ...) {
     va_end(arguments);
 }
 
+void cli_write_aside(const char *text, size_t size) {
+    cli_status_clear();
+    fputs(cli_style_code(stderr, CLI_FAINT), stderr);
+    write_harmless(stderr, text, size, "\n", SIZE_MAX);
+    fputs(cli_style_code(stderr, CLI_PLAIN), stderr);
+    fflush(stderr);
+}
+
 void cli_warn(const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);

@@ -43,6 +43,9 @@ bool cli_output_is_closed(void);
 // A line of figures or advice on standard error.
 void cli_note(const char *format, ...) CLI_PRINTF(1, 2);
 
+// Part of a longer text on standard error, in the style of a note and with no line end of its own.
+void cli_write_aside(const char *text, size_t size);
+
 // "quern: MESSAGE" on standard error.
 void cli_warn(const char *format, ...) CLI_PRINTF(1, 2);
 void cli_report(const quern_error *error);

@@ -8,7 +8,38 @@
 // A prompt that is read sooner gets no bar, which would only flicker.
 static const double quiet_seconds = 0.3;
 
-static bool stream(quern_engine *engine, quern_request *request, quern_result *result, quern_error *error) {
+// Reasoning has a line before it and one after, so that it stands apart where there is no colour too.
+typedef struct display {
+    bool is_thinking;
+    bool is_mid_line; // of whichever came last
+} display;
+
+static void end_thinking(display *shown) {
+    if (shown->is_thinking) {
+        cli_write_aside("\n", shown->is_mid_line);
+        cli_note("[end of thinking]");
+        *shown = (display){0};
+    }
+}
+
+static void show_piece(display *shown, const quern_piece *piece) {
+    if (piece->reasoning_size > 0) {
+        if (!shown->is_thinking) {
+            cli_write_aside("\n", shown->is_mid_line && cli_is_terminal(stdout));
+            cli_note("[thinking]");
+        }
+        cli_write_aside(piece->reasoning, piece->reasoning_size);
+        *shown = (display){true, piece->reasoning[piece->reasoning_size - 1] != '\n'};
+    }
+    if (piece->text_size > 0) {
+        end_thinking(shown);
+        cli_write(piece->text, piece->text_size);
+        shown->is_mid_line = piece->text[piece->text_size - 1] != '\n';
+    }
+}
+
+static bool stream(quern_engine *engine, quern_request *request, display *shown, quern_result *result,
+                   quern_error *error) {
     double start = cli_seconds();
     do {
         quern_engine_step(engine);
@@ -18,7 +49,7 @@ static bool stream(quern_engine *engine, quern_request *request, quern_result *r
 
         quern_piece piece;
         while (quern_request_poll(request, &piece, sizeof piece)) {
-            cli_write(piece.text, piece.text_size);
+            show_piece(shown, &piece);
         }
         if (!cli_flush(error)) {
             return false;
@@ -31,9 +62,8 @@ static bool stream(quern_engine *engine, quern_request *request, quern_result *r
 }
 
 // A pipe always gets one newline, so that a script can tell it from the reply's own.
-static void end_line(const quern_result *result) {
-    bool is_mid_line = result->text_size > 0 && result->text[result->text_size - 1] != '\n';
-    if (is_mid_line || !cli_is_terminal(stdout)) {
+static void end_line(const display *shown) {
+    if (shown->is_mid_line || !cli_is_terminal(stdout)) {
         cli_write("\n", 1);
     }
     fflush(stdout);
@@ -44,7 +74,9 @@ static void explain_finish(const cli_session *session, const quern_request_optio
     if (result->finish == QUERN_FINISH_CANCELLED) {
         cli_note("Stopped.");
     } else if (result->finish == QUERN_FINISH_LENGTH && (int64_t)result->generated_tokens == options->max_tokens) {
-        cli_note("The reply reached the limit of -n.");
+        bool only_thought = result->text_size == 0 && result->reasoning_size > 0;
+        cli_note("The reply reached the limit of -n%s.",
+                 only_thought ? " before any answer, since thinking counts too" : "");
     } else if (result->finish == QUERN_FINISH_LENGTH) {
         cli_warn("the reply was cut short, because the context of %s tokens is full. -c sets its size.",
                  cli_grouped(cli_session_context(session)).text);
@@ -67,23 +99,25 @@ static void show_figures(const quern_result *result) {
              result->first_token_ms, cli_grouped(result->generated_tokens).text, rate);
 }
 
-bool cli_reply(cli_session *session, const quern_request_options *options, cli_text *text, quern_finish *finish,
-               quern_error *error) {
+bool cli_reply(cli_session *session, const quern_request_options *options, cli_replied *replied, quern_error *error) {
     quern_request *request = NULL;
     if (quern_engine_submit(session->engine, options, &request, error) != QUERN_OK) {
         return false;
     }
 
     quern_result result = {0};
+    display shown = {0};
     cli_interrupt_cancels(request);
-    bool ok = stream(session->engine, request, &result, error);
+    bool ok = stream(session->engine, request, &shown, &result, error);
     cli_interrupt_cancels(NULL);
     cli_take_interrupt();
 
+    end_thinking(&shown);
     if (ok || result.text_size > 0) {
-        end_line(&result);
+        end_line(&shown);
     }
-    ok = ok && cli_flush(error) && cli_text_append(text, result.text, result.text_size, error);
+    ok = ok && cli_flush(error) && cli_text_append(&replied->answer, result.text, result.text_size, error) &&
+         cli_text_append(&replied->reasoning, result.reasoning, result.reasoning_size, error);
     if (ok) {
         explain_finish(session, options, &result);
         show_figures(&result);
@@ -91,7 +125,12 @@ bool cli_reply(cli_session *session, const quern_request_options *options, cli_t
             cli_note("seed %lld", (long long)result.seed);
         }
     }
-    *finish = result.finish;
+    replied->finish = result.finish;
     quern_request_release(request);
     return ok;
+}
+
+void cli_replied_release(cli_replied *replied) {
+    cli_text_release(&replied->answer);
+    cli_text_release(&replied->reasoning);
 }

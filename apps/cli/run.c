@@ -17,6 +17,7 @@ typedef struct run {
     const cli_settings *settings;
     double start;
     cli_session session;
+    bool is_raw; // by --raw, or for want of a chat template
     cli_text prompt;
     cli_text system_prompt;
     cli_text stop_texts[CLI_MAX_LIST];
@@ -33,16 +34,21 @@ static bool wants_chat(const cli_settings *settings) {
     return cli_is_terminal(stdin) && (!has_prompt_flag(settings) || settings->conversation);
 }
 
+// NULL if none was given.
+static const char *flag_that_needs_template(const cli_settings *settings) {
+    return settings->system_prompt        ? "-sys"
+           : settings->system_prompt_path ? "-sysf"
+           : settings->template_path      ? "--chat-template-file"
+           : settings->template_kwargs    ? "--chat-template-kwargs"
+           : settings->conversation       ? "-cnv"
+                                          : NULL;
+}
+
 static bool check_flags(const cli_settings *settings, quern_error *error) {
     if (settings->system_prompt && settings->system_prompt_path) {
         return cli_wrong_usage(error, "give the system message with -sys or with -sysf, not both");
     }
-    const char *needs_template = settings->system_prompt        ? "-sys"
-                                 : settings->system_prompt_path ? "-sysf"
-                                 : settings->template_path      ? "--chat-template-file"
-                                 : settings->template_kwargs    ? "--chat-template-kwargs"
-                                 : settings->conversation       ? "-cnv"
-                                                                : NULL;
+    const char *needs_template = flag_that_needs_template(settings);
     if (settings->raw && needs_template) {
         return cli_wrong_usage(error, "%s needs the chat template, which --raw skips", needs_template);
     }
@@ -138,13 +144,17 @@ static void prepare_request(run *state) {
     request->max_tokens = settings->max_tokens < 0 ? -1 : settings->max_tokens;
     request->ignore_eos = settings->ignore_eos;
     request->show_special = settings->show_special;
+    request->split_reasoning = !state->is_raw;
     request->template_kwargs_json = settings->template_kwargs;
 }
 
 // ---- The model ------------------------------------------------------------------------------------------------------
 
-static bool check_template(const cli_session *session, quern_error *error) {
-    if (session->settings->raw || cli_check_template_exists(session, error)) {
+// A base model continues the prompt, unless a flag asks for more than that.
+static bool check_template(run *state, quern_error *error) {
+    const cli_session *session = &state->session;
+    state->is_raw = state->settings->raw || (cli_is_base_model(session) && !flag_that_needs_template(state->settings));
+    if (state->is_raw || cli_check_template_exists(session, error)) {
         return true;
     }
     cli_error_advise(error, "With --raw the model continues a prompt, and needs no template.");
@@ -172,7 +182,7 @@ static bool load_model(run *state, quern_error *error) {
         }
         return false;
     }
-    if (!check_template(session, error) || !cli_session_load(session, error)) {
+    if (!check_template(state, error) || !cli_session_load(session, error)) {
         return false;
     }
 
@@ -181,6 +191,10 @@ static bool load_model(run *state, quern_error *error) {
     cli_note("%s\ncontext of %s tokens, on %s (%s, %u thread%s)", argument,
              cli_grouped(cli_session_context(session)).text, device.name, device.kernels, device.threads,
              device.threads == 1 ? "" : "s");
+    if (state->is_raw && !state->settings->raw) {
+        cli_note("This model has no chat template, so it continues your text and does not answer it, as with --raw.\n"
+                 "-n limits how far it goes, and --chat-template-file gives it a template.");
+    }
     return true;
 }
 
@@ -191,30 +205,31 @@ static bool answer(run *state, quern_finish *finish, quern_error *error) {
         return false;
     }
     quern_request_options request = state->request;
-    *(state->settings->raw ? &request.raw_prompt : &request.user_message) = state->prompt.data;
+    *(state->is_raw ? &request.raw_prompt : &request.user_message) = state->prompt.data;
     request.system_message = state->system_prompt.data;
 
-    cli_text text = {0};
+    cli_replied reply = {0};
     cli_catch_interrupts();
-    bool ok = cli_reply(&state->session, &request, &text, finish, error);
+    bool ok = cli_reply(&state->session, &request, &reply, error);
     if (!ok && error->status == QUERN_ERROR_CONTEXT) {
         cli_error_advise(error, "-c sets the size of the context.");
     }
-    cli_text_release(&text);
+    *finish = reply.finish;
+    cli_replied_release(&reply);
     return ok;
 }
 
 static bool converse(run *state, quern_error *error) {
     prepare_request(state);
-    if (!state->settings->raw &&
+    if (!state->is_raw &&
         !cli_check_template_keeps_messages(&state->session, &state->request, state->system_prompt.size > 0, error)) {
         return false;
     }
 
     quern_finish finish = QUERN_FINISH_NONE;
-    bool ok = wants_chat(state->settings)
-                  ? cli_chat(&state->session, &state->request, state->system_prompt.data, state->prompt.data, error)
-                  : answer(state, &finish, error);
+    bool ok = wants_chat(state->settings) ? cli_chat(&state->session, &state->request, state->is_raw,
+                                                     state->system_prompt.data, state->prompt.data, error)
+                                          : answer(state, &finish, error);
 
     return ok && cli_session_write_reports(&state->session, error) &&
            (finish != QUERN_FINISH_CANCELLED || cli_fail(error, QUERN_ERROR_CANCELLED, "interrupted"));

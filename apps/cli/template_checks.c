@@ -20,12 +20,19 @@ static bool folder_has(const char *path, const char *name) {
     return access(file, F_OK) == 0;
 }
 
+static bool is_partial_copy(const char *path) {
+    return folder_has(path, "tokenizer.json") && !folder_has(path, "tokenizer_config.json");
+}
+
+bool cli_is_base_model(const cli_session *session) {
+    return !session->info.has_chat_template && !is_partial_copy(session->source.path);
+}
+
 bool cli_check_template_exists(const cli_session *session, quern_error *error) {
     if (session->settings->template_path || session->info.has_chat_template) {
         return true;
     }
-    const char *path = session->source.path;
-    if (folder_has(path, "tokenizer.json") && !folder_has(path, "tokenizer_config.json")) {
+    if (is_partial_copy(session->source.path)) {
         return cli_fail(error, QUERN_ERROR_TEMPLATE,
                         "%s has no chat template: tokenizer_config.json is missing.\n"
                         "Copy it, and any chat_template.jinja, from the model's repository, or give a template with "

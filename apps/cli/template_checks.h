@@ -4,6 +4,9 @@
 
 #include "session.h"
 
+// It has no chat template, and no file that would hold one is missing.
+bool cli_is_base_model(const cli_session *session);
+
 // For an open session. Fails, with the likely cause, if neither the model nor the flags give a template.
 bool cli_check_template_exists(const cli_session *session, quern_error *error);
 

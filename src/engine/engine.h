@@ -61,6 +61,7 @@ struct quern_request {
     bool released; // so the step frees it
 
     size_t polled_text;
+    size_t polled_reasoning;
     uint32_t polled_tokens;
 };
 

@@ -2,11 +2,12 @@
 #ifndef QN_ENGINE_REPLY_H
 #define QN_ENGINE_REPLY_H
 
+#include "text/splitter.h"
 #include "text/stop.h"
-#include "text/stream.h"
 
 typedef struct qn_reply {
     qn_decoder decoder;
+    qn_splitter splitter; // takes the decoder's place if it has a format
     qn_stops stops;
 
     // Address space for the longest reply there could be, so that the text never moves and a step never allocates.
@@ -15,9 +16,16 @@ typedef struct qn_reply {
     size_t size;
     size_t settled;     // the bytes before it are final; those after may turn out to be a stop string
     int32_t stop_index; // -1 until a stop string is found
+
+    char *reasoning; // as much room again, or NULL if the splitter has no format
+    size_t reasoning_size;
 } qn_reply;
 
-// The caller has set the decoder and the stops.
+static inline const char *qn_reply_reasoning(const qn_reply *reply) {
+    return reply->reasoning ? reply->reasoning : "";
+}
+
+// The caller has set the decoder, the splitter and the stops.
 bool qn_reply_reserve(qn_reply *reply, uint32_t max_tokens, quern_error *error);
 void qn_reply_release(qn_reply *reply);
 

@@ -10,13 +10,16 @@ bool quern_request_poll(quern_request *request, quern_piece *piece, size_t size)
         .text_size = request->reply.settled - request->polled_text,
         .tokens = request->tokens + request->polled_tokens,
         .token_count = request->length - request->polled_tokens,
+        .reasoning = qn_reply_reasoning(&request->reply) + request->polled_reasoning,
+        .reasoning_size = request->reply.reasoning_size - request->polled_reasoning,
     };
+    request->polled_reasoning = request->reply.reasoning_size;
     request->polled_text = request->reply.settled;
     request->polled_tokens = request->length;
     pthread_mutex_unlock(&request->engine->lock);
 
     qn_export_struct(piece, size, &ours, sizeof ours);
-    return ours.text_size > 0 || ours.token_count > 0;
+    return ours.text_size > 0 || ours.reasoning_size > 0 || ours.token_count > 0;
 }
 
 quern_status quern_request_get_result(quern_request *request, quern_result *result, size_t size, quern_error *error) {
@@ -31,6 +34,8 @@ quern_status quern_request_get_result(quern_request *request, quern_result *resu
         .cached_tokens = request->cached_length,
         .processed_tokens = request->processed,
         .generated_tokens = request->length - request->prompt_length,
+        .reasoning = qn_reply_reasoning(&request->reply),
+        .reasoning_size = request->reply.reasoning_size,
     };
     if (request->prompt_end_time > 0) {
         ours.first_token_ms = qn_milliseconds(request->prompt_end_time - request->submit_time);

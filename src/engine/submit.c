@@ -150,6 +150,9 @@ static bool prepare_reply(quern_request *request, const quern_request_options *o
         .show_special = options->show_special,
         .drop_space = qn_prompt_is_chat(options) && qn_tokenizer_adds_leading_space(tokenizer),
     };
+    if (options->split_reasoning) {
+        reply->splitter = qn_splitter_start(reply->decoder, request->tokens, request->prompt_length);
+    }
     return qn_stops_init(&reply->stops, options->stop_strings, options->stop_string_count, &request->arena, error) &&
            qn_reply_reserve(reply, request->max_length - request->prompt_length, error);
 }

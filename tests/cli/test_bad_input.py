@@ -126,15 +126,18 @@ def test_a_context_too_large_for_memory_is_refused(cli, tiny_gguf, command):
     assert "of memory" in cli.fails(1, command[0], tiny_gguf, *command[1:], "-c", 2_000_000_000)
 
 
-def test_a_model_with_no_template_gets_a_way_out(cli, own_folder):
+def test_a_model_with_no_template_continues_the_prompt_and_says_so(cli, own_folder):
     (own_folder / "chat_template.jinja").unlink(missing_ok=True)
     path = own_folder / "tokenizer_config.json"
     path.write_text(json.dumps({k: v for k, v in json.loads(path.read_text()).items() if k != "chat_template"}))
 
-    message = cli.fails(1, "run", own_folder, "-p", "Hi")
+    run = ("run", own_folder, "-p", "Hi", "-n", 8, "--temp", 0, "--ignore-eos")
+    plain, raw = cli.ok(*run), cli.ok(*run, "--raw")
+    assert plain.out == raw.out and "continues your text" in plain.err and "continues" not in raw.err
+
+    message = cli.fails(1, *run, "-sys", "Be brief.")
     assert "no chat template" in message and "--raw" in message and "--chat-template-file" in message
     assert "--chat-template-file" in cli.fails(1, "template", own_folder, input=b"{}")
-    assert cli.stats("run", own_folder, "--raw", "-p", "Hi", "-n", 1)["generated_tokens"] == 1
 
 
 @pytest.mark.parametrize(

@@ -84,6 +84,15 @@ bool qn_added_tokens_gather(qn_added_tokens *added, const qn_vocabulary *vocabul
     return ok;
 }
 
+int32_t qn_added_tokens_spelled(const qn_added_tokens *added, const qn_vocabulary *vocabulary, const char *spelling) {
+    for (size_t i = 0; i < added->count; i++) {
+        if (qn_vocabulary_is_spelled(vocabulary, added->list[i].token, spelling)) {
+            return added->list[i].token;
+        }
+    }
+    return QN_NO_TOKEN;
+}
+
 // Of tokens that agree before `depth`, the first that has a byte there of at least `byte`.
 static size_t first_from(const added_token *list, size_t low, size_t high, size_t depth, unsigned byte) {
     while (low < high) {

@@ -25,6 +25,9 @@ void qn_added_tokens_release(qn_added_tokens *added);
 bool qn_added_tokens_gather(qn_added_tokens *added, const qn_vocabulary *vocabulary, const qn_pipeline *normalizer,
                             quern_error *error);
 
+// By its spelling in the vocabulary, which a normalizer has not changed. QN_NO_TOKEN if it is not among them.
+int32_t qn_added_tokens_spelled(const qn_added_tokens *added, const qn_vocabulary *vocabulary, const char *spelling);
+
 typedef struct qn_added_match {
     int32_t token; // if QN_NO_TOKEN, `start` and `end` are the text's size
     size_t start;  // both take in any white space that the token strips

@@ -121,6 +121,13 @@ bool qn_tokenizer_is_control(const qn_tokenizer *tokenizer, int32_t token) {
     return entry && entry->kind == QN_KIND_CONTROL;
 }
 
+int32_t qn_tokenizer_find_added(const qn_tokenizer *tokenizer, const char *spelling) {
+    int32_t token = qn_added_tokens_spelled(&tokenizer->raw_tokens, &tokenizer->vocabulary, spelling);
+    return token != QN_NO_TOKEN
+               ? token
+               : qn_added_tokens_spelled(&tokenizer->normalized_tokens, &tokenizer->vocabulary, spelling);
+}
+
 bool qn_tokenizer_adds_leading_space(const qn_tokenizer *tokenizer) {
     return tokenizer->adds_leading_space;
 }

@@ -73,6 +73,9 @@ size_t qn_tokenizer_longest_text(const qn_tokenizer *tokenizer);
 // Whether a token is a marker rather than text, and so is left out of a reply.
 bool qn_tokenizer_is_control(const qn_tokenizer *tokenizer, int32_t token);
 
+// The added or control token that is spelled so, or QN_NO_TOKEN.
+int32_t qn_tokenizer_find_added(const qn_tokenizer *tokenizer, const char *spelling);
+
 // Whether encoding puts a space before a text, as SentencePiece does. If so, drop one leading space when decoding a
 // whole text or a chat reply, but not when decoding what continues a prompt.
 bool qn_tokenizer_adds_leading_space(const qn_tokenizer *tokenizer);
