@@ -185,9 +185,16 @@ static inline float *qn_snapshot_of(const qn_recurrence *r, size_t row) {
 }
 
 enum {
-    QN_SCAN_CHANNELS = 512,    // the most in one call. The scratch holds that many for each state
+    QN_SCAN_CHANNELS = 512,    // the most in one call
+    QN_BLOCK_CHANNELS = 128,   // the most in one that takes blocks of tokens
+    QN_SCAN_ROWS = 16,         // in such a block
     QN_DELTA_TOKEN_FLOATS = 4, // of scratch for each row, after QN_DELTA_ALIGNMENT for each key
 };
+
+// The state with some padding, then four numbers for each channel of a block's tokens, then its part of A.
+static inline size_t qn_scan_scratch_floats(size_t states) {
+    return states * (QN_SCAN_CHANNELS + 16 + QN_BLOCK_CHANNELS) + (size_t)4 * QN_SCAN_ROWS * QN_BLOCK_CHANNELS;
+}
 
 // The operands of qn_ssm_scan, from the sequence's first row.
 typedef struct qn_scan_run {

@@ -86,7 +86,7 @@ static void run_scan(qn_cpu_call *call) {
     const uint32_t width = call->command->output.width;
     const uint32_t sequences = call->step->sequence_count;
     const uint32_t channels =
-        call->rows > CONV_ROWS * sequences ? CHANNEL_UNIT : task_channels(call, sequences, QN_SCAN_CHANNELS);
+        task_channels(call, sequences, call->rows > sequences + 1 ? QN_BLOCK_CHANNELS : QN_SCAN_CHANNELS);
     const uint32_t parts = (uint32_t)qn_divide_up(width, channels);
 
     uint32_t task = 0;
@@ -113,7 +113,7 @@ static void run_scan(qn_cpu_call *call) {
 static qn_cpu_scratch scan_scratch(const qn_cpu *cpu, const qn_command *command, const qn_step_limits *limits) {
     (void)cpu;
     (void)limits;
-    return (qn_cpu_scratch){.own = command->inputs[QN_SCAN_B].width * sizeof(float[QN_SCAN_CHANNELS])};
+    return (qn_cpu_scratch){.own = qn_scan_scratch_floats(command->inputs[QN_SCAN_B].width) * sizeof(float)};
 }
 
 static void run_delta(qn_cpu_call *call) {

@@ -5,9 +5,8 @@
 #include "device/cpu/kernels/isa.h"
 
 enum {
-    TUNED_STATES = 16,
-    FEWEST_LONG_ROWS = 6,
-    BLOCK_ROWS = 4 * QN_EXP_BATCH, // whose steps and gates the long scan works out together
+    FEWEST_BLOCK_ROWS = 3,
+    ROWS_AHEAD = 3,
     LINE_FLOATS = QN_CACHE_LINE / sizeof(float),
     SLAB_VECTORS = 2,
     SLAB_VALUES = SLAB_VECTORS * QN_LANES,
@@ -74,9 +73,10 @@ QN_INLINE void read_tokens(const qn_scan_run *s, const size_t *offsets, const si
     }
 }
 
-// Replaces step * A with the decay, to within 2 parts in ten million.
+// Replaces step * A with the decay, to within 3 parts in a million. The error shrinks with the step, so it does not add
+// up in a state that lasts long.
 QN_INLINE void raise_decays(qn_floats *x, uint32_t count) {
-    static const float series[] = {0.00132186773F, 0.00967170723F, 0.0555089306F, 0.240222379F, 0.693146856F, 1};
+    static const float series[] = {0.0095828558F, 0.0559064677F, 0.240240988F, 0.693124189F, 1};
     qn_raise_two(series, QN_COUNT(series), x, count);
 }
 
@@ -148,10 +148,126 @@ static void scan_row(const qn_scan_run *s, size_t row, size_t first, size_t end,
     }
 }
 
-// For few tokens, or any number of states. Between snapshots the state is in the scratch.
-static void short_scan(const qn_scan_run *s, size_t first, size_t end) {
+// `count` states of one vector of channels, from state `first`, through the tokens of a block. They and their part of A
+// stay in registers.
+QN_INLINE void step_states(const qn_scan_run *s, size_t row, size_t rows, const float *a, uint32_t first,
+                           uint32_t count, state_rows from, state_rows to, scan_token *tokens) {
+    const size_t stride = s->states;
+    const float *b = s->b + row * stride + first;
+    const float *c = s->c + row * stride + first;
+
+    // In one loop the two would make a chain too long for the processor to overlap with the next token's.
+    qn_floats decays[QN_SCAN_ROWS][QN_EXP_BATCH];
+    for (size_t t = 0; t < rows; t++) {
+        qn_floats powers[QN_EXP_BATCH];
+        QN_UNROLL
+        for (size_t n = 0; n < count; n++) {
+            powers[n] = tokens[t].step * qn_load(a + (first + n) * QN_LANES);
+        }
+        raise_decays(powers, count);
+        QN_UNROLL
+        for (uint32_t n = 0; n < count; n++) {
+            decays[t][n] = powers[n];
+        }
+    }
+
+    qn_floats states[QN_EXP_BATCH];
+    QN_UNROLL
+    for (size_t n = 0; n < count; n++) {
+        states[n] = qn_load(from.numbers + (first + n) * from.stride);
+    }
+    for (size_t t = 0; t < rows; t++, b += stride, c += stride) {
+        scan_token *token = &tokens[t];
+        qn_floats sum = token->sum;
+        QN_UNROLL
+        for (uint32_t n = 0; n < count; n++) {
+            states[n] = qn_fma(decays[t][n], states[n], token->input * b[n]);
+            sum = qn_fma(states[n], qn_splat(c[n]), sum);
+        }
+        token->sum = sum;
+    }
+
+    QN_UNROLL
+    for (size_t n = 0; n < count; n++) {
+        qn_store(to.numbers + (first + n) * to.stride, states[n]);
+    }
+}
+
+// A scan's scratch, after the state.
+typedef struct block_scratch {
+    scan_token tokens[QN_BLOCK_CHANNELS / QN_LANES][QN_SCAN_ROWS];
+    float a[]; // [vector][state][lane]
+} block_scratch;
+
+// Whole rows at a time: those of a model are often a power of two apart, so a column of them would not fit the cache.
+static void read_block(const qn_scan_run *s, size_t row, size_t rows, size_t first, size_t count,
+                       block_scratch *block) {
+    const ptrdiff_t ahead = (ptrdiff_t)(ROWS_AHEAD * sizeof(float) * s->width);
+    for (size_t t = 0; t < rows; t++) {
+        for (size_t i = 0; i < count; i += (size_t)QN_EXP_BATCH * QN_LANES) {
+            size_t offsets[QN_EXP_BATCH];
+            size_t channels[QN_EXP_BATCH];
+            scan_token tokens[QN_EXP_BATCH];
+            QN_UNROLL
+            for (size_t v = 0; v < QN_EXP_BATCH; v++) {
+                channels[v] = first + i + v * QN_LANES;
+                offsets[v] = (row + t) * s->width + channels[v];
+                if (v * QN_LANES % LINE_FLOATS == 0) {
+                    qn_prefetch(s->x + offsets[v], ahead);
+                    qn_prefetch(s->steps + offsets[v], ahead);
+                    qn_prefetch(s->gate + offsets[v], ahead);
+                    qn_prefetch(s->y + offsets[v], 0);
+                }
+            }
+            read_tokens(s, offsets, channels, QN_EXP_BATCH, QN_LANES, tokens);
+            QN_UNROLL
+            for (size_t v = 0; v < QN_EXP_BATCH; v++) {
+                block->tokens[i / QN_LANES + v][t] = tokens[v];
+            }
+        }
+    }
+}
+
+// Some tokens, a vector of channels at a time.
+static void scan_block(const qn_scan_run *shared, size_t row, size_t rows, size_t first, size_t count, state_rows from,
+                       state_rows to, block_scratch *block) {
+    const qn_scan_run s = *shared; // so that stores cannot be thought to change it
+    read_block(&s, row, rows, first, count, block);
+
+    for (size_t i = 0; i < count; i += QN_LANES, from.numbers += QN_LANES, to.numbers += QN_LANES) {
+        const float *a = block->a + i * s.states;
+        uint32_t n = 0;
+        for (; n + QN_EXP_BATCH <= s.states; n += QN_EXP_BATCH) {
+            step_states(&s, row, rows, a, n, QN_EXP_BATCH, from, to, block->tokens[i / QN_LANES]);
+        }
+        for (; n < s.states; n++) {
+            step_states(&s, row, rows, a, n, 1, from, to, block->tokens[i / QN_LANES]);
+        }
+    }
+
+    for (size_t t = 0; t < rows; t++) {
+        for (size_t i = 0; i < count; i += QN_LANES) {
+            const scan_token *token = &block->tokens[i / QN_LANES][t];
+            qn_store(s.y + (row + t) * s.width + first + i, token->sum * token->gate);
+        }
+    }
+}
+
+// The rows from `row` up to the next snapshot, as far as a block has room.
+static uint32_t block_rows(const qn_recurrence *r, uint32_t row) {
+    uint32_t rows = 1;
+    while (rows < QN_SCAN_ROWS && row + rows < r->row_count && !qn_snapshot_of(r, row + rows - 1)) {
+        rows++;
+    }
+    return rows;
+}
+
+// Between snapshots the state is in the scratch.
+static void scan(const qn_scan_run *s, size_t first, size_t end) {
     const qn_recurrence *r = &s->recurrence;
-    const state_rows own = {r->scratch, QN_SCAN_CHANNELS};
+    const size_t count = end - first;
+    const state_rows own = {r->scratch, qn_round_up(count, LINE_FLOATS) + LINE_FLOATS};
+    block_scratch *block = (block_scratch *)(own.numbers + s->states * own.stride);
     state_rows from = own;
     if (r->source) {
         from = (state_rows){r->source + first, s->width};
@@ -159,94 +275,24 @@ static void short_scan(const qn_scan_run *s, size_t first, size_t end) {
         memset(own.numbers, 0, s->states * own.stride * sizeof(float));
     }
 
-    for (uint32_t row = 0; row < r->row_count; row++) {
-        float *snapshot = qn_snapshot_of(r, row);
+    bool has_blocks = r->row_count >= FEWEST_BLOCK_ROWS && count <= QN_BLOCK_CHANNELS &&
+                      count % ((size_t)QN_EXP_BATCH * QN_LANES) == 0;
+    for (size_t n = 0; has_blocks && n < s->states; n++) {
+        for (size_t i = 0; i < count; i += QN_LANES) {
+            qn_store(block->a + i * s->states + n * QN_LANES, qn_load(s->a + n * s->width + first + i));
+        }
+    }
+
+    for (uint32_t row = 0, rows = 0; row < r->row_count; row += rows) {
+        rows = has_blocks ? block_rows(r, row) : 1;
+        float *snapshot = qn_snapshot_of(r, row + rows - 1);
         state_rows to = snapshot ? (state_rows){snapshot + first, s->width} : own;
-        scan_row(s, row, first, end, from, to);
+        if (rows > 1) {
+            scan_block(s, row, rows, first, count, from, to, block);
+        } else {
+            scan_row(s, row, first, end, from, to);
+        }
         from = to;
-    }
-}
-
-static void read_block(const qn_scan_run *s, size_t channel, size_t first_row, scan_token *tokens) {
-    const size_t last = s->recurrence.row_count - 1;
-    for (size_t i = 0; i < BLOCK_ROWS && first_row + i <= last; i += QN_EXP_BATCH) {
-        size_t offsets[QN_EXP_BATCH];
-        size_t channels[QN_EXP_BATCH];
-        for (size_t t = 0; t < QN_EXP_BATCH; t++) {
-            channels[t] = channel;
-            offsets[t] = qn_min(first_row + i + t, last) * s->width + channel;
-        }
-        read_tokens(s, offsets, channels, QN_EXP_BATCH, QN_LANES, tokens + i);
-    }
-}
-
-// Returns the token's sum.
-QN_INLINE qn_floats step_states(const scan_token *token, const qn_floats *a, const float *b, const float *c,
-                                qn_floats *states) {
-    qn_floats sum = token->sum;
-    QN_UNROLL
-    for (uint32_t first = 0; first < TUNED_STATES; first += QN_EXP_BATCH) {
-        qn_floats decays[QN_EXP_BATCH];
-        QN_UNROLL
-        for (uint32_t i = 0; i < QN_EXP_BATCH; i++) {
-            decays[i] = token->step * a[first + i];
-        }
-        raise_decays(decays, QN_EXP_BATCH);
-
-        QN_UNROLL
-        for (uint32_t n = first; n < first + QN_EXP_BATCH; n++) {
-            states[n] = qn_fma(decays[n - first], states[n], token->input * b[n]);
-            sum = qn_fma(states[n], qn_splat(c[n]), sum);
-        }
-    }
-    return sum;
-}
-
-// One vector of channels through the whole sequence. The state stays in registers, and so does A where there is room.
-static void long_scan(const qn_scan_run *shared, size_t channel) {
-    const qn_scan_run s = *shared; // so that stores cannot be thought to change it
-    const qn_recurrence *r = &s.recurrence;
-    const ptrdiff_t next_block = (ptrdiff_t)(BLOCK_ROWS * sizeof(float) * s.width);
-    qn_floats a[TUNED_STATES];
-    qn_floats states[TUNED_STATES];
-    QN_UNROLL
-    for (size_t n = 0; n < TUNED_STATES; n++) {
-        a[n] = qn_load(s.a + n * s.width + channel);
-        states[n] = r->source ? qn_load(r->source + n * s.width + channel) : (qn_floats){0};
-    }
-
-    scan_token tokens[BLOCK_ROWS];
-    for (size_t row = 0; row < r->row_count; row++) {
-        if (row % BLOCK_ROWS == 0) {
-            read_block(shared, channel, row, tokens);
-        }
-        size_t at = row * s.width + channel;
-        qn_prefetch(s.x + at, next_block);
-        qn_prefetch(s.steps + at, next_block);
-        qn_prefetch(s.gate + at, next_block);
-        qn_prefetch(s.y + at, next_block);
-
-        const scan_token *token = &tokens[row % BLOCK_ROWS];
-        qn_store(s.y + at,
-                 step_states(token, a, s.b + row * TUNED_STATES, s.c + row * TUNED_STATES, states) * token->gate);
-
-        float *snapshot = qn_snapshot_of(r, row);
-        if (snapshot) {
-            QN_UNROLL
-            for (size_t n = 0; n < TUNED_STATES; n++) {
-                qn_store(snapshot + n * s.width + channel, states[n]);
-            }
-        }
-    }
-}
-
-static void scan(const qn_scan_run *s, size_t first, size_t end) {
-    bool is_long = s->states == TUNED_STATES && s->recurrence.row_count >= FEWEST_LONG_ROWS;
-    for (; is_long && first + QN_LANES <= end; first += QN_LANES) {
-        long_scan(s, first);
-    }
-    if (first < end) {
-        short_scan(s, first, end);
     }
 }
 
