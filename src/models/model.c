@@ -78,9 +78,12 @@ static bool read_rope_tensors(qn_tensor_set *tensors, qn_rope_config *rope, quer
         return read_divisors(tensors, "rope_factors_short", rope->divisors, error) &&
                read_divisors(tensors, "rope_factors_long", rope->long_divisors, error);
     }
-    return !qn_tensor_set_has(tensors,
-                              (qn_tensor_name){.layer = QN_NO_LAYER, .stem = "rope_freqs", .kind = "weight"}) ||
-           read_divisors(tensors, "rope_freqs", rope->divisors, error);
+
+    // Nothing else tells Gemma 4 which channels stay unturned.
+    bool is_needed = tensors->config->traits & QN_TRAIT_WINDOW_HEADS;
+    qn_tensor_name name = {.layer = QN_NO_LAYER, .stem = "rope_freqs", .kind = "weight"};
+    return (!is_needed && !qn_tensor_set_has(tensors, name)) ||
+           read_divisors(tensors, name.stem, rope->divisors, error);
 }
 
 bool qn_network_build(qn_network *net, const qn_model_file *file, qn_config *config, quern_error *error) {
