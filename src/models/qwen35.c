@@ -71,6 +71,13 @@ static qn_value qwen35(qn_network *net) {
     return qn_output_logits(net, x);
 }
 
+static bool check_heads(const qn_delta_shape *shape, quern_error *error) {
+    return shape->value_heads % shape->key_heads == 0 ||
+           qn_fail(error, QUERN_ERROR_FORMAT,
+                   "the delta net has %u value heads, which is no multiple of its %u key heads", shape->value_heads,
+                   shape->key_heads);
+}
+
 static bool read_json(const json_object *json, qn_config *config, quern_error *error) {
     qn_delta_shape *shape = &config->recurrent.delta;
     if (config->attention_bias != QN_BIAS_NONE) {
@@ -80,6 +87,7 @@ static bool read_json(const json_object *json, qn_config *config, quern_error *e
     return qn_json_size(json, "linear_conv_kernel_dim", QN_MAX_TAPS, &config->recurrent.taps, error) &&
            qn_json_size(json, "linear_num_key_heads", QN_MAX_HEADS, &shape->key_heads, error) &&
            qn_json_size(json, "linear_num_value_heads", QN_MAX_HEADS, &shape->value_heads, error) &&
+           check_heads(shape, error) &&
            qn_json_size(json, "linear_key_head_dim", QN_MAX_HEAD_SIZE, &shape->key_size, error) &&
            qn_json_size(json, "linear_value_head_dim", QN_MAX_HEAD_SIZE, &shape->value_size, error) &&
            (config->experts.count == 0 || qn_json_size(json, "shared_expert_intermediate_size", QN_MAX_FEED_FORWARD,
@@ -95,6 +103,7 @@ static bool read_gguf(const qn_metadata *metadata, qn_config *config, quern_erro
     if (!qn_gguf_size(metadata, config, "ssm.conv_kernel", QN_MAX_TAPS, &config->recurrent.taps, error) ||
         !qn_gguf_size(metadata, config, "ssm.group_count", QN_MAX_HEADS, &shape->key_heads, error) ||
         !qn_gguf_size(metadata, config, "ssm.time_step_rank", QN_MAX_HEADS, &shape->value_heads, error) ||
+        !check_heads(shape, error) ||
         !qn_gguf_size(metadata, config, "ssm.state_size", QN_MAX_HEAD_SIZE, &shape->key_size, error) ||
         !qn_gguf_size(metadata, config, "ssm.inner_size", shape->value_heads * QN_MAX_HEAD_SIZE, &values, error) ||
         (qn_metadata_find(metadata, qn_key_of(config, shared).text) &&
