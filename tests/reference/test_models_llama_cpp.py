@@ -5,15 +5,16 @@ import re
 import string
 import subprocess
 
-import gguf
 import numpy as np
 import pytest
 
-from model_logits import MATCH, nmse, quern_logits
-from model_variants import VARIANTS, variant
-from tiny_models import TinyModel, seeded_tokens, seeded_uniform
+from model_logits import MATCH, MATCH_WITH_INT8_INPUTS, nmse, quern_logits, rounded_nmse
+from model_variants import MXFP4, VARIANTS, changed, variant
+from tiny_models import TinyModel, seeded_tokens
 
 CONTEXT = 256
+SHORT = 70
+LETTERS = list((string.ascii_letters + string.digits).replace("h", "").encode())  # none merges with another
 
 # llama.cpp has no window for these families, reads no YaRN ramp or gain from their files, and refuses Qwen3's biases.
 IGNORED_BY_LLAMA_CPP = {
@@ -26,7 +27,15 @@ IGNORED_BY_LLAMA_CPP = {
         "attention_bias": False,
         "rope_parameters": VARIANTS["qwen2-yarn"]["rope_scaling"],
     },
+    # It rounds the ends of YaRN's ramp, which this base makes whole.
+    "gpt-oss": {"rope_theta": 415.1},
+    # Its delta rule takes only square states.
+    "qwen35-multimodal": {"linear_value_head_dim": 10},
 }
+
+
+def as_llama_cpp_runs_it(name):
+    return changed(VARIANTS[name], IGNORED_BY_LLAMA_CPP.get(name, {}))
 
 
 def run(*command):
@@ -35,49 +44,79 @@ def run(*command):
     return result
 
 
-def log_softmax(logits):
-    shifted = logits - logits.max(axis=1, keepdims=True)
-    return shifted - np.log(np.exp(shifted).sum(axis=1, keepdims=True))
+def centred(log_probabilities):
+    """Less the mean, they are logits again."""
+    return log_probabilities - log_probabilities.mean(axis=1, keepdims=True)
 
 
-def seeded_text(length):
-    alphabet = string.ascii_letters + string.digits
-    return "".join(alphabet[int((value + 1) * 31)] for value in seeded_uniform("text", length))
-
-
-def llama_cpp_log_probabilities(llama_cpp, model):
-    """The tokens of one chunk, and what llama-perplexity predicts after each of its second half but the last."""
+def llama_cpp_predictions(llama_cpp, model, tokens):
+    """What llama-perplexity predicts after each of the second half of some LETTERS but the last."""
     text, saved = model.with_suffix(".txt"), model.with_suffix(".logits")
-    text.write_text(seeded_text(3 * CONTEXT))
-    sizes = ["-c", str(CONTEXT), "-b", str(CONTEXT), "--chunks", "1", "-t", "1", "-fa", "off"]
+    text.write_bytes(3 * bytes(tokens))
+    sizes = ["-c", str(len(tokens)), "-b", str(len(tokens)), "--chunks", "1", "-t", "1", "-fa", "off"]
     run(llama_cpp / "llama-perplexity", "-m", model, "-f", text, *sizes, "--save-all-logits", saved)
 
     # A mark, three counts and the tokens; then for each position a scale, an offset and 16 bits for each token.
     data = saved.read_bytes()
     assert data[:8] == b"_logits_"
     context, vocabulary, _ = np.frombuffer(data, np.int32, 3, 8)
-    tokens = np.frombuffer(data, np.int32, context, 20)
+    assert np.frombuffer(data, np.int32, context, 20).tolist() == tokens
     layout = [("scale", "f4", (1,)), ("offset", "f4", (1,)), ("steps", "u2", (vocabulary + vocabulary % 2,))]
-    rows = np.frombuffer(data, layout, offset=20 + tokens.nbytes)
-    return tokens.tolist(), rows["offset"] + rows["scale"] * rows["steps"][:, :vocabulary]
+    rows = np.frombuffer(data, layout, offset=20 + 4 * context)
+    return centred(rows["offset"] + rows["scale"] * rows["steps"][:, :vocabulary])
+
+
+def as_llama_cpp_saves(logits):
+    """It saves none that is more than 16 below the best."""
+    half = logits[len(logits) // 2 : -1]
+    return centred(np.maximum(half, half.max(axis=1, keepdims=True) - 16))
+
+
+def assert_llama_cpp_agrees(quern, llama_cpp, tiny, path):
+    tokens = tiny.tokens(CONTEXT, LETTERS)
+    actual = as_llama_cpp_saves(quern_logits(quern, path, tokens))
+    assert nmse(actual, llama_cpp_predictions(llama_cpp, path, tokens)) < MATCH
+
+
+def assert_llama_cpp_agrees_when_quantized(quern, llama_cpp, tiny, path):
+    tokens = seeded_tokens(SHORT, LETTERS)
+    exact = as_llama_cpp_saves(quern_logits(quern, path, tokens, "-dev", "ref"))
+    assert rounded_nmse(llama_cpp_predictions(llama_cpp, path, tokens), exact, tiny.has_experts) < int8_tolerance(tiny)
+
+
+def int8_tolerance(tiny):
+    """Recurrent state gathers the rounding. llama.cpp, in batches too small for its BLAS, is as far away as Quern:
+    2.3e-3, 5.5e-3 and 1.6e-2."""
+    return {"mamba": 6e-3, "qwen35": 1.2e-2, "qwen35moe": 3e-2}.get(tiny.architecture, MATCH_WITH_INT8_INPUTS)
 
 
 @pytest.mark.parametrize("name", VARIANTS)
 def test_llama_cpp_predicts_the_same_from_the_same_file(quern, llama_cpp, tmp_path, name):
-    path = TinyModel.create(VARIANTS[name] | IGNORED_BY_LLAMA_CPP.get(name, {})).write_gguf(tmp_path / "model.gguf")
-    tokens, expected = llama_cpp_log_probabilities(llama_cpp, path)
-    actual = log_softmax(quern_logits(quern, path, tokens))[CONTEXT // 2 : -1]
+    tiny = TinyModel.create(as_llama_cpp_runs_it(name))
+    assert_llama_cpp_agrees(quern, llama_cpp, tiny, tiny.write_gguf(tmp_path / "model.gguf"))
 
-    # Less the mean, these are logits again. llama.cpp saves none that is more than 16 below the best.
-    actual = np.maximum(actual, actual.max(axis=1, keepdims=True) - 16)
-    means = expected.mean(axis=1, keepdims=True)
-    assert nmse(actual - means, expected - means) < MATCH
+
+def test_llama_cpp_reads_mxfp4_experts_alike(quern, llama_cpp, tmp_path):
+    tiny = TinyModel.create(MXFP4 | IGNORED_BY_LLAMA_CPP["gpt-oss"])
+    path = tiny.write_gguf(tmp_path / "model.gguf")
+    assert_llama_cpp_agrees_when_quantized(quern, llama_cpp, tiny, path)
+
+
+def test_a_gemma_3_of_62_layers_scales_attention_as_the_27b_does(quern, llama_cpp, tmp_path):
+    """GGUF has no key for query_pre_attn_scalar, so both programs go by the depth."""
+    tiny = TinyModel.create(VARIANTS["gemma3"] | {"num_hidden_layers": 62, "query_pre_attn_scalar": 72 // 6})
+    for name, weight in tiny.weights().items():
+        if ".post_" in name and not re.search(r"\.layers\.[0-5]\.", name):
+            weight[...] = -1  # these layers add nothing, and so no rounding either
+    path, tokens = tiny.write_gguf(tmp_path / "model.gguf"), seeded_tokens(SHORT)
+    assert nmse(quern_logits(quern, path, tokens), tiny.logits(tokens)) < MATCH
+    assert_llama_cpp_agrees(quern, llama_cpp, tiny, path)
 
 
 def test_perplexity_is_llama_perplexitys(quern, llama_cpp, tmp_path):
     path = TinyModel.create(VARIANTS["llama"]).write_gguf(tmp_path / "model.gguf")
     text = tmp_path / "text.txt"
-    text.write_text(seeded_text(60 * CONTEXT))
+    text.write_bytes(bytes(seeded_tokens(60 * CONTEXT, LETTERS)))
     arguments = ["-m", path, "-f", text, "-c", str(CONTEXT), "-b", str(CONTEXT), "-t", "1", "-fa", "off"]
 
     # It can exit before its last lines are written, so these are its running figures from early in a long text.
@@ -89,30 +128,39 @@ def test_perplexity_is_llama_perplexitys(quern, llama_cpp, tmp_path):
 
 # Rows of 256, as the K types need.
 WIDE = {"hidden_size": 256, "intermediate_size": 512, "num_attention_heads": 8}
-TOKENS = seeded_tokens(70)
+TOKENS = seeded_tokens(SHORT)
 PURE_TYPES = ["F16", "BF16", "Q8_0", "Q4_0", "Q4_1", "Q5_0", "Q5_1", "Q4_K", "Q5_K", "Q6_K"]
 PURE_TYPES += ["Q2_K", "IQ4_NL", "IQ4_XS", "IQ3_S", "TQ1_0", "TQ2_0"]
-
-# The cpu device rounds the inputs of a quantized matrix to 8 bits. So does llama.cpp, which is up to 1.4e-3 away.
-MATCH_WITH_INT8_INPUTS = 3e-3
+MOE_WIDE = {"moe_intermediate_size": 256, "intermediate_size": 256}
+DELTA_WIDE = {"linear_key_head_dim": 64, "linear_value_head_dim": 64, "linear_num_value_heads": 4}
+WIDE_FAMILIES = {
+    **{name: WIDE for name in ["llama3", "qwen2", "qwen3", "phi3", "granite"]},
+    "mamba": {"hidden_size": 256, "time_step_rank": 32},
+    "falcon-mamba": {"hidden_size": 256, "intermediate_size": 512, "time_step_rank": 32},
+    "mixtral": WIDE | {"intermediate_size": 256},
+    "qwen3moe": WIDE | MOE_WIDE | {"head_dim": 32},
+    "granitemoe": WIDE | {"intermediate_size": 256},
+    "gpt-oss": WIDE | {"intermediate_size": 256, "num_attention_heads": 16},
+    "qwen35": WIDE | DELTA_WIDE,
+    "qwen35moe": WIDE | DELTA_WIDE | {"moe_intermediate_size": 256, "shared_expert_intermediate_size": 256},
+    "gemma3": WIDE | {"head_dim": 32, "query_pre_attn_scalar": 32},
+    "gemma4": WIDE | {"head_dim": 32, "global_head_dim": 64, "hidden_size_per_layer_input": 256},
+    "gemma4-moe": WIDE | MOE_WIDE | {"head_dim": 32, "global_head_dim": 64, "num_key_value_heads": 2},
+}
 
 
 def quantize(llama_cpp, tiny, folder, recipe, *flags):
     """Returns the file and the types of its matrices, and gives `tiny` the file's weights."""
     path = folder / f"{recipe}.gguf"
     run(llama_cpp / "llama-quantize", *flags, tiny.write_gguf(folder / "F32.gguf"), path, recipe, "1")
-    tensors = {tensor.name: tensor for tensor in gguf.GGUFReader(path).tensors}
-    for name, weight in tiny.weights().items():
-        tensor = tensors[tiny.gguf_name(name)]
-        values = gguf.dequantize(tensor.data, tensor.tensor_type)
-        weight[tiny.gguf_rows(name, len(weight))] = values.reshape(weight.shape)
-    return path, {tensor.tensor_type.name for tensor in tensors.values() if len(tensor.shape) == 2}
+    return path, tiny.read_gguf(path)
 
 
 def assert_matches_dequantized(quern, path, tiny):
-    expected = tiny.logits(TOKENS)
-    assert nmse(quern_logits(quern, path, TOKENS, "-dev", "ref"), expected) < MATCH
-    assert nmse(quern_logits(quern, path, TOKENS, "-dev", "cpu"), expected) < MATCH_WITH_INT8_INPUTS
+    tokens = tiny.tokens(SHORT)
+    expected = tiny.logits(tokens)
+    assert nmse(quern_logits(quern, path, tokens, "-dev", "ref"), expected) < MATCH
+    assert rounded_nmse(quern_logits(quern, path, tokens), expected, tiny.has_experts) < int8_tolerance(tiny)
 
 
 @pytest.mark.parametrize("type_name", PURE_TYPES)
@@ -123,9 +171,9 @@ def test_each_tensor_type_gives_transformers_logits_for_the_dequantized_weights(
     assert_matches_dequantized(quern, path, tiny)
 
 
-@pytest.mark.parametrize("name", ["llama3", "qwen2", "qwen3", "phi3", "granite"])
+@pytest.mark.parametrize("name", WIDE_FAMILIES)
 def test_a_recipe_that_mixes_types(quern, llama_cpp, tmp_path, name):
-    tiny = TinyModel.create(VARIANTS[name] | WIDE)
+    tiny = TinyModel.create(VARIANTS[name] | WIDE_FAMILIES[name])
     path, types = quantize(llama_cpp, tiny, tmp_path, "Q4_K_M")
     assert {"Q4_K", "Q6_K"} <= types
     assert_matches_dequantized(quern, path, tiny)

@@ -8,9 +8,19 @@ import numpy as np
 import pytest
 
 import tokenizer_variants
-from model_logits import MATCH, nmse, quern_logits
-from model_variants import VARIANTS, variant
-from test_models_llama_cpp import IGNORED_BY_LLAMA_CPP, TOKENS, llama_cpp_log_probabilities, run
+from model_logits import MATCH, MATCH_WITH_INT8_INPUTS, nmse, quern_logits, rounded_nmse
+from model_variants import FOLDER_ONLY, MXFP4, VARIANTS, variant
+from test_models_llama_cpp import (
+    CONTEXT,
+    LETTERS,
+    TOKENS,
+    WIDE_FAMILIES,
+    as_llama_cpp_runs_it,
+    as_llama_cpp_saves,
+    assert_llama_cpp_agrees_when_quantized,
+    llama_cpp_predictions,
+    run,
+)
 from tiny_models import TinyModel
 
 
@@ -18,39 +28,87 @@ def tensors_of(path):
     return {tensor.name: tensor for tensor in gguf.GGUFReader(path).tensors}
 
 
-def centred(log_probabilities):
-    return log_probabilities - log_probabilities.mean(axis=1, keepdims=True)
+def test_experts_in_mxfp4_stay_so(quern, tmp_path):
+    tiny = TinyModel.create(MXFP4)
+    run(quern, "quantize", tiny.write_folder(tmp_path / "folder"), tmp_path / "ours.gguf", "Q8_0")
+    ours = tensors_of(tmp_path / "ours.gguf")
+    experts = {name: blocks for name, blocks in tiny.gguf_tensors().items() if blocks.dtype == np.uint8}
+    assert len(experts) == 6
+    for name, blocks in experts.items():
+        assert ours[name].tensor_type.name == "MXFP4"
+        assert np.array_equal(ours[name].data, blocks)
 
 
-@pytest.mark.parametrize("name", VARIANTS)
+# With the setting that the refusal names.
+NO_PLACE_IN_GGUF = {
+    "yarn-untruncated": "truncate",
+    "falcon-mamba-epsilon": "mixer_rms_eps",
+    "qwen3moe-unnormalized": "norm_topk_prob",
+    "gpt-oss-limit": "swiglu_limit",
+    "gemma3-scalar": "query_pre_attn_scalar",
+}
+
+
+@pytest.mark.parametrize("name", NO_PLACE_IN_GGUF)
+def test_a_setting_that_gguf_cannot_hold_is_refused(quern, tmp_path, name):
+    folder = TinyModel.create(FOLDER_ONLY[name]).write_folder(tmp_path / "folder")
+    command = [quern, "quantize", folder, tmp_path / "ours.gguf", "Q8_0"]
+    result = subprocess.run(command, capture_output=True, text=True, timeout=60)
+    assert result.returncode != 0
+    assert NO_PLACE_IN_GGUF[name] in result.stderr
+    assert not (tmp_path / "ours.gguf").exists()
+
+
+@pytest.mark.parametrize("name", [name for name in VARIANTS | FOLDER_ONLY if name not in NO_PLACE_IN_GGUF])
 def test_quern_predicts_the_same_from_a_folder_and_from_its_file(quern, tmp_path, name):
-    folder = TinyModel.create(VARIANTS[name]).write_folder(tmp_path / "folder")
+    folder = TinyModel.create((VARIANTS | FOLDER_ONLY)[name]).write_folder(tmp_path / "folder")
     run(quern, "quantize", folder, tmp_path / "ours.gguf", "Q8_0")
     expected = quern_logits(quern, folder, TOKENS, "-dev", "ref", "--quant", "Q8_0")
     assert nmse(quern_logits(quern, tmp_path / "ours.gguf", TOKENS, "-dev", "ref"), expected) < MATCH
 
 
 @pytest.mark.parametrize("name", VARIANTS)
-def test_llama_cpp_predicts_the_same_from_our_file_as_from_the_converters(quern, llama_cpp, tmp_path, name):
-    tiny = TinyModel.create(VARIANTS[name] | IGNORED_BY_LLAMA_CPP.get(name, {}))
-    theirs = tiny.write_gguf(tmp_path / "theirs.gguf")
-    sources = {"folder": tiny.write_folder(tmp_path / "folder"), "gguf": tiny.write_gguf(tmp_path / "source.gguf")}
+def test_llama_cpp_predicts_from_our_file_what_transformers_does(quern, llama_cpp, tmp_path, name):
+    tiny = TinyModel.create(as_llama_cpp_runs_it(name))
+    for source in [tiny.write_folder(tmp_path / "folder"), tiny.write_gguf(tmp_path / "source.gguf")]:
+        path = tmp_path / "ours.gguf"
+        path.unlink(missing_ok=True)
+        run(quern, "quantize", source, path, "Q8_0")
 
-    # Where no row fits a block, Quern keeps F32 and llama-quantize would take F16.
-    tolerance = MATCH
-    if tiny.config["hidden_size"] % 32 == 0:
-        tolerance = 5e-4  # rounding inputs to 8 bits magnifies the last bit of a setting
-        flags = ["--tensor-type", "ffn_down=f32"] if tiny.config["intermediate_size"] % 32 else []
-        run(llama_cpp / "llama-quantize", *flags, sources["gguf"], theirs, "Q8_0", "1")
-    elif tiny.head_size * tiny.config["num_attention_heads"] % 32 == 0:
-        run(quern, "quantize", sources["gguf"], theirs, "Q8_0")
-    tokens, expected = llama_cpp_log_probabilities(llama_cpp, theirs)
+        # Where no row fits a block, Quern keeps F32.
+        is_quantized = tiny.read_gguf(path)
+        tokens = tiny.tokens(CONTEXT, LETTERS)
+        actual, expected = llama_cpp_predictions(llama_cpp, path, tokens), as_llama_cpp_saves(tiny.logits(tokens))
+        if is_quantized:
+            assert rounded_nmse(actual, expected, tiny.has_experts) < MATCH_WITH_INT8_INPUTS, source.name
+        else:
+            assert nmse(actual, expected) < MATCH, source.name
 
-    for kind, source in sources.items():
-        run(quern, "quantize", source, tmp_path / f"{kind}.gguf", "Q8_0")
-        actual_tokens, actual = llama_cpp_log_probabilities(llama_cpp, tmp_path / f"{kind}.gguf")
-        assert actual_tokens == tokens
-        assert nmse(centred(actual), centred(expected)) < tolerance
+
+@pytest.mark.parametrize("name", WIDE_FAMILIES)
+def test_q4_k_m_of_each_family_has_llama_quantizes_types_and_runs_in_both(quern, llama_cpp, tmp_path, name):
+    tiny = TinyModel.create(as_llama_cpp_runs_it(name) | WIDE_FAMILIES[name])
+    sources = [tiny.write_folder(tmp_path / "folder"), tiny.write_gguf(tmp_path / "F32.gguf")]
+    run(llama_cpp / "llama-quantize", sources[1], tmp_path / "theirs.gguf", "Q4_K_M", "1")
+    types = {key: tensor.tensor_type.name for key, tensor in tensors_of(tmp_path / "theirs.gguf").items()}
+    exact = tiny.gguf_tensors()
+    if name == "gemma4-moe":
+        # Quern writes gate and up apart. And it ranks V's matrices by their layer, not by their count.
+        types["blk.1.attn_v.weight"] = "Q4_K"
+        for key in [key for key in exact if "gate_up" in key]:
+            halves = [key.replace("gate_up", half) for half in ("gate", "up")]
+            types |= dict.fromkeys(halves, types[key])
+            exact |= zip(halves, np.split(exact[key], 2, axis=1), strict=True)
+            del types[key], exact[key]
+
+    for source in sources:
+        path = tmp_path / f"{source.stem}-Q4_K_M.gguf"
+        run(quern, "quantize", source, path, "Q4_K_M")
+        ours = tensors_of(path)
+        assert {key: tensor.tensor_type.name for key, tensor in ours.items()} == types
+        for key, tensor in ours.items():
+            assert nmse(gguf.dequantize(tensor.data, tensor.tensor_type).ravel(), exact[key].ravel()) < 0.01, key
+    assert_llama_cpp_agrees_when_quantized(quern, llama_cpp, tiny, path)
 
 
 # The K types fit all rows of the first, only ffn_down of the second, and none of the third, which is as deep as a 70B.

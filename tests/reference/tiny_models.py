@@ -1,10 +1,10 @@
 """Tiny models with seeded weights: in transformers, as a folder, and as llama.cpp's converter lays them out in GGUF."""
 
 import copy
-import functools
 import json
 import math
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -15,8 +15,15 @@ import torch
 import transformers
 from safetensors.torch import save_file
 from transformers.convert_slow_tokenizer import bytes_to_unicode
+from transformers.integrations.mxfp4 import convert_moe_packed_tensors
 
-from model_variants import Config
+import tiny_layouts
+import tiny_metadata
+from model_variants import Config, text_of
+
+# Between a router's logits for the last expert chosen and the first left out: several times what F16 keys and values
+# move them by.
+CLEAR_CHOICE = 0.005
 
 MERGES = [("h", "e"), ("t", "he")]
 PLAIN_TOKENS = [bytes_to_unicode()[byte] for byte in range(256)] + ["".join(merge) for merge in MERGES]
@@ -37,9 +44,6 @@ TOKENIZER_METADATA = {
     "tokenizer.ggml.add_bos_token": False,
     "tokenizer.chat_template": CHAT_TEMPLATE,
 }
-
-
-tensor_name_map = functools.cache(gguf.get_tensor_name_map)
 
 
 def tokenizer_files() -> dict[str, Any]:
@@ -64,132 +68,164 @@ def seeded_uniform(name: str, count: int) -> np.ndarray:
     return (bits >> np.uint64(40)).astype(np.float64) / 2**23 - 1
 
 
-def mean_and_spread(name: str, shape: tuple[int, ...]) -> tuple[float, float]:
-    """Sizes that let every setting show: attention is sharp, biases are large, and no norm's weight is 1."""
-    if name.endswith(".bias"):
+def mean_and_spread(architecture: str, name: str, shape: tuple[int, ...]) -> tuple[float, float]:
+    """Sizes that let every setting show: attention is sharp, biases are large, no norm's weight is 1, recurrent state
+    lasts from one token to hundreds, and gpt-oss's experts reach their limit."""
+    if name.endswith(("dt_proj.bias", "dt_bias")):
+        return -2.0, 2.0
+    if name.endswith("A_log"):
+        return -0.5, 2.0
+    if name.endswith("router.scale"):  # the router divides by the root of the width
+        return 8.0, 3.0
+    if name.endswith("sinks"):
+        return 2.0, 2.0
+    if name.endswith("bias"):
         return 0.0, 0.5
     if len(shape) == 1:
-        return (1.4 if "q_norm" in name or "k_norm" in name else 1.0), 0.4
-    gain = 1.4 if any(part in name for part in ("q_proj", "k_proj", "qkv_proj", "embed_tokens", "lm_head")) else 1.0
-    return 0.0, round(gain * math.sqrt(3 / shape[1]), 3)
+        sharpens = "q_norm" in name or "k_norm" in name
+        if sharpens and architecture.startswith("gemma"):  # whose many layers would magnify the cache's rounding
+            return (0.6 if architecture == "gemma4" else 0.1), 0.2
+        return round((1.4 if sharpens else 1.0) - tiny_layouts.adds_one(architecture, name), 1), 0.4
+    gain = 1.4 if any(part in name for part in ("q_proj", "k_proj", "qkv_proj", "embed", "lm_head")) else 1.0
+    inputs = shape[-1]
+    if architecture == "gpt-oss" and ".experts." in name:
+        gain, inputs = (3.5 if "gate_up" in name else 0.1), shape[1]
+    return 0.0, round(gain * math.sqrt(3 / inputs), 3)
 
 
-def seeded_tokens(count: int) -> list[int]:
-    return [int((value + 1) * 128) for value in seeded_uniform("tokens", count)]
+def seeded_integers(name: str, shape: tuple[int, ...], least: int, limit: int) -> np.ndarray:
+    return (least + (seeded_uniform(name, math.prod(shape)) + 1) / 2 * (limit - least)).astype(int).reshape(shape)
+
+
+def seeded_tokens(count: int, among: Sequence[int] = range(256), seed: str = "tokens") -> list[int]:
+    return np.take(among, seeded_integers(seed, (count,), 0, len(among))).tolist()
+
+
+class RouterMargins(torch.overrides.TorchFunctionMode):
+    """While active, notes how clearly each router chooses for each token."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.margins: list[np.ndarray] = []
+
+    def __torch_function__(self, function, types, arguments=(), keywords=None):
+        result = function(*arguments, **(keywords or {}))
+        if function in (torch.topk, torch.Tensor.topk):
+            scores, chosen = arguments[0], result.values.shape[-1]
+            are_probabilities = torch.allclose(scores.sum(dim=-1), torch.tensor(1.0))
+            ranked = (scores.log() if are_probabilities else scores).sort(descending=True).values
+            self.margins.append((ranked[..., chosen - 1] - ranked[..., chosen]).numpy().ravel())
+        return result
 
 
 @dataclass
 class TinyModel:
     config: Config  # as config.json spells it
-    model: Any  # transformers' own
+    model: Any  # transformers' own text model
+    unread: dict[str, np.ndarray] = field(default_factory=dict)  # what else a real checkpoint holds
+    mxfp4: dict[str, tuple[np.ndarray, np.ndarray]] = field(default_factory=dict)  # a weight's blocks and scales
 
     @classmethod
     def create(cls, config: Config) -> "TinyModel":
-        settings = transformers.CONFIG_MAPPING[config["model_type"]].from_dict(copy.deepcopy(config))
+        text = {key: value for key, value in copy.deepcopy(text_of(config)).items() if key != "quantization_config"}
+        settings = transformers.CONFIG_MAPPING[text["model_type"]].from_dict(text)
         model = transformers.AutoModelForCausalLM.from_config(settings, attn_implementation="eager").eval()
         tiny = cls(copy.deepcopy(config), model)
+        tiny.unread = {name: np.empty(shape, np.float32) for name, shape in tiny_layouts.unread_shapes(tiny).items()}
         for name, weight in tiny.weights().items():
-            mean, spread = mean_and_spread(name, weight.shape)
+            mean, spread = mean_and_spread(tiny.architecture, name, weight.shape)
             weight[...] = mean + spread * seeded_uniform(name, weight.size).reshape(weight.shape)
+            if "quantization_config" in config and weight.ndim == 3:
+                tiny.seed_mxfp4(name, weight, spread)
         return tiny
 
+    def seed_mxfp4(self, name: str, weight: np.ndarray, spread: float) -> None:
+        experts, inputs, outputs = weight.shape
+        exponent = 127 + round(math.log2(spread / 6))
+        blocks = np.uint8(seeded_integers(f"{name}_blocks", (experts, outputs, inputs // 32, 16), 0, 256))
+        scales = np.uint8(seeded_integers(f"{name}_scales", blocks.shape[:3], exponent - 1, exponent + 2))
+        self.mxfp4[name] = blocks, scales
+        weight[...] = convert_moe_packed_tensors(
+            torch.tensor(blocks), torch.tensor(scales), dtype=torch.float32
+        ).numpy()
+
+    @property
+    def architecture(self) -> str:
+        return tiny_metadata.architecture_of(self.model.config)
+
+    @property
+    def head_size(self) -> int:
+        return tiny_metadata.head_size(self.model)
+
+    @property
+    def has_experts(self) -> bool:
+        return "expert_count" in tiny_metadata.copied_settings(self.model.config)
+
     def weights(self) -> dict[str, np.ndarray]:
-        """Views of the model's parameters. A tied matrix appears once."""
-        return {name: parameter.detach().numpy() for name, parameter in self.model.named_parameters()}
+        """Views of the model's tensors, by their names in memory. A tied matrix appears once."""
+        tied = ["lm_head.weight"] if self.model.config.tie_word_embeddings else []
+        return {
+            name: tensor.numpy() for name, tensor in self.model.state_dict().items() if name not in tied
+        } | self.unread
 
     def logits(self, tokens: list[int]) -> np.ndarray:
         with torch.no_grad():
             return self.model(torch.tensor([tokens]), use_cache=False).logits[0].numpy()
 
+    def tokens(self, count: int, among: Sequence[int] = range(256)) -> list[int]:
+        """Seeded tokens, with others in place of any for which rounding could change a router's choice."""
+        tokens = seeded_tokens(count, among)
+        if not self.has_experts:
+            return tokens
+        settled = 0
+        for attempt in range(count):
+            ahead = tokens[: settled + 40]  # a replacement moves the margins of all that follow it
+            with RouterMargins() as routers:
+                self.logits(ahead)
+            unclear = np.flatnonzero(np.min(routers.margins, axis=0) < CLEAR_CHOICE)
+            settled = min(unclear, default=len(ahead))
+            if settled == count:
+                return tokens
+            others = seeded_tokens(count, among, f"attempt {attempt}")
+            for position in unclear:
+                tokens[position] = others[position]
+        raise AssertionError("no tokens give the routers so clear a choice")
+
     def write_folder(self, folder: Path, dtype: torch.dtype = torch.float32) -> Path:
         """Unlike save_pretrained, keeps the config's spelling and its absent keys."""
         write_json_files(folder, {"config.json": self.config, **tokenizer_files()})
-        tensors = {name: torch.from_numpy(weight).to(dtype) for name, weight in self.weights().items()}
+        weights, tensors = self.weights(), {}
+        for name, view in tiny_layouts.folder_views(self).items():
+            if view.source in self.mxfp4:
+                tensors[f"{name}_blocks"], tensors[f"{name}_scales"] = map(torch.tensor, self.mxfp4[view.source])
+            else:
+                tensors[name] = torch.from_numpy(view.read(weights)).to(dtype)
         save_file(tensors, folder / "model.safetensors", {"format": "pt"})
         return folder
 
-    @property
-    def architecture(self) -> str:
-        return {"mistral": "llama"}.get(self.config["model_type"], self.config["model_type"])
-
-    @property
-    def head_size(self) -> int:
-        return self.model.model.layers[0].self_attn.head_dim
-
-    def gguf_name(self, name: str) -> str:
-        architecture = next(key for key, value in gguf.MODEL_ARCH_NAMES.items() if value == self.architecture)
-        names = tensor_name_map(architecture, self.model.config.num_hidden_layers)
-        return names.get_name(name, try_suffixes=(".weight", ".bias"))
-
-    def gguf_rows(self, name: str, rows: int) -> np.ndarray:
-        """For each row of the GGUF tensor, its row in transformers' own."""
-        order = np.arange(rows)
-        if self.architecture in ("llama", "granite") and ("q_proj" in name or "k_proj" in name):
-            return order.reshape(-1, 2, self.head_size // 2).transpose(0, 2, 1).ravel()
-        return order
-
-    def gguf_rope_tensors(self) -> dict[str, np.ndarray]:
-        rope = self.model.config.rope_parameters
-        if rope["rope_type"] == "llama3":
-            plain = rope["rope_theta"] ** -(np.arange(0, self.head_size, 2) / self.head_size)
-            return {"rope_freqs.weight": np.float32(plain / self.model.model.rotary_emb.inv_freq.numpy())}
-        if rope["rope_type"] == "longrope":
-            return {f"rope_factors_{kind}.weight": np.float32(rope[f"{kind}_factor"]) for kind in ("long", "short")}
-        return {}
-
     def gguf_tensors(self) -> dict[str, np.ndarray]:
-        weights = self.weights().items()
-        tensors = {self.gguf_name(name): weight[self.gguf_rows(name, len(weight))] for name, weight in weights}
-        return self.gguf_rope_tensors() | tensors
-
-    def gguf_rope_settings(self) -> dict[str, Any]:
-        rope, embedding = self.model.config.rope_parameters, self.model.model.rotary_emb
-        kind = rope["rope_type"]
-        settings = {"rope.freq_base": float(rope["rope_theta"])}
-        if self.architecture not in ("qwen2", "qwen3"):
-            settings["rope.dimension_count"] = 2 * len(embedding.inv_freq)
-        if kind in ("linear", "yarn"):
-            settings |= {"rope.scaling.type": kind, "rope.scaling.factor": rope["factor"]}
-        if kind in ("yarn", "longrope"):
-            settings["rope.scaling.original_context_length"] = rope["original_max_position_embeddings"]
-        if kind == "yarn":
-            names = {"attention_factor": "attn_factor", "beta_fast": "beta_fast", "beta_slow": "beta_slow"}
-            settings |= {f"rope.scaling.yarn_{name}": rope[key] for key, name in names.items() if key in rope}
-        if kind == "longrope":
-            settings["rope.scaling.attn_factor"] = embedding.attention_scaling
-        return settings
+        """Those of bytes are MXFP4."""
+        weights, tensors = self.weights(), tiny_metadata.rope_tensors(self.model)
+        for name, view in tiny_layouts.gguf_views(self).items():
+            packed = self.mxfp4.get(view.source)
+            tensors[name] = tiny_layouts.gguf_mxfp4(name, *packed) if packed else view.read(weights)
+        return tensors
 
     def gguf_metadata(self) -> dict[str, Any]:
-        """What the converter writes, and also the windows that it drops for every family but phi3."""
-        config = self.model.config
-        settings = {
-            "block_count": config.num_hidden_layers,
-            "context_length": config.max_position_embeddings,
-            "embedding_length": config.hidden_size,
-            "feed_forward_length": config.intermediate_size,
-            "attention.head_count": config.num_attention_heads,
-            "attention.head_count_kv": config.num_key_value_heads,
-            "attention.layer_norm_rms_epsilon": config.rms_norm_eps,
-            **self.gguf_rope_settings(),
-        }
-        if self.head_size != config.hidden_size // config.num_attention_heads:
-            settings |= {"attention.key_length": self.head_size, "attention.value_length": self.head_size}
-        if getattr(config, "sliding_window", None):
-            settings["attention.sliding_window"] = config.sliding_window
-            if kinds := getattr(config, "layer_types", None):
-                settings["attention.sliding_window_pattern"] = [kind == "sliding_attention" for kind in kinds]
-        if self.architecture == "granite":
-            settings |= {
-                "attention.scale": config.attention_multiplier,
-                "embedding_scale": config.embedding_multiplier,
-                "residual_scale": config.residual_multiplier,
-                "logit_scale": config.logits_scaling,
-            }
-        prefixed = {f"{self.architecture}.{key}": value for key, value in settings.items()}
-        return {"general.architecture": self.architecture, **prefixed}
+        return tiny_metadata.metadata(self.model)
 
     def write_gguf(self, path: Path) -> Path:
         return write_gguf(path, self.gguf_metadata(), self.gguf_tensors())
+
+    def read_gguf(self, path: Path) -> set[str]:
+        """Takes the weights of the file's matrices, and returns their types."""
+        weights, views, types = self.weights(), tiny_layouts.gguf_views(self), set()
+        for tensor in gguf.GGUFReader(path).tensors:
+            if len(tensor.shape) > 1 and tensor.tensor_type != gguf.GGMLQuantizationType.F32:
+                view = views[tensor.name]
+                np.put(weights[view.source], view.indexes, gguf.dequantize(tensor.data, tensor.tensor_type))
+                types.add(tensor.tensor_type.name)
+        return types
 
 
 def write_json_files(folder: Path, files: dict[str, Any]) -> None:
@@ -205,7 +241,7 @@ def write_gguf(path: Path, metadata: dict[str, Any], tensors: dict[str, np.ndarr
             kind = gguf.GGUFValueType.UINT32 if type(value) is int else gguf.GGUFValueType.get_type(value)
             writer.add_key_value(key, value, kind)
     for name, tensor in tensors.items():
-        writer.add_tensor(name, tensor)
+        writer.add_tensor(name, tensor, raw_dtype=gguf.GGMLQuantizationType.MXFP4 if tensor.dtype == np.uint8 else None)
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
     writer.write_tensors_to_file()

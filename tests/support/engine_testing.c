@@ -25,7 +25,7 @@ int close_aligned_model(void **state) {
     return 0;
 }
 
-static const char *const variants[] = {"mistral", "qwen2-window"};
+static const char *const variants[] = {"mistral", "qwen2-window", "mamba", "qwen35", "gemma3"};
 static size_t variants_begun;
 
 bool next_variant(void) {
@@ -35,7 +35,16 @@ bool next_variant(void) {
 int open_variant_model(void **state) {
     char path[TEST_PATH_SIZE];
     print_message("On %s:\n", variants[variants_begun - 1]);
-    tiny_model_path(path, variants[variants_begun - 1], TINY_GGUF);
+
+    // Mamba states no context, and its default is far longer than a logit_record.
+    json_object *recipe = tiny_model_recipe(variants[variants_begun - 1]);
+    json_object *metadata = json_object_object_get(recipe, "metadata");
+    if (json_object_object_get(metadata, "mamba.context_length")) {
+        json_object_object_add(metadata, "mamba.context_length", json_object_new_int(TINY_CONTEXT));
+    }
+    test_scratch_path(path, variants[variants_begun - 1]);
+    tiny_model_write_recipe(recipe, TINY_GGUF, path);
+    json_object_put(recipe);
     *state = open_model(path);
     return 0;
 }

@@ -40,7 +40,8 @@ static void change_settings(json_object *settings, const char *text) {
 static void drop_tensors(json_object *rows, const char *part) {
     size_t count = json_object_array_length(rows);
     for (size_t index = count; index-- > 0;) {
-        json_object *name = json_object_object_get(json_object_array_get_idx(rows, index), "gguf");
+        const json_object *row = json_object_array_get_idx(rows, index);
+        json_object *name = json_object_object_get(row, json_object_object_get(row, "gguf") ? "gguf" : "name");
         if (strstr(json_object_get_string(name), part)) {
             assert_int_equal(json_object_array_del_idx(rows, index, 1), 0);
         }
@@ -92,8 +93,10 @@ qn_model_file *open_edited(const model_edit *edit) {
     return file;
 }
 
-static qn_step *step_of_all_tokens(const json_object *common, const qn_step_limits *limits) {
-    const json_object *list = json_object_object_get(common, "tokens");
+static qn_step *step_of_all_tokens(const json_object *common, const json_object *recipe, const qn_step_limits *limits) {
+    // A model with experts has tokens of its own, for which no router is near a tie.
+    const json_object *own = json_object_object_get(recipe, "tokens");
+    const json_object *list = own ? own : json_object_object_get(common, "tokens");
     assert_int_equal(json_object_array_length(list), TOKEN_COUNT);
     int32_t tokens[TOKEN_COUNT];
     for (size_t index = 0; index < TOKEN_COUNT; index++) {
@@ -112,8 +115,7 @@ static qn_step *step_of_all_tokens(const json_object *common, const qn_step_limi
 }
 
 // The fixtures hold every few columns of a few positions.
-static double sampled_nmse(const float *logits, const json_object *common, const char *variant) {
-    json_object *recipe = tiny_model_recipe(variant);
+static double sampled_nmse(const float *logits, const json_object *common, const json_object *recipe) {
     const json_object *positions = json_object_object_get(common, "positions");
     size_t column_step = json_object_get_uint64(json_object_object_get(common, "column_step"));
     double error_energy = 0;
@@ -129,7 +131,6 @@ static double sampled_nmse(const float *logits, const json_object *common, const
             energy += expected * expected;
         }
     }
-    json_object_put(recipe);
     assert_true(energy > 0);
     return error_energy / energy;
 }
@@ -150,12 +151,14 @@ double distance_from_transformers(const qn_model_file *file, const char *variant
                      &error);
 
     json_object *common = tiny_model_recipe("common");
-    qn_step *step = step_of_all_tokens(common, &limits);
+    json_object *recipe = tiny_model_recipe(variant);
+    qn_step *step = step_of_all_tokens(common, recipe, &limits);
     float *logits = NULL;
     assert_succeeded(qn_runner_run(runner, step, NULL, &logits, &error), &error);
-    double distance = sampled_nmse(logits, common, variant);
+    double distance = sampled_nmse(logits, common, recipe);
 
     qn_step_destroy(step);
+    json_object_put(recipe);
     json_object_put(common);
     qn_runner_destroy(runner);
     qn_device_close(device);

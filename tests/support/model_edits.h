@@ -11,7 +11,7 @@ typedef struct model_edit {
     const char *variant;
     tiny_format format;
     const char *settings; // an object whose members go into config.json or the GGUF metadata. "absent" removes one
-    const char *drop;     // leaves out the tensors whose GGUF name contains this
+    const char *drop;     // leaves out the tensors whose GGUF name, or else only name, contains this
     const char *tensors;  // a list of rows to add to the recipe's
 } model_edit;
 

@@ -2,6 +2,7 @@
 #include "support/tiny_model.h"
 
 #include <errno.h>
+#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -9,6 +10,7 @@
 
 enum {
     MAX_TENSORS = 128,
+    MAX_DIMENSIONS = 3,
     NAME_SIZE = 128,
     GGUF_ALIGNMENT = 32,
 };
@@ -24,16 +26,20 @@ enum {
 
 // A row of a recipe's "tensors" has these members:
 //   name, gguf     its names in the two formats, with # for each layer's number. A format without one lacks the tensor
-//   shape          [rows, columns] or [columns]
+//   layers         the layers that have it, unless all do
+//   shape          outermost first
 //   mean, spread   of its uniform random values, which are seeded by `name`, or by `seed` if it has one
 //   values         instead of random ones
-//   permuted_head  the size of the heads whose rows GGUF reorders for RoPE on adjacent channels
+//   order          which of those values a folder holds, unless it is all in turn. A list of runs, each
+//                  [start, count, stride, count, stride...] with its innermost loop first
+//   gguf_order     the same for GGUF
+//   gguf_change    "add_one" or "minus_exp": what GGUF does to each value
 typedef struct tensor {
     const json_object *recipe;
     char name[NAME_SIZE];
     char seed[NAME_SIZE];
     size_t dimension_count;
-    size_t shape[2]; // outermost first; a vector's second is 1
+    size_t shape[MAX_DIMENSIONS];
     size_t bytes;
 } tensor;
 
@@ -44,6 +50,10 @@ typedef struct tensor_list {
 
 static json_object *member(const json_object *object, const char *key) {
     return json_object_object_get(object, key);
+}
+
+static size_t number_at(const json_object *list, size_t index) {
+    return json_object_get_uint64(json_object_array_get_idx(list, index));
 }
 
 json_object *tiny_model_recipe(const char *variant) {
@@ -70,12 +80,12 @@ static void add_tensor(tensor_list *list, const json_object *row, json_object *n
     assert_true(list->count < MAX_TENSORS);
     tensor *added = &list->items[list->count++];
     const json_object *shape = member(row, "shape");
-    *added = (tensor){.recipe = row, .dimension_count = json_object_array_length(shape), .shape = {1, 1}};
-    assert_in_range(added->dimension_count, 1, 2);
+    *added = (tensor){.recipe = row, .dimension_count = json_object_array_length(shape), .bytes = sizeof(float)};
+    assert_in_range(added->dimension_count, 1, MAX_DIMENSIONS);
     for (size_t index = 0; index < added->dimension_count; index++) {
-        added->shape[index] = json_object_get_uint64(json_object_array_get_idx(shape, index));
+        added->shape[index] = number_at(shape, index);
+        added->bytes *= added->shape[index];
     }
-    added->bytes = added->shape[0] * added->shape[1] * sizeof(float);
     name_in_layer(added->name, name, layer);
     name_in_layer(added->seed, member(row, member(row, "seed") ? "seed" : "name"), layer);
 }
@@ -89,9 +99,11 @@ static void list_tensors(tensor_list *list, const json_object *recipe, tiny_form
         if (!name) {
             continue;
         }
-        int copies = strchr(json_object_get_string(name), '#') ? json_object_get_int(member(recipe, "layers")) : 1;
-        for (int layer = 0; layer < copies; layer++) {
-            add_tensor(list, row, name, layer);
+        const json_object *layers = member(row, "layers");
+        size_t copies =
+            strchr(json_object_get_string(name), '#') ? json_object_get_uint64(member(recipe, "layers")) : 1;
+        for (size_t copy = 0; copy < (layers ? json_object_array_length(layers) : copies); copy++) {
+            add_tensor(list, row, name, (int)(layers ? number_at(layers, copy) : copy));
         }
     }
 }
@@ -136,20 +148,41 @@ static void put_string(FILE *file, const char *text) {
     put(file, text, strlen(text));
 }
 
+// Which of the seeded values is stored at `position`.
+static size_t index_at(const json_object *order, size_t position) {
+    for (size_t run = 0; order && run < json_object_array_length(order); run++) {
+        const json_object *loops = json_object_array_get_idx(order, run);
+        size_t index = number_at(loops, 0);
+        size_t length = 1;
+        for (size_t loop = 1; loop < json_object_array_length(loops); loop += 2) {
+            index += position / length % number_at(loops, loop) * number_at(loops, loop + 1);
+            length *= number_at(loops, loop);
+        }
+        if (position < length) {
+            return index;
+        }
+        position -= length;
+    }
+    assert_null(order);
+    return position;
+}
+
 static void put_values(FILE *file, const tensor *source, tiny_format format) {
     const json_object *values = member(source->recipe, "values");
+    const json_object *order = member(source->recipe, format == TINY_GGUF ? "gguf_order" : "order");
+    const char *change = format == TINY_GGUF ? json_object_get_string(member(source->recipe, "gguf_change")) : NULL;
     double mean = json_object_get_double(member(source->recipe, "mean"));
     double spread = json_object_get_double(member(source->recipe, "spread"));
-    size_t head = format == TINY_GGUF ? json_object_get_uint64(member(source->recipe, "permuted_head")) : 0;
     uint64_t seed = hash(source->seed);
 
-    for (size_t row = 0; row < source->shape[0]; row++) {
-        size_t source_row = head ? row - row % head + row % 2 * (head / 2) + row % head / 2 : row;
-        for (size_t column = 0; column < source->shape[1]; column++) {
-            size_t index = source_row * source->shape[1] + column;
-            put_float(file, values ? json_object_get_double(json_object_array_get_idx(values, index))
-                                   : mean + spread * seeded_uniform(seed, index));
+    for (size_t position = 0; position < source->bytes / sizeof(float); position++) {
+        size_t index = index_at(order, position);
+        double value = values ? json_object_get_double(json_object_array_get_idx(values, index))
+                              : mean + spread * seeded_uniform(seed, index);
+        if (change) {
+            value = strcmp(change, "add_one") == 0 ? value + 1 : -exp(value);
         }
+        put_float(file, value);
     }
 }
 

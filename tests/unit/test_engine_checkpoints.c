@@ -20,7 +20,7 @@ enum {
     "{% for m in messages %}<|im_start|>{{ m.role }}\n{{ m.content }}<|im_end|>\n{% endfor %}<|im_start|>assistant\n"
 
 // In the second, what opens a reply is gone from it by the next turn. Part of that is a control token.
-static const char *const templates[] = {MESSAGES "\n", MESSAGES "<|endoftext|>think\n\n"};
+static const char *const templates[] = {MESSAGES "\n", MESSAGES "<|im_start|>think\n\n"};
 
 static quern_model *model;
 static quern_engine *cold;

@@ -38,8 +38,23 @@ static void test_on(subject *tested, void (*test)(subject *)) {
 static void test_everywhere(void (*test)(subject *)) {
     // The model, then the types of its weights, keys and values.
     static const char *const variants[][4] = {
-        {"llama", NULL, "f16", "f16"},      {"qwen3", NULL, "q8_0", "q8_0"},   {"aligned", "Q8_0", "q8_0", "f16"},
-        {"aligned", "Q4_0", "f16", "q8_0"}, {"mistral", NULL, "q8_0", "q8_0"}, {"qwen2-window", NULL, "f16", "f16"},
+        {"llama", NULL, "f16", "f16"},
+        {"qwen3", NULL, "q8_0", "q8_0"},
+        {"aligned", "Q8_0", "q8_0", "f16"},
+        {"aligned", "Q4_0", "f16", "q8_0"},
+        {"mistral", NULL, "q8_0", "q8_0"},
+        {"qwen2-window", NULL, "f16", "f16"},
+        {"mamba", NULL, "f16", "f16"},
+        {"falcon-mamba", NULL, "f16", "f16"},
+        {"mixtral", NULL, "f16", "f16"},
+        {"qwen3moe", NULL, "f16", "f16"},
+        {"granitemoe", "Q4_0", "f16", "f16"},
+        {"gpt-oss", NULL, "f16", "f16"},
+        {"qwen35-multimodal", NULL, "q8_0", "q8_0"},
+        {"qwen35moe", NULL, "f16", "f16"},
+        {"gemma3", NULL, "f16", "f16"},
+        {"gemma4", NULL, "f16", "f16"},
+        {"gemma4-moe", NULL, "f16", "f16"},
     };
     static subject tested;
     random_tokens(tested.tokens, LENGTH, 1);

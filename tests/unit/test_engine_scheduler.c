@@ -5,6 +5,7 @@
 #include <time.h>
 
 #include "base/checked.h"
+#include "engine/engine.h"
 #include "format/model_file.h"
 #include "support/engine_testing.h"
 
@@ -245,6 +246,7 @@ static void test_random_traffic_in_little_memory_changes_no_reply(void **state) 
     settings.disable = NULL;
     settings.parallel = 4;
     uint64_t preemptions = 0;
+    uint64_t cached = 0; // recurrent state serves only the lengths of its few checkpoints
 
     for (uint64_t round = 0; round < 4; round++) {
         settings.ubatch = (const uint32_t[]){512, 33, 3, 64}[round];
@@ -266,10 +268,12 @@ static void test_random_traffic_in_little_memory_changes_no_reply(void **state) 
         }
 
         run_until_idle(engine);
-        assert_true(stats_of(engine).cached_tokens > 0);
+        assert_true(stats_of(engine).cached_tokens > 0 || engine->setup.unit_bytes[QN_STORE_SLOTS] > 0);
+        cached += stats_of(engine).cached_tokens;
         preemptions += stats_of(engine).preemptions;
         quern_engine_destroy(engine);
     }
+    assert_true(cached > 0);
     assert_int_equal(preemptions > 0, has_kv_pages(alone));
     quern_engine_destroy(alone);
 }

@@ -75,6 +75,22 @@ static void other_spellings_of_a_model_match_too(void **state) {
         IN_GGUF("qwen2-window", "'qwen2.attention.sliding_window': [0, 70],"
                                 "'qwen2.attention.sliding_window_pattern': 'absent'"),
         IN_GGUF("phi3-short", "'phi3.attention.sliding_window': 0"),
+
+        IN_FOLDER("mamba", "'time_step_rank': 'auto', 'expand': 2, 'intermediate_size': 144, 'd_inner': 144"),
+        IN_FOLDER("qwen3moe", "'num_experts': 'absent', 'num_local_experts': 5, 'mlp_only_layers': []"),
+        IN_FOLDER("qwen35", "'full_attention_interval': 'absent', 'linear_conv_kernel_dim': 'absent'"),
+        IN_FOLDER("qwen35", "'rope_parameters': {'rope_theta': 300}, 'attn_output_gate': true"),
+        IN_FOLDER("gpt-oss", "'layer_types': 'absent', 'swiglu_limit': 7.0, 'experts_per_token': 2"),
+        IN_FOLDER("gemma3", "'sliding_window_pattern': 'absent', 'attn_logit_softcapping': null"),
+        IN_FOLDER("gemma4-moe", "'global_head_dim': 'absent', 'num_global_key_value_heads': 'absent',"
+                                "'per_layer_config': {'2': {'head_dim': 24, 'num_key_value_heads': 1}}"),
+        IN_FOLDER("gemma4", "'num_global_key_value_heads': 1, 'use_bidirectional_attention': 'vision'"),
+        IN_GGUF("mamba", "'mamba.ssm.dt_b_c_rms': 'absent'"),
+        IN_GGUF("qwen35", "'qwen35.full_attention_interval': 'absent'"),
+        IN_GGUF("qwen35-multimodal", "'qwen35.full_attention_interval': 'absent',"
+                                     "'qwen35.attention.recurrent_layers': [true, false, true, false]"),
+        {"qwen35-multimodal", TINY_GGUF, .drop = "blk.3."},
+        IN_GGUF("gemma3", "'gemma3.attention.sliding_window_pattern': 6"),
     };
     for (size_t index = 0; index < QN_COUNT(edits); index++) {
         check_match(&edits[index], "ref", true);
@@ -104,6 +120,24 @@ static void a_changed_setting_breaks_the_match(void **state) {
         IN_FOLDER("granite", "'embedding_multiplier': 'absent'"),
         IN_FOLDER("granite", "'residual_multiplier': 'absent'"),
         IN_GGUF("granite", "'granite.attention.scale': 'absent'"),
+
+        IN_GGUF("mamba", "'mamba.ssm.dt_b_c_rms': true"),
+        IN_FOLDER("falcon-mamba", "'mixer_rms_eps': 0.1"),
+        IN_GGUF("mixtral", "'llama.expert_used_count': 3"),
+        IN_FOLDER("qwen3moe", "'norm_topk_prob': false"),
+        IN_GGUF("granitemoe", "'granitemoe.residual_scale': 'absent'"),
+        IN_FOLDER("gpt-oss", "'swiglu_limit': 100"),
+        IN_FOLDER("gpt-oss", "'rope_scaling': {'type': 'yarn', 'factor': 8, 'original_max_position_embeddings': 128}"),
+        IN_GGUF("gpt-oss", "'gpt-oss.attention.sliding_window': 20"),
+        {"gpt-oss", TINY_GGUF, .drop = "sinks", .tensors = "[{'gguf': 'blk.#.attn_sinks.weight', 'shape': [6]}]"},
+        IN_GGUF("qwen35", "'qwen35.rope.dimension_count': 32"),
+        IN_FOLDER("gemma3", "'query_pre_attn_scalar': 24"),
+        IN_FOLDER("gemma3", "'sliding_window_pattern': 7"),
+        IN_GGUF("gemma3", "'gemma3.rope.freq_base_swa': 'absent'"),
+        IN_GGUF("gemma3", "'gemma3.rope.scaling.factor': 1.0"),
+        IN_GGUF("gemma4", "'gemma4.final_logit_softcapping': 'absent'"),
+        IN_GGUF("gemma4-multimodal", "'gemma4.attention.shared_kv_layers': 0"),
+        IN_FOLDER("gemma4-moe", "'top_k_experts': 2"),
     };
     for (size_t index = 0; index < QN_COUNT(edits); index++) {
         check_match(&edits[index], "ref", false);

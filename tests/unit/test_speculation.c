@@ -126,6 +126,22 @@ static void test_replies_are_the_same_with_sampling_and_penalties(void **state) 
     }
 }
 
+static void test_every_family_recovers_from_rejected_drafts(void **state) {
+    json_object *common = tiny_model_recipe("common");
+    const json_object *variants = json_object_object_get(common, "variants");
+    for (size_t index = 0; index < json_object_array_length(variants); index++) {
+        char path[TEST_PATH_SIZE];
+        tiny_model_path(path, json_object_get_string(json_object_array_get_idx(variants, index)), TINY_FOLDER);
+        model = open_model(path);
+        quern_engine_stats stats = compare(NGRAMS, repeating_request(0, REPLY / 2), PROMPT + REPLY).stats;
+        assert_in_range(stats.accepted_tokens, 1, stats.drafted_tokens - 1);
+        quern_model_close(model);
+    }
+    assert_ptr_not_equal(model, *state);
+    model = *state;
+    json_object_put(common);
+}
+
 static void test_a_reply_can_end_inside_a_draft(void **state) {
     (void)state;
     for (drafter kind = NGRAMS; kind < NOTHING; kind++) {
@@ -135,11 +151,15 @@ static void test_a_reply_can_end_inside_a_draft(void **state) {
         }
 
         quern_request_options options = repeating_request(0, -1);
+        quern_sampling even = *options.sampling; // or a model with tied embeddings would keep to one letter
+        even.temperature = 5;
+        options.sampling = &even;
         options.stop_strings = (const char *[]){"bcab"};
         options.stop_string_count = 1;
         assert_int_equal(compare(kind, options, 0).finish, QUERN_FINISH_STOP_STRING);
 
         options = repeating_request(0, -1);
+        options.sampling = &even;
         options.ignore_eos = false;
         options.logit_biases = (const quern_logit_bias[]){{'a', 100}, {'b', 99}, {TINY_IM_END, 95}};
         assert_int_equal(compare(kind, options, 0).finish, QUERN_FINISH_END);
@@ -316,6 +336,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_replies_are_the_same_with_sampling_and_penalties),
         cmocka_unit_test(test_a_reply_can_end_inside_a_draft),
+        cmocka_unit_test(test_every_family_recovers_from_rejected_drafts),
         cmocka_unit_test(test_forced_tokens_are_never_drafted),
         cmocka_unit_test(test_batch_mates_and_preemption_change_nothing),
         cmocka_unit_test(test_the_cache_holds_what_was_accepted_and_no_more),
