@@ -278,7 +278,7 @@ static void assert_turns_are_cheap(const char *variant, const chat_case *chat) {
 
 static void test_a_turn_computes_no_more_than_the_last_answer_and_the_new_message(void **state) {
     (void)state;
-    static const char *const variants[] = {"mistral"};
+    static const char *const variants[] = {"mamba", "qwen35", "gemma3"};
     for (size_t variant = 0; variant < QN_COUNT(variants); variant++) {
         for (size_t chat = 0; chat < QN_COUNT(chats); chat++) {
             assert_turns_are_cheap(variants[variant], &chats[chat]);
