@@ -13,6 +13,7 @@ from targets import OPENVINO, Row
 from work import Model, Work, read_into_page_cache
 
 GENERATION_DIVISOR = 4  # a prompt keeps its length, on which the best flags depend
+FINALISTS = 2  # in each test
 
 
 def job_name(row: Row, peer: Program) -> str:
@@ -24,8 +25,14 @@ def changed(flags: Flags, *changes: Flags) -> Flags:
     return tuple(word for pair in dict(zip(words[::2], words[1::2], strict=True)).items() for word in pair)
 
 
+def finalists(trials: dict[Flags, Speeds], tests: list[Work]) -> list[Flags]:
+    leaders = {flags for test in tests for flags in sorted(trials, key=lambda flags: trials[flags][test])[-FINALISTS:]}
+    return [flags for flags in trials if flags in leaders]
+
+
 def search(lab: Lab, row: Row, peer: Program) -> dict[str, Any]:
-    """Each change is tried alone, and then those that helped a test together.
+    """Each change is tried alone, and then those that helped a test together. The leaders get a second trial,
+    and the faster of the two counts, since other work on the host can only slow a trial.
 
     `best` has flags for each test. It is None if the peer failed with all of them, and so cannot run the model.
     """
@@ -40,10 +47,12 @@ def search(lab: Lab, row: Row, peer: Program) -> dict[str, Any]:
     def attempt(flags: Flags) -> None:
         try:
             with closing(peer.open(model, tests[0], flags, Turns(1))) as session:
-                trials[flags] = session.turn(tests)
-            say(f"  {' '.join(flags)}: {speeds_text(trials[flags])}")
+                speeds = session.turn(tests)
         except EndedEarly as error:
             say(f"  {error}")
+        else:
+            say(f"  {' '.join(flags)}: {speeds_text(speeds)}")
+            trials[flags] = {test: max(speeds[test], trials.get(flags, speeds)[test]) for test in tests}
 
     start, changes = peer.flag_changes(row.parts)
     for change in [(), *changes]:
@@ -53,6 +62,9 @@ def search(lab: Lab, row: Row, peer: Program) -> dict[str, Any]:
         together = changed(start, *(change for change in gains if SAME_SPEED * gains[change] > trials[start][test]))
         if together not in trials:
             attempt(together)
+    if len(trials) > 1:
+        for flags in finalists(trials, tests):
+            attempt(flags)
 
     speeds = {" ".join(flags): {test.name: speed for test, speed in own.items()} for flags, own in trials.items()}
     entry = {"model": model.name, "best": pick(trials, tests) if trials else None, "trials": speeds}

@@ -29,6 +29,9 @@ COMPRESSION: dict[str, dict[str, Any]] = {
     "Q4_K_M": {"mode": nncf.CompressWeightsMode.INT4_ASYM, "group_size": 64},
 }
 
+# Rows that make no whole group stay as they are. Qwen3.5's RoPE frequencies are such a matrix.
+KEEP_NARROW_MATRICES = nncf.AdvancedCompressionParameters(group_size_fallback_mode=nncf.GroupSizeFallbackMode.IGNORE)
+
 
 def write_random_folder(shape: Shape, folder: Path) -> None:
     config = transformers.AutoConfig.for_model(**shape.config, eos_token_id=2)  # GenAI needs an end token
@@ -51,7 +54,8 @@ def write_type(exported: Path, kind: str, changes: dict[str, float], target: Pat
         folder = Path(scratch) / kind
         shutil.copytree(exported, folder, ignore=shutil.ignore_patterns(f"{MODEL}.*") if settings else None)
         if settings:
-            model = nncf.compress_weights(openvino.Core().read_model(exported / f"{MODEL}.xml"), **settings)
+            model = openvino.Core().read_model(exported / f"{MODEL}.xml")
+            model = nncf.compress_weights(model, **settings, advanced_parameters=KEEP_NARROW_MATRICES)
             openvino.save_model(model, folder / f"{MODEL}.xml", compress_to_fp16=False)
         folder.rename(target)
 
