@@ -63,6 +63,11 @@ bool qn_set_layer_sizes(qn_config *config, size_t field, const char *key, const 
 }
 
 static bool check_layers(const qn_config *config, quern_error *error) {
+    // Even where no layer uses it, the file's factors for it are read.
+    if (config->rope.channels > QN_MAX_HEAD_SIZE || config->window_rope.channels > QN_MAX_HEAD_SIZE) {
+        return qn_fail(error, QUERN_ERROR_FORMAT, "RoPE turns %u channels, but no head has more than %u",
+                       (uint32_t)qn_max(config->rope.channels, config->window_rope.channels), QN_MAX_HEAD_SIZE);
+    }
     for (uint32_t index = 0; index < config->layer_count; index++) {
         const qn_layer *layer = &config->layers[index];
         if (layer->recurrent) {

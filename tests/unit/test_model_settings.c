@@ -146,6 +146,10 @@ static void faulty_settings_are_refused_by_name(void **state) {
         {IN_GGUF("llama", "'llama.attention.head_count': [6, 6, 6]"), "llama.attention.head_count"},
         {IN_GGUF("llama", "'llama.attention.head_count_kv': [2, 0]"), "llama.attention.head_count_kv is 0"},
         {IN_GGUF("llama", "'llama.rope.dimension_count': 4000000"), "RoPE turns 4000000 channels"},
+        {IN_GGUF("gemma3", "'gemma3.attention.sliding_window_pattern': 0, 'gemma3.rope.dimension_count': 9000"),
+         "RoPE turns 9000 channels"},
+        {IN_GGUF("qwen35", "'qwen35.full_attention_interval': 0, 'qwen35.rope.dimension_count': 9000"),
+         "RoPE turns 9000 channels"},
         {IN_GGUF("granite", "'granite.logit_scale': 'absent'"), "granite.logit_scale"},
 
         {IN_FOLDER("mixtral", "'num_experts_per_tok': 6"), "6 experts, but there are 5"},
