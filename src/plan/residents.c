@@ -58,6 +58,22 @@ static void settle_cached(const qn_draft *draft, uint32_t d, qn_residents *resid
     residents->weight_bytes = qn_round_up(residents->cached_bytes, QN_MAP_ALIGNMENT);
 }
 
+// What cannot stay mapped has the first claim on a budget.
+static void settle_unmappable(const qn_draft *draft, uint64_t budget, qn_plan *plan) {
+    for (const qn_node *node = draft->nodes; node < draft->nodes + draft->node_count; node++) {
+        uint32_t device = draft->block_devices[node->block];
+        for (uint32_t i = 0; i < QN_MAX_INPUTS; i++) {
+            const qn_value_info *value = &draft->values[node->inputs[i]];
+            qn_home *home = &plan->residents[device].homes[node->inputs[i]];
+            uint64_t file_offset = 0;
+            if (value->kind == QN_VALUE_WEIGHT && home->slot == QN_SLOT_NONE &&
+                !qn_weight_file_offset(value->weight, &file_offset)) {
+                *home = settle(&plan->residents[device], draft->devices[device], budget, value);
+            }
+        }
+    }
+}
+
 bool qn_pass_residents(const qn_draft *draft, const qn_runner_options *options, qn_plan *plan, quern_error *error) {
     for (uint32_t d = 0; d < draft->device_count; d++) {
         plan->residents[d].slot_count = QN_SLOT_FIRST_FREE;
@@ -68,6 +84,10 @@ bool qn_pass_residents(const qn_draft *draft, const qn_runner_options *options, 
         if (options->cache.folder) {
             settle_cached(draft, d, &plan->residents[d]);
         }
+    }
+
+    if (options->weight_budget > 0) {
+        settle_unmappable(draft, options->weight_budget, plan);
     }
 
     for (uint32_t n = 0; n < draft->node_count; n++) {
