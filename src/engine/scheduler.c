@@ -119,7 +119,8 @@ static bool deliver_logits(quern_request *request, const float *logits, uint32_t
     for (uint32_t row = 0; row < rows; row++, logits += vocabulary) {
         if (!qn_all_finite(logits, vocabulary)) {
             return qn_fail(&request->error, QUERN_ERROR_DEVICE,
-                           "the logits at position %s are not finite. The model's weights may be damaged.",
+                           "the logits at position %s are not finite. The model's weights may be damaged, or a key or "
+                           "value may have passed 65,504, the most that an F16 cache holds.",
                            qn_grouped(request->next_logits).text);
         }
         if (request->on_logits && !atomic_load(&request->cancelled)) {

@@ -126,7 +126,9 @@ static qn_value build_attention(qn_case_builder *b) {
     if (c->in_later_block) {
         qn_begin_block(b->graph, "later");
     }
-    return qn_attention(b->graph, queries, kv, c->extras ? 30 : 0.7F, c->window, sinks);
+    // Errors grow with the scores, and those with the head. This is still about three times the scale that models have.
+    float scale = c->kv.key_size > 150 ? 64.0F / (float)c->kv.key_size : 0.7F;
+    return qn_attention(b->graph, queries, kv, c->extras ? 30 : scale, c->window, sinks);
 }
 
 static qn_value build_route(qn_case_builder *b) {
@@ -269,6 +271,10 @@ static const qn_op_case cases[] = {
      .kv = {1, 42, 42, QN_KV_F16, QN_KV_Q8_0}, .window = 300},
     {QN_OP_ATTENTION, "16 heads of 34, Q8_0, window 290", build_attention, .heads = 16,
      .kv = {16, 34, 34, QN_KV_Q8_0, QN_KV_Q8_0}, .window = 290},
+    {QN_OP_ATTENTION, "2 on 1 of 256, window 100", build_attention, .heads = 2,
+     .kv = {1, 256, 256, QN_KV_F16, QN_KV_F16}, .window = 100},
+    {QN_OP_ATTENTION, "2 on 1 of 512, Q8_0 values", build_attention, .heads = 2,
+     .kv = {1, 512, 512, QN_KV_F16, QN_KV_Q8_0}},
     {QN_OP_ATTENTION, "4 on 2 of 16, sinks, shared keys", build_attention, .heads = 4,
      .kv = {2, 16, 16, QN_KV_F16, QN_KV_F16}, .window = 40, .sinks = true, .in_later_block = true},
     {QN_OP_ROUTE, "8 of 37", build_route, .experts = 37, .choices = 8},

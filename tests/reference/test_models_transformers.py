@@ -56,6 +56,20 @@ def test_experts_fused_as_transformers_holds_them_in_memory(quern, tmp_path, nam
     assert_matches(quern, tiny, folder)
 
 
+def test_activations_may_pass_the_range_of_f16(quern, tmp_path):
+    tiny = TinyModel.create(VARIANTS["qwen35"])
+    for name, weight in tiny.weights().items():
+        if name.endswith(("gate_proj.weight", "up_proj.weight")):
+            weight *= 1024
+        weight[...] = weight.astype(np.float16)
+
+    largest = []
+    last = tiny.model.model.layers[-1].mlp.down_proj
+    last.register_forward_hook(lambda _, inputs, output: largest.append(min(inputs[0].abs().max(), output.abs().max())))
+    assert_matches(quern, tiny, tiny.write_folder(tmp_path / "folder", torch.float16))
+    assert max(largest) > 10 * 65504
+
+
 def test_experts_in_mxfp4(quern, tmp_path):
     tiny = TinyModel.create(MXFP4)
     tokens = tiny.tokens(LENGTH)
