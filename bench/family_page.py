@@ -56,6 +56,16 @@ def context_section(entries: Entries) -> list[str]:
         ratio = Ratio.of(long, short)
         figures = [median(short), median(long), str(ratio)]
         rows.append([entry["model"], title, *figures, verdict(ratio.median < 1 + targets.SCALING_GAP)])
+    if entry:
+        rows.append(
+            [
+                entry["model"],
+                "State with checkpoints, MiB",
+                *(f"{size / MIB:.1f}" for size in entry["cached_bytes"]),
+                "",
+                "",
+            ]
+        )
     prompts = [f"After {count:,} tokens" for count in entry["prompts"]] if entry else ["Short", "Long"]
     return [
         "## Mamba in a long context\n",

@@ -39,12 +39,12 @@ def scan(lab: Lab) -> dict[str, Any]:
     return times
 
 
-def generate(lab: Lab, model: Model, work: Work) -> dict[str, Any]:
+def generate(lab: Lab, model: Model, work: Work, disabled: str = "speculation") -> dict[str, Any]:
     """The stats of `quern run`, and its peak of memory. In a shaped model each digit is a token."""
     request = ["-p", ("0123456789" * work.prompt)[: work.prompt], "-n", work.generation, "--raw", "--ignore-eos"]
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "stats.json"
-        finished = lab.quern().run("run", model.gguf, *request, "--disable", "speculation", "-s", 1, "--stats", path)
+        finished = lab.quern().run("run", model.gguf, *request, "--disable", disabled, "-s", 1, "--stats", path)
         stats: dict[str, Any] = json.loads(path.read_text())
 
     if (stats["prompt_tokens"], stats["generated_tokens"]) != (work.prompt, work.generation):
@@ -63,12 +63,14 @@ def long_context(lab: Lab) -> dict[str, Any]:
     works = [short, Work(10 * short.prompt, short.generation)]
     read_into_page_cache(model.gguf)
 
-    rounds = [[generate(lab, model, work) for work in works] for _ in range(min(lab.rounds, MOST_ROUNDS))]
+    uncached = "speculation,prefix-cache"
+    rounds = [[generate(lab, model, work, uncached) for work in works] for _ in range(min(lab.rounds, MOST_ROUNDS))]
+    cached = [generate(lab, model, work)["state_bytes"] for work in works]
     measures = {
         key: [[stats[key] for stats in own] for own in zip(*rounds, strict=True)]
         for key in ("next_token_ms", "peak_bytes", "state_bytes")
     }
-    return {"model": model.name, "prompts": [work.prompt for work in works], **measures}
+    return {"model": model.name, "prompts": [work.prompt for work in works], "cached_bytes": cached, **measures}
 
 
 def loading(lab: Lab) -> dict[str, Any]:
