@@ -217,7 +217,7 @@ typedef struct quern_engine_stats {
     uint32_t device_count;
     uint32_t running_requests;
     uint32_t waiting_requests;
-    uint64_t state_bytes; // of KV pages that hold running requests and cached prefixes
+    uint64_t state_bytes; // of the pages and recurrent state of running requests, cached prefixes and checkpoints
 
     // Totals over the requests that have finished.
     uint64_t prompt_tokens;

@@ -1,10 +1,16 @@
 // Checking and running a draft model.
 #include "engine/draft_model.h"
 
+#include <math.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/checked.h"
 #include "engine/engine.h"
+
+enum {
+    MOST_PADDING = 512 // by which the sizes of one family differ
+};
 
 static const char way_out[] = "Use a smaller model of the same family.";
 
@@ -16,7 +22,7 @@ bool qn_draft_model_check(const quern_model *draft, const quern_model *model, qu
     }
 
     uint32_t vocabulary = qn_model_vocabulary(model);
-    if (qn_model_vocabulary(draft) != vocabulary) {
+    if (llabs((long long)qn_model_vocabulary(draft) - vocabulary) > MOST_PADDING) {
         return qn_fail(error, QUERN_ERROR_UNSUPPORTED,
                        "the draft model's vocabulary has %s tokens, and the main model's has %s.\n%s",
                        qn_grouped(qn_model_vocabulary(draft)).text, qn_grouped(vocabulary).text, way_out);
@@ -57,6 +63,19 @@ static void fill_round(quern_engine *engine, uint32_t round) {
                                wants_guess(request, round));
         }
     }
+    qn_step_limit_tokens(engine->step, engine->draft_vocabulary);
+}
+
+// A row of the draft model's logits, as wide as the main model's.
+static float *widened(quern_engine *engine, float *logits, uint32_t vocabulary) {
+    if (engine->draft_vocabulary >= vocabulary) {
+        return logits;
+    }
+    memcpy(engine->draft_logits, logits, engine->draft_vocabulary * sizeof *logits);
+    for (uint32_t token = engine->draft_vocabulary; token < vocabulary; token++) {
+        engine->draft_logits[token] = -INFINITY;
+    }
+    return engine->draft_logits;
 }
 
 // With the request's own rules and random numbers, so that two models that agree choose alike at any temperature.
@@ -67,14 +86,15 @@ static bool sample_round(quern_engine *engine, uint32_t round, float *logits, qu
         if (!wants_guess(request, round)) {
             continue;
         }
-        if (!qn_all_finite(logits, vocabulary)) {
+        if (!qn_all_finite(logits, engine->draft_vocabulary)) {
             return qn_fail(error, QUERN_ERROR_DEVICE, "its logits are not finite. Its weights may be damaged.");
         }
 
         uint32_t end = end_of_round(request, round);
-        int32_t guess = qn_sample(engine->sampler, &request->rules, request->tokens, end, logits);
+        int32_t guess =
+            qn_sample(engine->sampler, &request->rules, request->tokens, end, widened(engine, logits, vocabulary));
         request->tokens[end] = guess < 0 ? 0 : guess;
-        logits += vocabulary;
+        logits += engine->draft_vocabulary;
     }
     return true;
 }

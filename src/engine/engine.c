@@ -106,6 +106,14 @@ static bool load(quern_engine *engine, quern_error *error) {
         }
     }
 
+    if (options->draft_model) {
+        engine->draft_vocabulary = qn_model_vocabulary(options->draft_model);
+        engine->draft_logits = qn_alloc(qn_model_vocabulary(engine->model), sizeof *engine->draft_logits, error);
+        if (!engine->draft_logits) {
+            return false;
+        }
+    }
+
     engine->step = qn_step_create(&setup->limits, error);
     engine->sampler = qn_sampler_create(qn_model_vocabulary(engine->model), error);
     engine->batch = qn_alloc(setup->limits.sequences, sizeof(quern_request *), error);
@@ -175,6 +183,7 @@ void quern_engine_destroy(quern_engine *engine) {
     qn_state_clear(&engine->state);
     qn_free(engine->free_sequences);
     qn_free(engine->batch);
+    qn_free(engine->draft_logits);
     qn_sampler_destroy(engine->sampler);
     qn_step_destroy(engine->step);
     qn_chat_template_destroy(engine->chat);

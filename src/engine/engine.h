@@ -94,6 +94,8 @@ struct quern_engine {
     // The stepping thread's own.
     qn_step *step;
     qn_sampler *sampler;
+    uint32_t draft_vocabulary;
+    float *draft_logits;   // room for one row of the main model's, if there is a draft model
     quern_request **batch; // [the step's sequences]
     uint32_t batch_count;
     uint32_t batch_rows[QN_AXIS_COUNT]; // without drafts

@@ -87,7 +87,7 @@ static bool open_parts(quern_model *model, const char *path, quern_error *error)
     if (qn_chat_template_load(model->file, tokens, QN_TOKEN_ROLE_COUNT, &model->chat, &model->chat_error)) {
         model->chat_error.status = QUERN_OK;
     }
-    if (qn_sampling_read(model->file, &model->sampling, &model->sampling_error)) {
+    if (qn_sampling_read(model->file, &model->sampling, &model->suppressed, &model->sampling_error)) {
         model->sampling_error.status = QUERN_OK;
     }
     return is_tolerable(&model->summary_error, error) && is_tolerable(&model->chat_error, error) &&

@@ -2,6 +2,7 @@
 #ifndef QN_ENGINE_MODEL_H
 #define QN_ENGINE_MODEL_H
 
+#include "engine/sampler.h"
 #include "format/model_file.h"
 #include "models/model.h"
 #include "text/chat_template.h"
@@ -19,6 +20,7 @@ struct quern_model {
     quern_error chat_error;
 
     quern_sampling sampling;
+    qn_suppressed suppressed;
     quern_error sampling_error;
 };
 

@@ -100,7 +100,7 @@ static bool describe_folder(job *work, quern_error *error) {
     if (model->chat) {
         qn_chat_template_write_gguf(model->chat, &work->writer);
     }
-    qn_sampling_write_gguf(&model->sampling, &work->writer);
+    qn_sampling_write_gguf(&model->sampling, &model->suppressed, &work->writer);
     return true;
 }
 

@@ -288,6 +288,11 @@ int32_t qn_sample(qn_sampler *sampler, const qn_sample_rules *rules, const int32
         const quern_logit_bias *bias = &rules->biases[at];
         logits[bias->token] = clamp_logit((double)logits[bias->token] + bias->bias);
     }
+    for (size_t at = 0; rules->suppressed && at < rules->suppressed->count; at++) {
+        if (rules->suppressed->tokens[at] < sampler->vocabulary) {
+            logits[rules->suppressed->tokens[at]] = -INFINITY;
+        }
+    }
     apply_penalties(sampler, sampling, history, length, logits);
 
     float best = find_maxima(sampler, logits);

@@ -10,10 +10,21 @@ typedef struct qn_sampler qn_sampler;
 qn_sampler *qn_sampler_create(uint32_t vocabulary, quern_error *error);
 void qn_sampler_destroy(qn_sampler *sampler);
 
+enum {
+    QN_MOST_SUPPRESSED = 4096
+};
+
+// Tokens that a model's makers never want sampled. Some may be past its vocabulary.
+typedef struct qn_suppressed {
+    uint32_t count;
+    uint32_t tokens[QN_MOST_SUPPRESSED];
+} qn_suppressed;
+
 typedef struct qn_sample_rules {
     quern_sampling sampling; // checked, and with its seed chosen
     const quern_logit_bias *biases;
     size_t bias_count;
+    const qn_suppressed *suppressed; // or NULL
 } qn_sample_rules;
 
 bool qn_all_finite(const float *logits, uint32_t count);

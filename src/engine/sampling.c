@@ -8,6 +8,7 @@
 #include "engine/boundary.h"
 
 static const char generation_config[] = "generation_config.json";
+static const char suppressed_key[] = "tokenizer.ggml.suppress_tokens";
 
 typedef struct setting {
     const char *name;
@@ -114,26 +115,67 @@ static bool read_config(const json_object *config, quern_sampling *sampling, que
     return true;
 }
 
-bool qn_sampling_read(const qn_model_file *file, quern_sampling *sampling, quern_error *error) {
+static bool set_suppressed_count(qn_suppressed *suppressed, size_t count, quern_error *error) {
+    if (count > QN_MOST_SUPPRESSED) {
+        return qn_fail(error, QUERN_ERROR_LIMIT, "suppress_tokens lists %s tokens, but the limit is %s",
+                       qn_grouped(count).text, qn_grouped(QN_MOST_SUPPRESSED).text);
+    }
+    suppressed->count = (uint32_t)count;
+    return true;
+}
+
+static bool read_suppressed_metadata(const qn_metadata *metadata, qn_suppressed *suppressed, quern_error *error) {
+    const qn_metadata_entry *list = qn_metadata_find(metadata, suppressed_key);
+    return !list || (set_suppressed_count(suppressed, list->count, error) &&
+                     qn_metadata_get_u32s(metadata, suppressed_key, suppressed->tokens, suppressed->count, error));
+}
+
+static bool read_suppressed_config(const json_object *config, qn_suppressed *suppressed, quern_error *error) {
+    json_object *list = NULL;
+    if (!qn_json_get_array(config, "suppress_tokens", &list, error) ||
+        !set_suppressed_count(suppressed, list ? json_object_array_length(list) : 0, error)) {
+        return false;
+    }
+    for (uint32_t index = 0; index < suppressed->count; index++) {
+        int64_t token = 0;
+        if (!qn_json_as_integer(json_object_array_get_idx(list, index), "an item of suppress_tokens", 0, INT32_MAX,
+                                &token, error)) {
+            return false;
+        }
+        suppressed->tokens[index] = (uint32_t)token;
+    }
+    return true;
+}
+
+bool qn_sampling_read(const qn_model_file *file, quern_sampling *sampling, qn_suppressed *suppressed,
+                      quern_error *error) {
     quern_sampling_init(sampling, sizeof *sampling);
     quern_sampling chosen = *sampling;
     bool read = true;
 
     if (qn_model_file_metadata(file)) {
-        read = read_metadata(qn_model_file_metadata(file), &chosen, error);
+        read = read_metadata(qn_model_file_metadata(file), &chosen, error) &&
+               read_suppressed_metadata(qn_model_file_metadata(file), suppressed, error);
     } else if (qn_model_file_has(file, generation_config)) {
         json_object *config = qn_model_file_read_json(file, generation_config, error);
-        read = config && read_config(config, &chosen, error);
+        read = config && read_config(config, &chosen, error) && read_suppressed_config(config, suppressed, error);
         json_object_put(config);
     }
 
     if (read) {
         *sampling = chosen;
+    } else {
+        suppressed->count = 0;
     }
     return read;
 }
 
-void qn_sampling_write_gguf(const quern_sampling *sampling, qn_gguf_writer *writer) {
+void qn_sampling_write_gguf(const quern_sampling *sampling, const qn_suppressed *suppressed, qn_gguf_writer *writer) {
+    if (suppressed->count > 0) {
+        qn_gguf_put_array(writer, suppressed_key, QN_METADATA_I32, suppressed->count);
+        qn_gguf_append(writer, suppressed->tokens, suppressed->count * sizeof *suppressed->tokens);
+    }
+
     quern_sampling defaults;
     quern_sampling_init(&defaults, sizeof defaults);
     for (const setting *which = settings; which < settings + QN_COUNT(settings); which++) {

@@ -78,6 +78,7 @@ static bool read_prompt(quern_request *request, const quern_request_options *opt
 static bool read_sampling(quern_request *request, const quern_request_options *options, quern_error *error) {
     quern_sampling *sampling = &request->rules.sampling;
     *sampling = request->engine->model->sampling;
+    request->rules.suppressed = &request->engine->model->suppressed;
     if (options->sampling &&
         !qn_import_struct(sampling, sizeof *sampling, options->sampling, "quern_sampling", error)) {
         return false;

@@ -83,6 +83,13 @@ void qn_step_add(qn_step *step, const int32_t *tokens, uint32_t count, uint32_t 
     }
 }
 
+void qn_step_limit_tokens(qn_step *step, uint32_t vocabulary) {
+    qn_step_row *rows = (qn_step_row *)qn_step_rows(step);
+    for (uint32_t row = 0; row < step->live[QN_AXIS_TOKENS]; row++) {
+        rows[row].token = rows[row].token < vocabulary ? rows[row].token : 0;
+    }
+}
+
 void qn_step_snapshot(qn_step *step, uint32_t length, uint32_t slot) {
     const qn_step_sequence *sequence = &qn_step_sequences(step)[step->sequence_count - 1];
     assert(length > sequence->position && length - sequence->position <= sequence->row_count);

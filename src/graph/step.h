@@ -92,6 +92,9 @@ void qn_step_clear(qn_step *step);
 void qn_step_add(qn_step *step, const int32_t *tokens, uint32_t count, uint32_t position, const qn_step_place *place,
                  uint32_t logit_count);
 
+// Replaces with 0 the tokens that are past a vocabulary.
+void qn_step_limit_tokens(qn_step *step, uint32_t vocabulary);
+
 // Has the recurrent state after the first `length` tokens of the sequence added last written to `slot`. Nothing else is
 // kept of it, so the last row usually has one. No two snapshots of a step share a slot, and none is a source in the
 // step, except that a sequence with a single row may overwrite its own.

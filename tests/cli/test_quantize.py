@@ -53,6 +53,14 @@ def test_threads_do_not_change_the_bytes(cli, tiny_folder, out):
     assert out.read_bytes() == (cli.folder / "other.gguf").read_bytes()
 
 
+def test_suppressed_tokens_are_never_sampled_and_come_along(cli, own_folder, out):
+    edit_json(own_folder / "generation_config.json", suppress_tokens=sorted(set(range(300)) - set(b"xy")))
+    cli.ok("quantize", own_folder, out, "Q8_0")
+    for model in (own_folder, out):
+        reply = cli.ok("run", model, "-p", "Hello", "-n", 12, "--temp", 2).text.strip()
+        assert len(reply) == 12 and set(reply) <= set("xy")
+
+
 def test_the_template_the_sampling_and_the_end_tokens_come_along(cli, own_folder, out):
     (own_folder / "chat_template.jinja").write_text("<|im_start|>the {{ messages[0].content }}")
     edit_json(own_folder / "generation_config.json", temperature=3.0, top_k=7, eos_token_id=[260, 65])

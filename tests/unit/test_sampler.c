@@ -167,7 +167,7 @@ static void test_penalties_follow_the_bias_and_count_recent_tokens(void **state)
 
     qn_sampler *sampler = qn_sampler_create(5, NULL);
     for (size_t index = 0; index < QN_COUNT(cases); index++) {
-        qn_sample_rules rules = {plain, biases, QN_COUNT(biases)};
+        qn_sample_rules rules = {plain, biases, QN_COUNT(biases), NULL};
         rules.sampling.repeat_penalty = 2;
         rules.sampling.frequency_penalty = 0.25F;
         rules.sampling.presence_penalty = 0.5F;
@@ -187,7 +187,7 @@ static void test_bans_hold_and_extreme_logits_are_safe(void **state) {
     qn_sampler *sampler = qn_sampler_create(3, NULL);
 
     for (uint32_t variant = 0; variant < 64; variant++) {
-        qn_sample_rules rules = {plain, biases, 2};
+        qn_sample_rules rules = {plain, biases, 2, NULL};
         rules.sampling.top_k = (int32_t)variant % 3;
         rules.sampling.top_p = variant & 4 ? 0.9F : 1;
         rules.sampling.min_p = variant & 8 ? 0.1F : 0;

@@ -6,6 +6,7 @@
 #include "base/checked.h"
 #include "engine/engine.h"
 #include "support/engine_testing.h"
+#include "support/model_edits.h"
 
 enum {
     PROMPT = 40,
@@ -124,6 +125,35 @@ static void test_replies_are_the_same_with_sampling_and_penalties(void **state) 
             assert_int_equal(stats.accepted_tokens == stats.drafted_tokens, kind == SAME_MODEL);
         }
     }
+}
+
+static void test_a_draft_model_may_pad_its_vocabulary_otherwise(void **state) {
+    (void)state;
+    char path[TEST_PATH_SIZE];
+    tiny_model_path(path, "aligned", TINY_FOLDER);
+    json_object *recipe =
+        edited_recipe(&(model_edit){"aligned", TINY_FOLDER, "{'vocab_size': 700}", "token_embd",
+                                    "[{'name': 'model.embed_tokens.weight', 'shape': [700, 64], 'spread': 0.303}]"});
+    tiny_model_write_recipe(recipe, TINY_FOLDER, path);
+    json_object_put(recipe);
+
+    quern_model *const usual[] = {model, other_model};
+    quern_model *const pair[] = {model, open_model(path)};
+    for (size_t side = 0; side < 2; side++) {
+        model = pair[side];
+        other_model = pair[1 - side];
+        quern_engine_stats stats = compare(OTHER_MODEL, repeating_request(0, 40), 0).stats;
+        assert_true(stats.drafted_tokens > 0 && stats.accepted_tokens == stats.drafted_tokens);
+    }
+
+    // The main model now writes ids that the draft model has no embedding for.
+    quern_request_options options = repeating_request(0, 40);
+    options.logit_biases = (const quern_logit_bias[]){{'a', 100}, {'b', 99}, {699, 100}};
+    assert_true(compare(OTHER_MODEL, options, 0).stats.drafted_tokens > 0);
+
+    quern_model_close(pair[1]);
+    model = usual[0];
+    other_model = usual[1];
 }
 
 static void test_every_family_recovers_from_rejected_drafts(void **state) {
@@ -337,6 +367,7 @@ int main(void) {
         cmocka_unit_test(test_replies_are_the_same_with_sampling_and_penalties),
         cmocka_unit_test(test_a_reply_can_end_inside_a_draft),
         cmocka_unit_test(test_every_family_recovers_from_rejected_drafts),
+        cmocka_unit_test(test_a_draft_model_may_pad_its_vocabulary_otherwise),
         cmocka_unit_test(test_forced_tokens_are_never_drafted),
         cmocka_unit_test(test_batch_mates_and_preemption_change_nothing),
         cmocka_unit_test(test_the_cache_holds_what_was_accepted_and_no_more),
