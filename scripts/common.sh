@@ -15,6 +15,7 @@ build_needs=(
     library:json-c:libjson-c-dev
     library:libpcre2-8:libpcre2-dev
     library:libutf8proc:libutf8proc-dev
+    library:kissfft-float:libkissfft-dev
     library:libcurl:libcurl4-openssl-dev
     library:libcrypto:libssl-dev
     library:libedit:libedit-dev

@@ -21,4 +21,7 @@ endforeach()
 add_executable(write_tiny_model tools/write_tiny_model.c)
 target_link_libraries(write_tiny_model PRIVATE test_support)
 
+add_executable(analyse_audio tools/analyse_audio.c)
+target_link_libraries(analyse_audio PRIVATE quern_internals)
+
 add_subdirectory(emulated)
