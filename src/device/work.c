@@ -27,6 +27,23 @@ static qn_command_work attention_work(const qn_command *command, const qn_step *
     };
 }
 
+// A map needs only the keys of its heads.
+static qn_command_work frame_attention_work(const qn_command *command, const qn_step *step) {
+    const qn_kv_shape *shape = &command->attributes.kv;
+    bool is_map = command->op == QN_OP_ATTENTION_MAP;
+    double frames = command->attributes.kv_frames;
+    double channels =
+        is_map ? command->inputs[2].width * shape->key_size : command->inputs[0].width + command->output.width;
+    uint64_t page_bytes = is_map ? command->inputs[2].width * qn_kv_keys(shape).bytes : qn_kv_page_bytes(shape);
+
+    uint32_t rows = qn_command_rows(command, step);
+    qn_command_work work = {.int16_operations = 2 * frames * channels * rows};
+    for (uint32_t row = 0; row < rows; row += qn_command_block_readers(command, step, row).row_count) {
+        work.bytes += frames * (double)page_bytes / QN_PAGE_POSITIONS;
+    }
+    return work;
+}
+
 // A sequence's state is read and written once. A token takes each number of it through a few products.
 static qn_command_work state_work(const qn_command *command, const qn_step *step) {
     double floats = command->inputs[0].width;
@@ -40,9 +57,9 @@ static qn_command_work state_work(const qn_command *command, const qn_step *step
 }
 
 qn_command_work qn_command_work_of(const qn_command *command, const qn_step *step) {
-    double rows = step->live[command->axis];
-    if (command->op == QN_OP_ATTENTION) {
-        return attention_work(command, step);
+    double rows = qn_command_rows(command, step);
+    if (command->op == QN_OP_ATTENTION || command->op == QN_OP_ATTENTION_MAP) {
+        return command->attributes.kv_frames > 0 ? frame_attention_work(command, step) : attention_work(command, step);
     }
 
     bool multiplies = qn_op_info_of(command->op)->multiplies;
@@ -59,7 +76,7 @@ qn_command_work qn_command_work_of(const qn_command *command, const qn_step *ste
             double *floats = input->type == QN_TYPE_BF16 ? &work.bf16_operations : &work.float_operations;
             *(quantized ? &work.int8_operations : floats) += 2 * used * rows * input->rows * input->width;
             work.bytes += read * input->rows * (double)qn_row_bytes(input->type, input->width);
-        } else if (!multiplies && input->slot == QN_SLOT_ARENA) {
+        } else if (!multiplies && input->slot == QN_SLOT_ARENA && input->type == QN_TYPE_F32) {
             work.bytes += rows * input->width * sizeof(float);
         }
     }

@@ -111,6 +111,7 @@ static bool build_plans(qn_setup *setup, const quern_model *model, uint32_t cont
         .cache = cache_of(settings, model),
         .no_fusion = settings->disabled[QN_FEATURE_FUSION],
         .no_reuse = settings->disabled[QN_FEATURE_REUSE],
+        .no_state_init = settings->disabled[QN_FEATURE_STATE_INIT],
     };
     setup->runner = qn_runner_create(setup->graph, &options, error);
     if (!setup->runner || !build_draft_plans(setup, options, error)) {

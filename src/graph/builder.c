@@ -4,6 +4,12 @@
 #include "base/checked.h"
 #include "graph/graph.h"
 
+enum {
+    MAX_FRAMES = 1 << 20,
+    MAX_FRAME_WIDTH = 1 << 24,
+    MAX_MAPPED_HEADS = 1024,
+};
+
 static bool is_computed(qn_graph *graph, qn_value value) {
     return qn_graph_require(graph, graph->values[value].kind == QN_VALUE_COMPUTED, "an op lacks its input");
 }
@@ -46,7 +52,10 @@ static bool is_per_token_of(qn_graph *graph, qn_value value, uint64_t width) {
 
 static bool have_same_rows(qn_graph *graph, qn_value x, qn_value y) {
     return is_computed(graph, x) && is_computed(graph, y) &&
-           qn_graph_require(graph, graph->values[x].axis == graph->values[y].axis, "two inputs have different rows");
+           qn_graph_require(graph,
+                            graph->values[x].axis == graph->values[y].axis &&
+                                graph->values[x].frames == graph->values[y].frames,
+                            "two inputs have different rows");
 }
 
 static bool have_one_shape(qn_graph *graph, qn_value x, qn_value y) {
@@ -68,12 +77,31 @@ qn_value qn_embed(qn_graph *graph, qn_value table) {
     return qn_graph_add_node(graph, (qn_node){.op = QN_OP_EMBED, .inputs = {table}}, qn_width(graph, table));
 }
 
+qn_value qn_embed_position(qn_graph *graph, qn_value table) {
+    if (!is_weight(graph, table, true)) {
+        return QN_NO_VALUE;
+    }
+    return qn_graph_add_node(graph, (qn_node){.op = QN_OP_EMBED_POSITION, .inputs = {table}}, qn_width(graph, table));
+}
+
 qn_value qn_rms_norm(qn_graph *graph, qn_value x, qn_value weight, float epsilon) {
     if (!is_computed(graph, x) || !is_weight(graph, weight, false) ||
         !fits_weight(graph, x, weight, qn_width(graph, x) % qn_width(graph, weight) == 0)) {
         return QN_NO_VALUE;
     }
     return add_like_input(graph, QN_OP_RMS_NORM, x, weight, (qn_attributes){.epsilon = epsilon});
+}
+
+qn_value qn_layer_norm(qn_graph *graph, qn_value x, qn_value weight, qn_value bias, float epsilon) {
+    uint32_t width = qn_width(graph, x);
+    if (!is_computed(graph, x) || !is_vector_of(graph, weight, width) || !is_vector_of(graph, bias, width)) {
+        return QN_NO_VALUE;
+    }
+    qn_node node = {.op = QN_OP_LAYER_NORM,
+                    .axis = graph->values[x].axis,
+                    .inputs = {x, weight, bias},
+                    .attributes.epsilon = epsilon};
+    return qn_graph_add_node(graph, node, width);
 }
 
 qn_value qn_matmul(qn_graph *graph, qn_value x, qn_value matrix) {
@@ -122,6 +150,10 @@ qn_value qn_columns(qn_graph *graph, qn_value x, uint32_t first, uint32_t count)
     return qn_graph_add_node(graph, node, count);
 }
 
+qn_value qn_gelu(qn_graph *graph, qn_value x) {
+    return is_computed(graph, x) ? add_like_input(graph, QN_OP_GELU, x, QN_NO_VALUE, (qn_attributes){0}) : QN_NO_VALUE;
+}
+
 static qn_value add_glu(qn_graph *graph, qn_value gate, qn_value up, qn_gating gating) {
     if (qn_width(graph, gate) == 1 ? !have_same_rows(graph, gate, up) : !have_one_shape(graph, gate, up)) {
         return QN_NO_VALUE;
@@ -159,11 +191,12 @@ qn_value qn_rope(qn_graph *graph, qn_value x, qn_value angles, uint32_t head_siz
     return add_like_input(graph, QN_OP_ROPE, x, angles, (qn_attributes){.head_size = head_size, .pairing = pairing});
 }
 
-void qn_kv_write(qn_graph *graph, qn_value kv, qn_value keys, qn_value values) {
-    if (!is_kv(graph, kv) || !is_per_token(graph, keys) || !is_per_token(graph, values)) {
-        return;
-    }
+static qn_attributes kv_attributes(const qn_graph *graph, qn_value kv) {
+    const qn_value_info *info = &graph->values[kv];
+    return (qn_attributes){.store = qn_store_of(info), .kv = info->kv, .kv_frames = info->frames};
+}
 
+static void add_kv_write(qn_graph *graph, qn_value kv, qn_value keys, qn_value values) {
     qn_kv_shape shape = graph->values[kv].kv;
     bool fits = qn_width(graph, keys) == shape.heads * shape.key_size &&
                 qn_width(graph, values) == shape.heads * shape.value_size;
@@ -171,37 +204,155 @@ void qn_kv_write(qn_graph *graph, qn_value kv, qn_value keys, qn_value values) {
                          qn_width(graph, keys), qn_width(graph, values), shape.heads, shape.key_size,
                          shape.value_size)) {
         qn_node node = {.op = QN_OP_KV_WRITE,
+                        .axis = graph->values[keys].axis,
                         .inputs = {kv, keys, values},
-                        .attributes = {.store = qn_store_of(&graph->values[kv]), .kv = shape}};
+                        .attributes = kv_attributes(graph, kv)};
         qn_graph_add_node(graph, node, 0);
     }
 }
 
-qn_value qn_attention(qn_graph *graph, qn_value queries, qn_value kv, float scale, uint32_t window, qn_value sinks) {
-    if (!is_per_token(graph, queries) || !is_kv(graph, kv)) {
-        return QN_NO_VALUE;
+void qn_kv_write(qn_graph *graph, qn_value kv, qn_value keys, qn_value values) {
+    if (is_kv(graph, kv) && is_per_token(graph, keys) && is_per_token(graph, values)) {
+        add_kv_write(graph, kv, keys, values);
     }
+}
 
+// Returns 0 after an error.
+static uint32_t query_heads(qn_graph *graph, qn_value queries, qn_value kv) {
     qn_kv_shape shape = graph->values[kv].kv;
     uint32_t width = qn_width(graph, queries);
     uint64_t output_width = (uint64_t)(width / shape.key_size) * shape.value_size;
-    if (!qn_graph_require(graph, width % (shape.heads * shape.key_size) == 0 && output_width <= INT32_MAX,
-                          "queries are %u wide, which %u KV heads of %u cannot share", width, shape.heads,
-                          shape.key_size)) {
-        return QN_NO_VALUE;
-    }
+    bool fits = qn_graph_require(graph, width % (shape.heads * shape.key_size) == 0 && output_width <= INT32_MAX,
+                                 "queries are %u wide, which %u KV heads of %u cannot share", width, shape.heads,
+                                 shape.key_size);
+    return fits ? width / shape.key_size : 0;
+}
 
+static qn_value add_attention(qn_graph *graph, qn_value queries, qn_value kv, float scale, uint32_t window,
+                              qn_value sinks) {
+    uint32_t heads = query_heads(graph, queries, kv);
     uint32_t kept = graph->values[kv].window;
-    if (!is_absent_or_vector_of(graph, sinks, width / shape.key_size) ||
+    if (!is_absent_or_vector_of(graph, sinks, heads) ||
         !qn_graph_require(graph, kept == 0 || (window > 0 && window <= kept),
                           "attention looks further back than the %u positions that are kept", kept)) {
         return QN_NO_VALUE;
     }
 
-    qn_attributes attributes = {
-        .scale = scale, .window = window, .store = qn_store_of(&graph->values[kv]), .kv = shape};
-    qn_node node = {.op = QN_OP_ATTENTION, .inputs = {queries, kv, sinks}, .attributes = attributes};
-    return qn_graph_add_node(graph, node, (uint32_t)output_width);
+    qn_node node = {.op = QN_OP_ATTENTION,
+                    .axis = graph->values[queries].axis,
+                    .inputs = {queries, kv, sinks},
+                    .attributes = kv_attributes(graph, kv)};
+    node.attributes.scale = scale;
+    node.attributes.window = window;
+    return qn_graph_add_node(graph, node, heads * node.attributes.kv.value_size);
+}
+
+qn_value qn_attention(qn_graph *graph, qn_value queries, qn_value kv, float scale, uint32_t window, qn_value sinks) {
+    bool fits = is_per_token(graph, queries) && is_kv(graph, kv);
+    return fits ? add_attention(graph, queries, kv, scale, window, sinks) : QN_NO_VALUE;
+}
+
+static bool is_frame_shape(qn_graph *graph, uint32_t frames, uint64_t width) {
+    return qn_graph_require(graph, frames > 0 && frames <= MAX_FRAMES && width > 0 && width <= MAX_FRAME_WIDTH,
+                            "%u frames of %s numbers make no sense", frames, qn_grouped(width).text);
+}
+
+static bool is_per_frame(qn_graph *graph, qn_value value) {
+    return is_computed(graph, value) &&
+           qn_graph_require(graph, graph->values[value].axis == QN_AXIS_FRAMES, "an op needs a row for every frame");
+}
+
+static bool is_kv_of_frames(qn_graph *graph, qn_value value) {
+    qn_value_kind kind = graph->values[value].kind;
+    return qn_graph_require(graph, kind == QN_VALUE_WRITE_ONCE_KV || kind == QN_VALUE_TRANSIENT_KV,
+                            "an op lacks the keys and values of its frames");
+}
+
+qn_value qn_input(qn_graph *graph, uint32_t frames, uint32_t width) {
+    if (!is_frame_shape(graph, frames, width) ||
+        !qn_graph_require(graph, graph->input == QN_NO_VALUE, "there is an input already")) {
+        return QN_NO_VALUE;
+    }
+    qn_value_info input = {.kind = QN_VALUE_COMPUTED, .width = width, .axis = QN_AXIS_FRAMES, .frames = frames};
+    graph->input = qn_graph_add_value(graph, &input);
+    return graph->input;
+}
+
+qn_value qn_table_frames(qn_graph *graph, qn_value table) {
+    if (!is_weight(graph, table, true) ||
+        !is_frame_shape(graph, graph->values[table].weight->rows, qn_width(graph, table))) {
+        return QN_NO_VALUE;
+    }
+    qn_node node = {.op = QN_OP_EMBED_POSITION,
+                    .axis = QN_AXIS_FRAMES,
+                    .frames = graph->values[table].weight->rows,
+                    .inputs = {table}};
+    return qn_graph_add_node(graph, node, qn_width(graph, table));
+}
+
+qn_value qn_unfold(qn_graph *graph, qn_value x, uint32_t taps, uint32_t stride) {
+    uint64_t width = (uint64_t)qn_width(graph, x) * taps;
+    if (!is_per_frame(graph, x) || !is_frame_shape(graph, graph->values[x].frames, width) ||
+        !qn_graph_require(graph, taps % 2 == 1 && stride > 0, "%u taps at a stride of %u make no sense", taps,
+                          stride)) {
+        return QN_NO_VALUE;
+    }
+    uint32_t frames = (uint32_t)qn_divide_up(graph->values[x].frames, stride);
+    qn_node node = {
+        .op = QN_OP_UNFOLD, .axis = QN_AXIS_FRAMES, .frames = frames, .inputs = {x}, .attributes.stride = stride};
+    return qn_graph_add_node(graph, node, (uint32_t)width);
+}
+
+static qn_value add_kv_of_frames(qn_graph *graph, qn_value_kind kind, const qn_kv_shape *shape, qn_value keys,
+                                 qn_value values) {
+    qn_value kv =
+        is_per_frame(graph, keys) && have_same_rows(graph, keys, values) ? qn_declare_kv(graph, shape, 0) : QN_NO_VALUE;
+    if (kv != QN_NO_VALUE) {
+        graph->values[kv].kind = kind;
+        graph->values[kv].frames = graph->values[keys].frames;
+        add_kv_write(graph, kv, keys, values);
+    }
+    return qn_graph_failed(graph) ? QN_NO_VALUE : kv;
+}
+
+qn_value qn_write_once_kv(qn_graph *graph, const qn_kv_shape *shape, qn_value keys, qn_value values) {
+    graph->has_write_once = true;
+    return add_kv_of_frames(graph, QN_VALUE_WRITE_ONCE_KV, shape, keys, values);
+}
+
+qn_value qn_transient_kv(qn_graph *graph, const qn_kv_shape *shape, qn_value keys, qn_value values) {
+    return add_kv_of_frames(graph, QN_VALUE_TRANSIENT_KV, shape, keys, values);
+}
+
+qn_value qn_full_attention(qn_graph *graph, qn_value queries, qn_value kv, float scale) {
+    bool fits = is_computed(graph, queries) && is_kv_of_frames(graph, kv);
+    return fits ? add_attention(graph, queries, kv, scale, 0, QN_NO_VALUE) : QN_NO_VALUE;
+}
+
+// Kernels trust the numbers in this vector.
+static qn_value chosen_heads(qn_graph *graph, const uint32_t *heads, uint32_t count, uint32_t head_count) {
+    float numbers[MAX_MAPPED_HEADS];
+    qn_graph_require(graph, count <= MAX_MAPPED_HEADS, "%u heads are chosen, but the limit is %u", count,
+                     MAX_MAPPED_HEADS);
+    for (uint32_t i = 0; i < count && !qn_graph_failed(graph); i++) {
+        qn_graph_require(graph, heads[i] < head_count, "head %u is chosen, but there are %u", heads[i], head_count);
+        numbers[i] = (float)heads[i];
+    }
+    return qn_graph_failed(graph) ? QN_NO_VALUE : qn_constant_vector(graph, "chosen heads", numbers, count);
+}
+
+qn_value qn_attention_map(qn_graph *graph, qn_value earlier, qn_value queries, qn_value kv, float scale,
+                          const uint32_t *heads, uint32_t count) {
+    uint64_t width = qn_width(graph, earlier) + (uint64_t)count * graph->values[kv].frames;
+    if (!is_per_token(graph, queries) || !is_kv_of_frames(graph, kv) ||
+        (earlier != QN_NO_VALUE && !is_per_token(graph, earlier)) || !is_frame_shape(graph, 1, width)) {
+        return QN_NO_VALUE;
+    }
+    qn_value chosen = chosen_heads(graph, heads, count, query_heads(graph, queries, kv));
+    qn_node node = {
+        .op = QN_OP_ATTENTION_MAP, .inputs = {queries, kv, chosen, earlier}, .attributes = kv_attributes(graph, kv)};
+    node.attributes.scale = scale;
+    return qn_graph_add_node(graph, node, (uint32_t)width);
 }
 
 qn_value qn_route(qn_graph *graph, qn_value scores, uint32_t choices, bool renormalized, qn_value gains) {
@@ -326,4 +477,8 @@ qn_value qn_logit_rows(qn_graph *graph, qn_value x) {
     }
     qn_node node = {.op = QN_OP_LOGIT_ROWS, .axis = QN_AXIS_LOGITS, .inputs = {x}};
     return qn_graph_add_node(graph, node, qn_width(graph, x));
+}
+
+void qn_set_readout(qn_graph *graph, qn_value readout) {
+    graph->readout = is_per_token(graph, readout) ? readout : QN_NO_VALUE;
 }

@@ -27,6 +27,9 @@ void qn_begin_block(qn_graph *graph, const char *format, ...) QN_PRINTF(2, 3);
 // Names the step's result, [logit rows, vocabulary]. Returns the builder's first error, if it had one.
 bool qn_graph_finish(qn_graph *graph, qn_value logits, quern_error *error);
 
+// Names a second result, [tokens, any width], that only qn_runner_read_out computes.
+void qn_set_readout(qn_graph *graph, qn_value readout);
+
 // Weights. The tensor must outlive the graph. `constant`, where it is set, is copied. To tie two weights, use one value
 // twice.
 qn_value qn_declare_weight(qn_graph *graph, const qn_weight_info *weight);
@@ -42,8 +45,14 @@ uint32_t qn_width(const qn_graph *graph, qn_value value);
 // The row of `table` for each of the step's tokens: [tokens, columns].
 qn_value qn_embed(qn_graph *graph, qn_value table);
 
+// The row of `table` for each token's position. No plan can be made for more positions than it has rows.
+qn_value qn_embed_position(qn_graph *graph, qn_value table);
+
 // x / rms(x) * weight. A weight narrower than x normalizes each run of its own width, such as a head.
 qn_value qn_rms_norm(qn_graph *graph, qn_value x, qn_value weight, float epsilon);
+
+// (x - mean(x)) / deviation(x) * weight + bias, over whole rows.
+qn_value qn_layer_norm(qn_graph *graph, qn_value x, qn_value weight, qn_value bias, float epsilon);
 
 // x times the transpose of `matrix`: [rows, matrix rows].
 qn_value qn_matmul(qn_graph *graph, qn_value x, qn_value matrix);
@@ -59,6 +68,9 @@ qn_value qn_soft_cap(qn_graph *graph, qn_value x, float limit);
 
 // `count` columns of x, from `first`.
 qn_value qn_columns(qn_graph *graph, qn_value x, uint32_t first, uint32_t count);
+
+// x times the normal distribution's integral up to x: GELU itself, not its approximation by tanh.
+qn_value qn_gelu(qn_graph *graph, qn_value x);
 
 // activation(gate) * up. A gate that is 1 wide serves the whole row.
 qn_value qn_glu(qn_graph *graph, qn_value gate, qn_value up, qn_activation activation);
@@ -80,6 +92,34 @@ void qn_kv_write(qn_graph *graph, qn_value kv, qn_value keys, qn_value values);
 // multiplied by `scale`. A token sees the last `window` positions, its own included, or all of them if that is 0.
 // `sinks` is QN_NO_VALUE, or a vector with a score for each head that joins its softmax and brings no value.
 qn_value qn_attention(qn_graph *graph, qn_value queries, qn_value kv, float scale, uint32_t window, qn_value sinks);
+
+// Frames are rows that belong to no token, such as those of an audio window, and whose count is fixed. Every op that
+// needs no position takes them too. Tokens see them only through attention.
+
+// What the host gives to qn_runner_initialize: [frames, width]. A graph has at most one, and the step may depend on it
+// only through write-once variables.
+qn_value qn_input(qn_graph *graph, uint32_t frames, uint32_t width);
+
+// The rows of `table` as frames.
+qn_value qn_table_frames(qn_graph *graph, qn_value table);
+
+// Every `stride`th frame with its neighbours, an odd number `taps` in all, and zeros past either end:
+// [frames / stride rounded up, channels * taps], with each channel's taps together. A matmul by a convolution's weights
+// [outputs][channels][taps] then completes it.
+qn_value qn_unfold(qn_graph *graph, qn_value x, uint32_t taps, uint32_t stride);
+
+// Keys and values of frames, declared with what fills them. A write-once variable is state: it is filled once for a
+// block, and sequences name the block that they read. A transient one lasts only while its readers run.
+qn_value qn_write_once_kv(qn_graph *graph, const qn_kv_shape *shape, qn_value keys, qn_value values);
+qn_value qn_transient_kv(qn_graph *graph, const qn_kv_shape *shape, qn_value keys, qn_value values);
+
+// As qn_attention, but each query, of a token or a frame, sees all the frames of such a variable.
+qn_value qn_full_attention(qn_graph *graph, qn_value queries, qn_value kv, float scale);
+
+// The weights that this attention's softmax gives in `count` chosen heads, for tokens: [tokens, count * frames]. They
+// follow the columns of `earlier`, which may be QN_NO_VALUE.
+qn_value qn_attention_map(qn_graph *graph, qn_value earlier, qn_value queries, qn_value kv, float scale,
+                          const uint32_t *heads, uint32_t count);
 
 // A mixture of experts. Every row chooses the same number of them, so a row's assignments lie side by side in it, and
 // no shape depends on the choice.

@@ -85,8 +85,13 @@ qn_value qn_graph_add_value(qn_graph *graph, const qn_value_info *value) {
 }
 
 qn_value qn_graph_add_node(qn_graph *graph, qn_node node, uint32_t output_width) {
+    for (uint32_t i = 0; i < QN_MAX_INPUTS && node.axis == QN_AXIS_FRAMES && node.frames == 0; i++) {
+        const qn_value_info *input = &graph->values[node.inputs[i]];
+        node.frames = input->kind == QN_VALUE_COMPUTED ? input->frames : 0;
+    }
     if (output_width > 0) {
-        qn_value_info output = {.kind = QN_VALUE_COMPUTED, .width = output_width, .axis = node.axis};
+        qn_value_info output = {
+            .kind = QN_VALUE_COMPUTED, .width = output_width, .axis = node.axis, .frames = node.frames};
         node.output = qn_graph_add_value(graph, &output);
     }
     if (qn_graph_failed(graph) ||

@@ -7,41 +7,47 @@
 
 #include "base/error.h"
 
-// What a value has one row for. Each axis has a capacity in a plan, and a live count in a step.
+// What a value has one row for. The first axes have a capacity in a plan, and a live count in a step.
 typedef enum qn_axis {
     QN_AXIS_TOKENS,
     QN_AXIS_LOGITS,
     QN_AXIS_COUNT,
+    QN_AXIS_FRAMES = QN_AXIS_COUNT, // each value and command has a fixed count of its own
 } qn_axis;
 
 typedef enum qn_op {
     // Ops of the builder, with their inputs. graph/builder.h says what each computes.
-    QN_OP_EMBED,         // table
-    QN_OP_RMS_NORM,      // x, weight
-    QN_OP_MATMUL,        // x, matrix
-    QN_OP_ADD,           // x, y
-    QN_OP_ADD_BIAS,      // x, bias
-    QN_OP_SCALE,         // x
-    QN_OP_SOFT_CAP,      // x
-    QN_OP_COLUMNS,       // x
-    QN_OP_GLU,           // gate, up
-    QN_OP_ROPE_ANGLES,   // frequencies
-    QN_OP_ROPE,          // x, angles
-    QN_OP_KV_WRITE,      // kv, keys, values
-    QN_OP_ATTENTION,     // queries, kv [, sinks]
-    QN_OP_ROUTE,         // scores [, gains]
-    QN_OP_EXPERT_MATMUL, // x, matrices, routes [, biases]
-    QN_OP_COMBINE,       // results, routes
-    QN_OP_CAUSAL_CONV,   // state, x, taps [, bias]
-    QN_OP_SSM_SCAN,      // those of qn_scan_input
-    QN_OP_GATED_DELTA,   // those of qn_delta_input
-    QN_OP_LOGIT_ROWS,    // x
+    QN_OP_EMBED,          // table
+    QN_OP_EMBED_POSITION, // table
+    QN_OP_RMS_NORM,       // x, weight
+    QN_OP_LAYER_NORM,     // x, weight, bias
+    QN_OP_MATMUL,         // x, matrix
+    QN_OP_ADD,            // x, y
+    QN_OP_ADD_BIAS,       // x, bias
+    QN_OP_SCALE,          // x
+    QN_OP_SOFT_CAP,       // x
+    QN_OP_COLUMNS,        // x
+    QN_OP_UNFOLD,         // x
+    QN_OP_GELU,           // x
+    QN_OP_GLU,            // gate, up
+    QN_OP_ROPE_ANGLES,    // frequencies
+    QN_OP_ROPE,           // x, angles
+    QN_OP_KV_WRITE,       // kv, keys, values
+    QN_OP_ATTENTION,      // queries, kv [, sinks]
+    QN_OP_ATTENTION_MAP,  // queries, kv, heads [, earlier maps]
+    QN_OP_ROUTE,          // scores [, gains]
+    QN_OP_EXPERT_MATMUL,  // x, matrices, routes [, biases]
+    QN_OP_COMBINE,        // results, routes
+    QN_OP_CAUSAL_CONV,    // state, x, taps [, bias]
+    QN_OP_SSM_SCAN,       // those of qn_scan_input
+    QN_OP_GATED_DELTA,    // those of qn_delta_input
+    QN_OP_LOGIT_ROWS,     // x
 
     // Made by the fusion pass alone, for devices that ask for them. Each means exactly the ops that it replaces, and
     // takes the inputs of qn_fused_input.
-    QN_OP_LINEAR,        // [norm,] matmul [, bias] [, scale] [, add]
+    QN_OP_LINEAR,        // [norm,] matmul [, bias] [, gelu] [, scale] [, add]
     QN_OP_GATED_LINEAR,  // [norm,] two of (matmul [, bias]), glu
-    QN_OP_QKV,           // [norm,] three of (matmul [, bias]), [norms per head,] RoPE on Q and K, kv write
+    QN_OP_QKV,           // [norm,] three of (matmul [, bias]), [norms per head,] [RoPE,] kv write. Q may be absent
     QN_OP_GATED_EXPERTS, // two of expert_matmul, glu
     QN_OP_COUNT,
 } qn_op;
@@ -50,6 +56,7 @@ typedef enum qn_op {
 typedef enum qn_fused_input {
     QN_FUSED_X,
     QN_FUSED_NORM,
+    QN_FUSED_NORM_BIAS,                     // with it the norm is a layer norm, and without an RMS norm
     QN_FUSED_MATRIX,                        // up to three: gate, up; or Q, K, V
     QN_FUSED_BIAS = QN_FUSED_MATRIX + 3,    // one for each matrix
     QN_FUSED_HEAD_NORM = QN_FUSED_BIAS + 3, // one for each matrix
@@ -98,8 +105,10 @@ typedef enum qn_state_store {
     QN_STORE_PAGES,        // keys and values of all positions
     QN_STORE_WINDOW_PAGES, // those of layers that need only their last positions
     QN_STORE_SLOTS,        // recurrent state, as it is after some position
+    QN_STORE_BLOCKS,       // write-once keys and values of frames, as neighbouring pages
     QN_STORE_COUNT,
     QN_PAGED_STORES = QN_STORE_SLOTS,
+    QN_STORE_ARENA = QN_STORE_COUNT, // no store: one such block among the computed values
 } qn_state_store;
 
 // Which channels of a head turn together, where n pairs turn.
@@ -144,7 +153,7 @@ static inline uint32_t qn_delta_key_head(const qn_delta_shape *shape, uint32_t v
 
 // One record for all ops, so that fusing nodes is merging their attributes. An op leaves zero those that it lacks.
 typedef struct qn_attributes {
-    float epsilon;         // rms_norm, gated_delta
+    float epsilon;         // rms_norm, layer_norm, gated_delta
     float head_epsilon;    // the norms per head of qkv
     float scale;           // scale; attention; the gain of rope_angles; the limit of soft_cap
     qn_gating gating;      // glu
@@ -154,6 +163,9 @@ typedef struct qn_attributes {
     uint32_t window;       // attention
     uint32_t store;        // kv_write, attention: the qn_state_store of the pages
     qn_kv_shape kv;        // kv_write, attention
+    uint32_t kv_frames;    // kv_write, attention: how many a block holds; 0 for the pages of tokens
+    uint32_t stride;       // unfold
+    uint32_t has_gelu;     // linear
     uint32_t experts;      // expert_matmul
     uint32_t renormalized; // route
     qn_delta_shape delta;  // gated_delta
@@ -168,6 +180,11 @@ typedef struct qn_op_info {
 } qn_op_info;
 
 const qn_op_info *qn_op_info_of(qn_op op);
+
+// Which input of an op that writes state is the variable.
+static inline uint32_t qn_written_input(qn_op op) {
+    return op == QN_OP_QKV ? QN_FUSED_KV : 0;
+}
 
 // Accepts NULL. An unknown name is QUERN_ERROR_ARGUMENT, and lists the known ones.
 bool qn_op_name_check(const char *name, quern_error *error);

@@ -69,7 +69,8 @@ void qn_step_add(qn_step *step, const int32_t *tokens, uint32_t count, uint32_t 
     }
     step->live[QN_AXIS_TOKENS] += count;
 
-    qn_step_sequence sequence = {first_row, count, position, .source = position > 0 ? place->source : QN_NO_SLOT};
+    qn_step_sequence sequence = {first_row, count, position, .source = position > 0 ? place->source : QN_NO_SLOT,
+                                 .block = place->block};
     for (uint32_t store = 0; store < QN_PAGED_STORES; store++) {
         sequence.first_pages[store] = add_page_table(step, place->pages[store], position + count);
         for (uint32_t i = 0; i < count && place->pages[store]; i++) {

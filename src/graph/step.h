@@ -10,6 +10,10 @@ enum {
     QN_PAGE_POSITIONS = 64 // positions in a KV page
 };
 
+static inline uint32_t qn_pages_of(uint32_t positions) {
+    return (positions + QN_PAGE_POSITIONS - 1) / QN_PAGE_POSITIONS;
+}
+
 #define QN_NO_SLOT UINT32_MAX
 
 // A sequence's rows are neighbours, at consecutive positions.
@@ -19,6 +23,7 @@ typedef struct qn_step_sequence {
     uint32_t position;                     // of its first row
     uint32_t first_pages[QN_PAGED_STORES]; // where its page tables start in qn_step_pages
     uint32_t source; // the slot with its recurrent state before its first row; QN_NO_SLOT means zeros
+    uint32_t block;  // with its write-once state
 } qn_step_sequence;
 
 typedef struct qn_step_row {
@@ -40,6 +45,7 @@ typedef struct qn_step {
     uint32_t sequence_count;
     uint32_t logit_sequence_count;
     uint32_t page_count;
+    uint32_t block; // that commands over frames use. Only the step of an initializer, which has no rows, has one
     // The arrays below follow, in that order, each as long as the limits allow.
 } qn_step;
 
@@ -79,6 +85,7 @@ typedef struct qn_step_place {
     // window may name any page of their store.
     const uint32_t *pages[QN_PAGED_STORES];
     uint32_t source; // as in qn_step_sequence. At position 0 it is taken to be QN_NO_SLOT
+    uint32_t block;  // neighbouring sequences with the same one read it together
 } qn_step_place;
 
 qn_step *qn_step_create(const qn_step_limits *limits, quern_error *error);

@@ -10,19 +10,18 @@ static bool overlap(const qn_operand *a, const qn_operand *b) {
     return a->slot == QN_SLOT_ARENA && b->slot == QN_SLOT_ARENA && a->offset < end_of(b) && b->offset < end_of(a);
 }
 
+static bool touches(const qn_command *command, const qn_operand *written) {
+    bool found = overlap(&command->output, written);
+    for (const qn_operand *input = command->inputs; input < command->inputs + QN_MAX_INPUTS; input++) {
+        found = found || overlap(input, written) || (input->slot >= QN_SLOT_FIRST_FREE && input->slot == written->slot);
+    }
+    return found;
+}
+
 // Whether `command` reads or writes anything that `writer` writes.
 static bool touches_output(const qn_command *command, const qn_command *writer) {
-    bool touches = overlap(&command->output, &writer->output);
-    for (uint32_t i = 0; i < QN_MAX_INPUTS; i++) {
-        const qn_operand *input = &command->inputs[i];
-        touches = touches || overlap(input, &writer->output);
-
-        bool may_be_written = input->slot >= QN_SLOT_FIRST_FREE && qn_op_info_of(writer->op)->writes_state;
-        for (uint32_t j = 0; j < QN_MAX_INPUTS && may_be_written; j++) {
-            touches = touches || input->slot == writer->inputs[j].slot;
-        }
-    }
-    return touches;
+    return touches(command, &writer->output) ||
+           (qn_op_info_of(writer->op)->writes_state && touches(command, &writer->inputs[qn_written_input(writer->op)]));
 }
 
 void qn_pass_barriers(qn_plan *plan) {

@@ -19,7 +19,9 @@ static void put(writer *w, const char *format, ...) {
 }
 
 static void put_operand(writer *w, const qn_operand *operand) {
-    if (operand->slot == QN_SLOT_ARENA) {
+    if (operand->slot == QN_SLOT_ARENA && operand->type != QN_TYPE_F32) {
+        put(w, " kv@%llu", (unsigned long long)operand->offset);
+    } else if (operand->slot == QN_SLOT_ARENA) {
         put(w, " [%u]@%llu", operand->width, (unsigned long long)operand->offset);
     } else if (operand->slot == QN_SLOT_WEIGHTS || operand->slot == QN_SLOT_MAPPED) {
         put(w, " %s%s[%ux%u]", operand->slot == QN_SLOT_MAPPED ? "mapped:" : "", qn_type_info_of(operand->type)->name,
@@ -38,6 +40,9 @@ static void put_command(writer *w, const qn_command *command, const qn_graph *gr
     if (command->output.slot != QN_SLOT_NONE) {
         put(w, " ->");
         put_operand(w, &command->output);
+    }
+    if (command->axis == QN_AXIS_FRAMES) {
+        put(w, " (%u frames)", command->frames);
     }
     put(w, "%s\n", command->axis == QN_AXIS_LOGITS ? " (logit rows)" : "");
 }
@@ -82,9 +87,18 @@ bool qn_plan_describe(const qn_plan *plan, const char *title, const qn_graph *gr
                       bool commands, qn_bytes *text, quern_error *error) {
     writer w = {text, error, true};
     uint32_t rows = plan->limits.rows[QN_AXIS_TOKENS];
-    put(&w, "%s plan, up to %u row%s: %zu ops in %u commands, %u segment%s, %u crossing%s per step\n", title, rows,
-        plural(rows), graph->node_count, plan->command_count, plan->segment_count, plural(plan->segment_count),
-        plan->crossing_count, plural(plan->crossing_count));
+    if (plan->part == QN_PART_INITIALIZERS) {
+        put(&w, "%s plan, for %u write-once variable%s: ", title, plan->initializer_count,
+            plural(plan->initializer_count));
+    } else {
+        put(&w, "%s plan, up to %u row%s: ", title, rows, plural(rows));
+    }
+    if (plan->command_count == plan->id_count) {
+        put(&w, "%zu ops in ", graph->node_count);
+    }
+    put(&w, "%u commands, %u segment%s, %u crossing%s per %s\n", plan->command_count, plan->segment_count,
+        plural(plan->segment_count), plan->crossing_count, plural(plan->crossing_count),
+        plan->part == QN_PART_INITIALIZERS ? "block" : "step");
 
     for (const qn_segment *segment = plan->segments; segment < plan->segments + plan->segment_count; segment++) {
         qn_command_list list = qn_plan_list(plan, segment);

@@ -12,7 +12,8 @@ bool qn_draft_init(qn_draft *draft, const qn_graph *graph, qn_device *const *dev
         .device_count = device_count,
         .value_count = (uint32_t)graph->value_count,
         .node_count = (uint32_t)graph->node_count,
-        .logits = graph->logits,
+        .result = graph->logits,
+        .readout = graph->readout,
     };
 
     // The rows pass adds at most one value for each that there is.
@@ -32,13 +33,19 @@ void qn_draft_release(qn_draft *draft) {
     qn_arena_release(&draft->arena);
 }
 
-static qn_operand operand_of(const qn_value_info *value, const qn_step_limits *limits) {
+qn_operand qn_draft_operand(const qn_draft *draft, qn_value id, const qn_step_limits *limits) {
+    const qn_value_info *value = &draft->values[id];
     switch (value->kind) {
     case QN_VALUE_COMPUTED:
-        return (qn_operand){0, QN_SLOT_ARENA, QN_TYPE_F32, limits->rows[value->axis], value->width};
+        return (qn_operand){0, QN_SLOT_ARENA, QN_TYPE_F32,
+                            value->axis == QN_AXIS_FRAMES ? value->frames : limits->rows[value->axis], value->width};
+    case QN_VALUE_TRANSIENT_KV: // its size is in floats, like that of all else in the arena
+        return (qn_operand){0, QN_SLOT_ARENA, qn_kv_tensor_type(value->kv.key_type), qn_pages_of(value->frames),
+                            (uint32_t)(qn_kv_page_bytes(&value->kv) / sizeof(float))};
     case QN_VALUE_WEIGHT:
         return (qn_operand){0, QN_SLOT_WEIGHTS, value->weight->type, value->weight->rows, value->width};
     case QN_VALUE_KV:
+    case QN_VALUE_WRITE_ONCE_KV:
         return (qn_operand){.slot = QN_SLOT_FIRST_FREE, .type = qn_kv_tensor_type(value->kv.key_type)};
     case QN_VALUE_RECURRENT:
         return (qn_operand){.slot = QN_SLOT_FIRST_FREE, .type = QN_TYPE_F32, .width = value->width};
@@ -48,11 +55,15 @@ static qn_operand operand_of(const qn_value_info *value, const qn_step_limits *l
 }
 
 qn_command qn_draft_command(const qn_draft *draft, const qn_node *node, const qn_step_limits *limits) {
-    qn_command command = {.op = node->op, .axis = node->axis, .block = node->block, .attributes = node->attributes};
+    qn_command command = {.op = node->op,
+                          .axis = node->axis,
+                          .frames = node->frames,
+                          .block = node->block,
+                          .attributes = node->attributes};
     for (uint32_t i = 0; i < QN_MAX_INPUTS; i++) {
-        command.inputs[i] = operand_of(&draft->values[node->inputs[i]], limits);
+        command.inputs[i] = qn_draft_operand(draft, node->inputs[i], limits);
     }
-    command.output = operand_of(&draft->values[node->output], limits);
+    command.output = qn_draft_operand(draft, node->output, limits);
     return command;
 }
 

@@ -5,6 +5,13 @@
 #include "device/device.h"
 #include "graph/graph.h"
 
+// Which part of a graph a plan computes.
+typedef enum qn_plan_part {
+    QN_PART_STEP,         // the logits, and the state that tokens write
+    QN_PART_READOUT,      // the same, with the readout in place of the logits
+    QN_PART_INITIALIZERS, // the write-once variables of one block
+} qn_plan_part;
+
 typedef struct qn_draft {
     const qn_graph *graph;
     qn_device *const *devices;
@@ -15,7 +22,8 @@ typedef struct qn_draft {
     uint32_t value_count;
     qn_node *nodes;
     uint32_t node_count;
-    qn_value logits;
+    qn_value result; // the logits, until the initializers pass has chosen a part
+    qn_value readout;
 
     uint32_t *block_devices; // from the place pass: an index into `devices` for each block
 } qn_draft;
@@ -24,7 +32,10 @@ bool qn_draft_init(qn_draft *draft, const qn_graph *graph, qn_device *const *dev
                    quern_error *error);
 void qn_draft_release(qn_draft *draft);
 
-// A node as a command whose operands have their shapes and kinds of slot, but no offsets.
+// A value as an operand with its shape and kind of slot, but no offset.
+qn_operand qn_draft_operand(const qn_draft *draft, qn_value id, const qn_step_limits *limits);
+
+// A node as a command of such operands.
 qn_command qn_draft_command(const qn_draft *draft, const qn_node *node, const qn_step_limits *limits);
 
 // What a node costs on one of the draft's devices, or QN_CANNOT_RUN. It is the cost of decoding: weights stay where

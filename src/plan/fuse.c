@@ -44,7 +44,7 @@ static bool take_projection(match *m, qn_value value, uint32_t part) {
     }
 
     const qn_node *matmul = take(m, value, QN_OP_MATMUL);
-    if (!matmul || (part > 0 && matmul->inputs[0] != inputs[QN_FUSED_X])) {
+    if (!matmul || (inputs[QN_FUSED_X] != QN_NO_VALUE && matmul->inputs[0] != inputs[QN_FUSED_X])) {
         return false;
     }
     inputs[QN_FUSED_X] = matmul->inputs[0];
@@ -58,18 +58,23 @@ static void take_norm(match *m, uint32_t parts) {
     qn_value x = m->fused.inputs[QN_FUSED_X];
     const qn_node *norm = m->fuser->producers[x];
 
-    if (values[norm->inputs[1]].width == values[x].width && take_shared(m, x, QN_OP_RMS_NORM, parts)) {
+    if (norm && values[norm->inputs[1]].width == values[x].width &&
+        (take_shared(m, x, QN_OP_RMS_NORM, parts) || take_shared(m, x, QN_OP_LAYER_NORM, parts))) {
+        m->fused.inputs[QN_FUSED_NORM_BIAS] = norm->inputs[2];
         m->fused.inputs[QN_FUSED_X] = norm->inputs[0];
         m->fused.inputs[QN_FUSED_NORM] = norm->inputs[1];
         m->fused.attributes.epsilon = norm->attributes.epsilon;
     }
 }
 
-// matmul [, bias] [, scale].
+// matmul [, bias] [, gelu] [, scale].
 static bool take_linear(match *m, qn_value value) {
     const qn_node *scale = take(m, value, QN_OP_SCALE);
     m->fused.attributes.scale = scale ? scale->attributes.scale : 1;
-    if (!take_projection(m, scale ? scale->inputs[0] : value, 0)) {
+    value = scale ? scale->inputs[0] : value;
+    const qn_node *gelu = take(m, value, QN_OP_GELU);
+    m->fused.attributes.has_gelu = gelu != NULL;
+    if (!take_projection(m, gelu ? gelu->inputs[0] : value, 0)) {
         return false;
     }
     take_norm(m, 1);
@@ -165,6 +170,25 @@ static bool take_turned_heads(match *m, qn_value value, uint32_t part) {
     return take_heads(m, rope ? rope->inputs[0] : value, part, attributes->kv.key_size);
 }
 
+static void start_qkv(match *m, const qn_node *write) {
+    m->fused.op = QN_OP_QKV;
+    m->fused.inputs[QN_FUSED_KV] = write->inputs[0];
+    m->fused.attributes = write->attributes;
+}
+
+// The keys and values of frames, whose queries come from elsewhere.
+static bool match_kv(match *m, const qn_node *last) {
+    if (last->op != QN_OP_KV_WRITE || last->axis != QN_AXIS_FRAMES) {
+        return false;
+    }
+    start_qkv(m, last);
+    if (!take_projection(m, last->inputs[1], 1) || !take_projection(m, last->inputs[2], 2)) {
+        return false;
+    }
+    take_norm(m, 2);
+    return true;
+}
+
 // Ends at the cache write. The queries are those of the next attention over the same keys.
 static bool match_qkv(match *m, const qn_node *last) {
     if (last->op != QN_OP_KV_WRITE) {
@@ -180,11 +204,8 @@ static bool match_qkv(match *m, const qn_node *last) {
         return false;
     }
 
-    m->fused.op = QN_OP_QKV;
+    start_qkv(m, last);
     m->fused.output = attention->inputs[0];
-    m->fused.inputs[QN_FUSED_KV] = last->inputs[0];
-    m->fused.attributes.kv = last->attributes.kv;
-    m->fused.attributes.store = last->attributes.store;
     if (!take_turned_heads(m, attention->inputs[0], 0) || !take_turned_heads(m, last->inputs[1], 1) ||
         !take_heads(m, last->inputs[2], 2, last->attributes.kv.value_size)) {
         return false;
@@ -201,7 +222,8 @@ static void apply_pattern(const fuser *f, bool (*pattern)(match *m, const qn_nod
     qn_draft *draft = f->draft;
     for (uint32_t n = draft->node_count; n-- > 0;) {
         qn_node *last = &draft->nodes[n];
-        match m = {.fuser = f, .fused = {.axis = last->axis, .block = last->block, .output = last->output}};
+        match m = {.fuser = f,
+                   .fused = {.axis = last->axis, .frames = last->frames, .block = last->block, .output = last->output}};
         if (f->removed[n] || !pattern(&m, last) || !device_wants(draft, &m.fused)) {
             continue;
         }
@@ -225,7 +247,8 @@ bool qn_pass_fuse(qn_draft *draft, quern_error *error) {
         return false;
     }
 
-    f.uses[draft->logits]++;
+    f.uses[draft->result]++;
+    f.uses[draft->readout]++;
     for (qn_node *node = draft->nodes; node < draft->nodes + draft->node_count; node++) {
         f.producers[node->output] = node;
         for (uint32_t i = 0; i < QN_MAX_INPUTS; i++) {
@@ -235,6 +258,7 @@ bool qn_pass_fuse(qn_draft *draft, quern_error *error) {
 
     // Largest first, or a lone linear would take the matmuls of the others.
     apply_pattern(&f, match_qkv);
+    apply_pattern(&f, match_kv);
     apply_pattern(&f, match_gated_linear);
     apply_pattern(&f, match_gated_experts);
     apply_pattern(&f, match_linear);

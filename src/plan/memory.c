@@ -1,5 +1,5 @@
-// The memory pass: an offset in its device's arena for each computed value. Values whose lifetimes do not overlap
-// share memory, and a command's output never overlaps its inputs.
+// The memory pass: an offset in its device's arena for each computed value and transient KV variable. Values whose
+// lifetimes do not overlap share memory, and a command's output never overlaps its inputs.
 #include <string.h>
 
 #include "base/checked.h"
@@ -29,7 +29,9 @@ static void find_last_uses(const planner *p) {
     for (const qn_segment *segment = plan->segments; segment < plan->segments + plan->segment_count; segment++) {
         for (uint32_t c = 0; c < segment->crossing_count; c++) {
             const qn_crossing *crossing = &plan->crossings[segment->first_crossing + c];
-            tenancy_of(p, crossing->from_device, crossing->value)->last_use = segment->first_command;
+            if (crossing->from_device != QN_FROM_HOST) {
+                tenancy_of(p, crossing->from_device, crossing->value)->last_use = segment->first_command;
+            }
         }
 
         for (uint32_t n = segment->first_command; n < segment->first_command + segment->command_count; n++) {
@@ -38,7 +40,7 @@ static void find_last_uses(const planner *p) {
             }
         }
     }
-    tenancy_of(p, plan->logits.from_device, plan->logits.value)->last_use = UINT32_MAX;
+    tenancy_of(p, plan->result.from_device, plan->result.value)->last_use = UINT32_MAX;
 }
 
 // Puts a value in the first gap that holds it, among those still needed at command `now`.
@@ -51,9 +53,8 @@ static uint64_t admit(planner *p, uint32_t device, qn_value value, uint32_t now)
         }
     }
 
-    const qn_value_info *info = &p->draft->values[value];
-    uint64_t bytes = (uint64_t)p->plan->limits.rows[info->axis] * info->width * sizeof(float);
-    bytes = qn_round_up(bytes, QN_OPERAND_ALIGNMENT);
+    qn_operand shape = qn_draft_operand(p->draft, value, &p->plan->limits);
+    uint64_t bytes = qn_round_up((uint64_t)shape.rows * shape.width * sizeof(float), QN_OPERAND_ALIGNMENT);
 
     uint32_t gap = 0;
     uint64_t offset = 0;
@@ -73,13 +74,18 @@ static uint64_t admit(planner *p, uint32_t device, qn_value value, uint32_t now)
 static void lay_out_segment(planner *p, const qn_segment *segment) {
     for (uint32_t c = 0; c < segment->crossing_count; c++) {
         qn_crossing *crossing = &p->plan->crossings[segment->first_crossing + c];
-        crossing->from_offset = tenancy_of(p, crossing->from_device, crossing->value)->offset;
+        if (crossing->from_device != QN_FROM_HOST) {
+            crossing->from_offset = tenancy_of(p, crossing->from_device, crossing->value)->offset;
+        }
         crossing->to_offset = admit(p, segment->device, crossing->value, segment->first_command);
     }
 
     for (uint32_t n = segment->first_command; n < segment->first_command + segment->command_count; n++) {
         const qn_node *node = &p->draft->nodes[n];
         qn_command *command = &p->plan->commands[n];
+        if (qn_op_info_of(node->op)->writes_state && node->attributes.store == QN_STORE_ARENA) {
+            admit(p, segment->device, node->inputs[qn_written_input(node->op)], n);
+        }
         for (uint32_t i = 0; i < QN_MAX_INPUTS; i++) {
             if (command->inputs[i].slot == QN_SLOT_ARENA) {
                 command->inputs[i].offset = tenancy_of(p, segment->device, node->inputs[i])->offset;
@@ -106,6 +112,6 @@ bool qn_pass_memory(qn_draft *draft, qn_plan *plan, quern_error *error) {
     for (uint32_t s = 0; s < plan->segment_count; s++) {
         lay_out_segment(&p, &plan->segments[s]);
     }
-    plan->logits.from_offset = tenancy_of(&p, plan->logits.from_device, plan->logits.value)->offset;
+    plan->result.from_offset = tenancy_of(&p, plan->result.from_device, plan->result.value)->offset;
     return true;
 }

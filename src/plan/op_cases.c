@@ -50,6 +50,21 @@ static qn_value build_rms_norm(qn_case_builder *b) {
     return qn_rms_norm(b->graph, x, qn_case_vector(b, row_width(b) / b->op_case->heads), 0.01F);
 }
 
+static qn_value build_embed_position(qn_case_builder *b) {
+    return qn_embed_position(b->graph, qn_case_matrix(b, b->type, QN_CASE_POSITIONS, row_width(b), false));
+}
+
+static qn_value layer_norm(qn_case_builder *b, qn_value x) {
+    qn_value weight = qn_case_vector(b, qn_width(b->graph, x));
+    return qn_layer_norm(b->graph, x, weight, qn_case_scaled_vector(b, qn_width(b->graph, x), 0.1F), 0.01F);
+}
+
+// With extras the mean is far from 0.
+static qn_value build_layer_norm(qn_case_builder *b) {
+    qn_value x = qn_case_input(b, row_width(b));
+    return layer_norm(b, b->op_case->extras ? qn_add_bias(b->graph, x, qn_case_scaled_vector(b, row_width(b), 9)) : x);
+}
+
 static qn_value build_matmul(qn_case_builder *b) {
     return project(b, qn_case_input(b, depth(b)), b->type, b->op_case->outputs);
 }
@@ -94,6 +109,10 @@ static qn_value build_columns(qn_case_builder *b) {
     return qn_columns(b->graph, qn_case_input(b, row_width(b)), 17, row_width(b) / 2);
 }
 
+static qn_value build_gelu(qn_case_builder *b) {
+    return qn_gelu(b->graph, scaled_input(b, row_width(b), b->op_case->extras ? 200 : 3));
+}
+
 static qn_value glu(qn_case_builder *b, qn_value gate, qn_value up) {
     qn_activation activation = b->op_case->activation;
     return activation == QN_ACTIVATION_CLAMPED ? qn_clamped_glu(b->graph, gate, up, 1.702F, 0.7F)
@@ -127,6 +146,51 @@ static qn_value build_attention(qn_case_builder *b) {
         qn_begin_block(b->graph, "later");
     }
     return qn_attention(b->graph, queries, kv, c->extras ? 30 : 0.7F, c->window, sinks);
+}
+
+static qn_value frames_of(qn_case_builder *b, uint32_t frames, uint32_t width) {
+    return qn_table_frames(b->graph, qn_case_matrix(b, QN_TYPE_F32, frames, width, false));
+}
+
+static qn_value kv_of_frames(qn_case_builder *b) {
+    const qn_op_case *c = b->op_case;
+    uint32_t key_width = c->kv.heads * c->kv.key_size;
+    qn_value keys = c->write_once ? qn_input(b->graph, c->frames, key_width) : frames_of(b, c->frames, key_width);
+    qn_value values = frames_of(b, c->frames, c->kv.heads * c->kv.value_size);
+    return (c->write_once ? qn_write_once_kv : qn_transient_kv)(b->graph, &c->kv, keys, values);
+}
+
+static qn_value build_cross_attention(qn_case_builder *b) {
+    qn_value kv = kv_of_frames(b);
+    return qn_full_attention(b->graph, qn_case_input(b, b->op_case->heads * b->op_case->kv.key_size), kv, 0.7F);
+}
+
+// Frames reach the result as the values of an attention, whose scores are large enough to tell them apart.
+static qn_value seen_by_tokens(qn_case_builder *b, qn_value values, uint32_t frames) {
+    qn_kv_shape shape = {1, 16, qn_width(b->graph, values), QN_KV_F16, QN_KV_F16};
+    qn_value kv = qn_transient_kv(b->graph, &shape, frames_of(b, frames, shape.key_size), values);
+    return qn_full_attention(b->graph, qn_case_input(b, shape.key_size), kv, 2);
+}
+
+static qn_value build_frame_attention(qn_case_builder *b) {
+    const qn_op_case *c = b->op_case;
+    qn_value kv = kv_of_frames(b);
+    qn_value queries = frames_of(b, c->frames, c->heads * c->kv.key_size);
+    return seen_by_tokens(b, qn_full_attention(b->graph, queries, kv, 0.7F), c->frames);
+}
+
+static qn_value build_unfold(qn_case_builder *b) {
+    const qn_op_case *c = b->op_case;
+    qn_value unfolded = qn_unfold(b->graph, frames_of(b, c->frames, 13), c->states, c->stride);
+    return seen_by_tokens(b, unfolded, (uint32_t)qn_divide_up(c->frames, c->stride));
+}
+
+static qn_value build_attention_map(qn_case_builder *b) {
+    const qn_op_case *c = b->op_case;
+    qn_value kv = kv_of_frames(b);
+    qn_value queries = qn_case_input(b, c->heads * c->kv.key_size);
+    qn_value first = qn_attention_map(b->graph, QN_NO_VALUE, queries, kv, 0.7F, (uint32_t[]){1}, 1);
+    return qn_attention_map(b->graph, first, queries, kv, 0.3F, (uint32_t[]){c->heads - 1, 0}, 2);
 }
 
 static qn_value build_route(qn_case_builder *b) {
@@ -198,6 +262,11 @@ static qn_value build_linear(qn_case_builder *b) {
     return qn_add(b->graph, qn_case_input(b, b->op_case->outputs), y);
 }
 
+static qn_value build_gelu_linear(qn_case_builder *b) {
+    qn_value y = project(b, layer_norm(b, qn_case_input(b, depth(b))), b->type, b->op_case->outputs);
+    return qn_add(b->graph, qn_case_input(b, b->op_case->outputs), qn_gelu(b->graph, y));
+}
+
 static qn_value build_gated_linear(qn_case_builder *b) {
     qn_value x = normed_input(b);
     qn_value gate = project(b, x, b->type, b->op_case->outputs);
@@ -228,8 +297,27 @@ static qn_value build_qkv(qn_case_builder *b) {
     return qn_attention(b->graph, queries, kv, c->extras ? 0.2F : 0.002F, c->window, QN_NO_VALUE);
 }
 
+// Without RoPE or a bias for K. The queries of write-once keys are those of tokens, which leaves K and V alone.
+static qn_value build_frame_qkv(qn_case_builder *b) {
+    const qn_op_case *c = b->op_case;
+    uint32_t width = c->kv.heads * c->kv.key_size;
+    qn_value x =
+        layer_norm(b, c->write_once ? qn_input(b->graph, c->frames, depth(b)) : frames_of(b, c->frames, depth(b)));
+    qn_value keys = qn_matmul(b->graph, x, qn_case_matrix(b, b->type, width, depth(b), false));
+    qn_value values = project(b, x, b->type, c->kv.heads * c->kv.value_size);
+    if (c->write_once) {
+        qn_value kv = qn_write_once_kv(b->graph, &c->kv, keys, values);
+        return qn_full_attention(b->graph, qn_case_input(b, width), kv, 0.05F);
+    }
+    qn_value kv = qn_transient_kv(b->graph, &c->kv, keys, values);
+    return seen_by_tokens(b, qn_full_attention(b->graph, project(b, x, b->type, width), kv, 0.002F), c->frames);
+}
+
 static const qn_op_case cases[] = {
     {QN_OP_EMBED, "", build_embed, .each_type = true},
+    {QN_OP_EMBED_POSITION, "", build_embed_position, .each_type = false},
+    {QN_OP_LAYER_NORM, "", build_layer_norm, .extras = false},
+    {QN_OP_LAYER_NORM, "large mean", build_layer_norm, .extras = true},
     {QN_OP_RMS_NORM, "whole rows", build_rms_norm, .heads = 1},
     {QN_OP_RMS_NORM, "7 heads of 29", build_rms_norm, .heads = 7},
     {QN_OP_MATMUL, "", build_matmul, .each_type = true, .outputs = 659},
@@ -237,6 +325,10 @@ static const qn_op_case cases[] = {
     {QN_OP_ADD, "", build_add, .each_type = false},
     {QN_OP_ADD_BIAS, "", build_add_bias, .each_type = false},
     {QN_OP_SCALE, "", build_scale, .each_type = false},
+    {QN_OP_GELU, "", build_gelu, .extras = false},
+    {QN_OP_GELU, "values up to 200", build_gelu, .extras = true},
+    {QN_OP_UNFOLD, "3 taps, 9 frames", build_unfold, .frames = 9, .states = 3, .stride = 1},
+    {QN_OP_UNFOLD, "5 taps, stride 2, 21 frames", build_unfold, .frames = 21, .states = 5, .stride = 2},
     {QN_OP_GLU, "SiLU", build_glu, .extras = false},
     {QN_OP_GLU, "SiLU, gates up to 200", build_glu, .extras = true},
     {QN_OP_GLU, "GELU", build_glu, .activation = QN_ACTIVATION_GELU},
@@ -271,6 +363,18 @@ static const qn_op_case cases[] = {
      .kv = {16, 34, 34, QN_KV_Q8_0, QN_KV_Q8_0}, .window = 290},
     {QN_OP_ATTENTION, "4 on 2 of 16, sinks, shared keys", build_attention, .heads = 4,
      .kv = {2, 16, 16, QN_KV_F16, QN_KV_F16}, .window = 40, .sinks = true, .in_later_block = true},
+    {QN_OP_ATTENTION, "3 heads of 20, a block of 540 frames", build_cross_attention, .heads = 3,
+     .kv = {3, 20, 20, QN_KV_F16, QN_KV_F16}, .frames = 540, .write_once = true},
+    {QN_OP_ATTENTION, "16 heads of 8, Q8_0, a block of 530 frames", build_cross_attention, .heads = 16,
+     .kv = {16, 8, 8, QN_KV_Q8_0, QN_KV_Q8_0}, .frames = 530, .write_once = true},
+    {QN_OP_ATTENTION, "4 on 2 of 34, 70 transient frames", build_cross_attention, .heads = 4,
+     .kv = {2, 34, 34, QN_KV_F16, QN_KV_F16}, .frames = 70},
+    {QN_OP_ATTENTION, "2 heads of 10, among 277 frames", build_frame_attention, .heads = 2,
+     .kv = {2, 10, 10, QN_KV_F16, QN_KV_F16}, .frames = 277},
+    {QN_OP_ATTENTION_MAP, "3 of 4 on 2 of 20, 301 frames", build_attention_map, .heads = 4,
+     .kv = {2, 20, 20, QN_KV_F16, QN_KV_F16}, .frames = 301, .write_once = true},
+    {QN_OP_ATTENTION_MAP, "3 of 3 of 64, Q8_0, 37 frames", build_attention_map, .heads = 3,
+     .kv = {3, 64, 64, QN_KV_Q8_0, QN_KV_Q8_0}, .frames = 37},
     {QN_OP_ROUTE, "8 of 37", build_route, .experts = 37, .choices = 8},
     {QN_OP_ROUTE, "3 of 3, softmax first, gains", build_route, .experts = 3, .choices = 3, .extras = true},
     {QN_OP_ROUTE, "2 of 9, softmax first, gains", build_route, .experts = 9, .choices = 2, .extras = true},
@@ -287,12 +391,17 @@ static const qn_op_case cases[] = {
      .extras = true},
     {QN_OP_LOGIT_ROWS, "", build_scale, .each_type = false},
     {QN_OP_LINEAR, "norm, bias, scale, add", build_linear, .each_type = true, .outputs = 83, .extras = true},
+    {QN_OP_LINEAR, "layer norm, bias, GELU, add", build_gelu_linear, .outputs = 83, .extras = true},
     {QN_OP_GATED_LINEAR, "norm, biases, up in F16", build_gated_linear, .each_type = true, .outputs = 531,
      .extras = true},
     {QN_OP_QKV, "2 on 1 of 64", build_qkv, .heads = 2, .kv = {1, 64, 64, QN_KV_F16, QN_KV_F16},
      .pairing = QN_ROPE_ADJACENT},
     {QN_OP_QKV, "6 on 3 of 20, biases, norms", build_qkv, .each_type = true, .heads = 6,
      .kv = {3, 20, 24, QN_KV_F16, QN_KV_F16}, .extras = true},
+    {QN_OP_QKV, "2 heads of 12, layer norm, 19 frames", build_frame_qkv, .kv = {2, 12, 12, QN_KV_F16, QN_KV_F16},
+     .frames = 19, .extras = true},
+    {QN_OP_QKV, "no Q, 3 heads of 12, layer norm, 270 frames", build_frame_qkv, .kv = {3, 12, 12, QN_KV_F16, QN_KV_F16},
+     .frames = 270, .write_once = true, .extras = true},
     {QN_OP_GATED_EXPERTS, "2 of 3, biases, clamped, up in F16", build_gated_experts, .each_type = true, .outputs = 41,
      .experts = 3, .choices = 2, .extras = true, .activation = QN_ACTIVATION_CLAMPED},
     {QN_OP_GATED_EXPERTS, "4 of 7", build_gated_experts, .outputs = 300, .experts = 7, .choices = 4},
@@ -302,6 +411,9 @@ static const qn_op_case cases[] = {
 static const qn_op_case perf_cases[] = {
     {QN_OP_EMBED, "4096", build_embed, .each_type = true, .width = 4096},
     {QN_OP_RMS_NORM, "4096", build_rms_norm, .width = 4096, .heads = 1},
+    {QN_OP_EMBED_POSITION, "1280", build_embed_position, .width = 1280},
+    {QN_OP_LAYER_NORM, "1280", build_layer_norm, .width = 1280},
+    {QN_OP_GELU, "5120", build_gelu, .width = 5120},
     {QN_OP_MATMUL, "m=4096 k=14336", build_matmul, .each_type = true, .width = 14336, .outputs = 4096},
     {QN_OP_MATMUL, "m=2048 k=2048", build_matmul, .each_type = true, .width = 2048, .outputs = 2048},
     {QN_OP_ADD, "4096", build_add, .width = 4096},

@@ -5,7 +5,8 @@
 #include "graph/builder.h"
 
 enum {
-    QN_CASE_VOCABULARY = 101
+    QN_CASE_VOCABULARY = 101,
+    QN_CASE_POSITIONS = 4608, // the most that a case may be run for
 };
 
 typedef struct qn_case_builder qn_case_builder;
@@ -26,6 +27,9 @@ typedef struct qn_op_case {
     uint32_t window;
     bool sinks;
     bool in_later_block; // than the write of its keys, so that attention runs on the logit rows alone
+    uint32_t frames;     // that attention is over
+    bool write_once;     // they come from the input, through write-once state
+    uint32_t stride;     // of unfold
     qn_rope_pairing pairing;
     qn_activation activation;
     uint32_t experts;

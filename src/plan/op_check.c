@@ -20,7 +20,8 @@ enum {
 };
 
 static const qn_step_limits limits = {{MAX_ROWS, MAX_ROWS}, SEQUENCES, LONG_LENGTH + 1};
-static const uint32_t units[QN_STORE_COUNT] = {SEQUENCES * PAGES, SEQUENCES *PAGES, SEQUENCES *SEQUENCE_SLOTS};
+static const uint32_t units[QN_STORE_COUNT] = {SEQUENCES * PAGES, SEQUENCES *PAGES, SEQUENCES *SEQUENCE_SLOTS,
+                                               SEQUENCES};
 
 // The rows that each sequence brings to a step, in rotation.
 static const uint32_t batches[][SEQUENCES] = {{2, 0},  {1, 2}, {0, 4},   {3, 2}, {7, 4},
@@ -64,7 +65,7 @@ static uint32_t add_rows(qn_step *step, uint32_t sequence, uint32_t position, ui
         uint32_t at = position + i;
         tokens[i] = (int32_t)((at * 37 + at / QN_CASE_VOCABULARY * 11 + sequence * 50) % QN_CASE_VOCABULARY);
     }
-    qn_step_add(step, tokens, rows, position, &(qn_step_place){{pages[0], pages[1]}, *slot}, rows);
+    qn_step_add(step, tokens, rows, position, &(qn_step_place){{pages[0], pages[1]}, *slot, 1 - sequence}, rows);
     add_snapshots(step, position + count, count, slot);
     return rows;
 }
@@ -100,13 +101,31 @@ static bool run_steps(const trial *t, qn_runner *runner, qn_step *step, bool tog
 }
 
 static bool plan_has(const qn_runner *runner, qn_op op) {
-    const qn_plan *plan = &runner->plans[QN_PLAN_DECODE];
-    for (uint32_t i = 0; i < plan->command_count; i++) {
-        if (plan->commands[i].op == op) {
-            return true;
+    for (const qn_plan *plan = runner->plans; plan < runner->plans + QN_PLAN_CLASS_COUNT; plan++) {
+        for (uint32_t i = 0; i < plan->command_count; i++) {
+            if (plan->commands[i].op == op) {
+                return true;
+            }
         }
     }
     return false;
+}
+
+// Each sequence's block gets an input of its own.
+static bool initialize_blocks(qn_runner *runner, quern_error *error) {
+    size_t count = qn_runner_input_bytes(runner) / sizeof(float);
+    float *input = qn_alloc(count, sizeof *input, error);
+    bool initialized = input != NULL;
+    uint32_t random = 1;
+    for (uint32_t block = 0; block < runner->block_count && initialized; block++) {
+        for (size_t i = 0; i < count; i++) {
+            random = random * 1664525 + 1013904223;
+            input[i] = (float)random * 0x1p-31F - 1;
+        }
+        initialized = qn_runner_initialize(runner, block, input, NULL, error);
+    }
+    qn_free(input);
+    return initialized;
 }
 
 // Fails with QUERN_ERROR_UNSUPPORTED if the device does not run `op`.
@@ -116,7 +135,8 @@ static bool run_on(const trial *t, qn_device *device, qn_op op, bool together, f
     qn_step *step = runner ? qn_step_create(&limits, error) : NULL;
 
     bool ran = step && (plan_has(runner, op) || qn_fail(error, QUERN_ERROR_UNSUPPORTED, "the op is not in the plan")) &&
-               qn_runner_load(runner, units, NULL, NULL, error) && run_steps(t, runner, step, together, results, error);
+               qn_runner_load(runner, units, NULL, NULL, error) && initialize_blocks(runner, error) &&
+               run_steps(t, runner, step, together, results, error);
     qn_step_destroy(step);
     qn_runner_destroy(runner);
     return ran;
@@ -156,7 +176,7 @@ static double tolerance_of(const qn_op_case *op_case, qn_type type) {
     if (op == QN_OP_ATTENTION && op_case->extras) {
         return 1e-4;
     }
-    return op == QN_OP_ATTENTION || op == QN_OP_KV_WRITE || op == QN_OP_QKV ? 1e-6 : 1e-9;
+    return op == QN_OP_ATTENTION || op == QN_OP_KV_WRITE || op == QN_OP_QKV || op_case->frames > 0 ? 1e-6 : 1e-9;
 }
 
 static bool compare(const trial *t, qn_device *device, qn_device *ref, qn_op_result *result, quern_error *error) {
@@ -194,7 +214,7 @@ static bool check_case(const qn_op_case *op_case, qn_type type, qn_device *devic
         return false;
     }
     trial t = {graph, op_case->op, {SHORT_LENGTH, SHORT_LENGTH / 2}, qn_width(graph, graph->logits)};
-    if (op_case->op == QN_OP_ATTENTION) {
+    if (op_case->op == QN_OP_ATTENTION && op_case->frames == 0) {
         t.lengths[0] = LONG_LENGTH;
         t.lengths[1] = LONG_LENGTH / 2;
     }

@@ -73,7 +73,7 @@ static bool run_rows(timer *t, uint32_t position, uint32_t sequences, uint32_t r
 
     qn_step_clear(t->step);
     for (uint32_t s = 0; s < sequences; s++) {
-        qn_step_place place = {{is_scan ? NULL : pages, is_scan ? NULL : pages}, 2 * s + t->turn};
+        qn_step_place place = {{is_scan ? NULL : pages, is_scan ? NULL : pages}, .source = 2 * s + t->turn};
         qn_step_add(t->step, t->tokens, rows, position, &place, is_scan ? 1 : rows);
         qn_step_snapshot(t->step, position + rows, rows == 1 ? place.source : place.source ^ 1);
     }
@@ -85,7 +85,8 @@ static bool run_rows(timer *t, uint32_t position, uint32_t sequences, uint32_t r
 
 // Pages that were never written would all be one page of zeros, which sits in the cache.
 static bool load(timer *t, quern_error *error) {
-    bool loaded = qn_runner_load(t->runner, (uint32_t[]){PAGES, PAGES, 2 * SCAN_SEQUENCES}, NULL, NULL, error);
+    bool loaded =
+        qn_runner_load(t->runner, (uint32_t[QN_STORE_COUNT]){PAGES, PAGES, 2 * SCAN_SEQUENCES}, NULL, NULL, error);
     if (loaded && t->op_case->op == QN_OP_ATTENTION) {
         loaded = run_rows(t, 0, 1, QN_PAGE_POSITIONS, error);
         for (uint32_t page = 1; page < PAGES && loaded; page++) {

@@ -42,7 +42,8 @@ static bool check_state(qn_draft *draft, quern_error *error) {
         for (uint32_t i = 0; i < QN_MAX_INPUTS; i++) {
             const qn_node **first = &first_users[node->inputs[i]];
             *first = *first ? *first : node;
-            if (qn_is_state(&draft->values[node->inputs[i]]) &&
+            const qn_value_info *input = &draft->values[node->inputs[i]];
+            if ((qn_is_state(input) || input->kind == QN_VALUE_TRANSIENT_KV) &&
                 draft->block_devices[(*first)->block] != draft->block_devices[node->block]) {
                 return qn_fail(error, QUERN_ERROR_UNSUPPORTED, "%s and %s share state, but not a device",
                                draft->graph->block_names[(*first)->block], draft->graph->block_names[node->block]);

@@ -12,17 +12,30 @@ static void measure_scratch(qn_plan *plan, qn_device *const *devices) {
     }
 }
 
-bool qn_plan_build(qn_plan *plan, const qn_graph *graph, const qn_runner_options *options, const qn_step_limits *limits,
-                   quern_error *error) {
-    *plan = (qn_plan){.limits = *limits};
+static bool check_positions(const qn_graph *graph, const qn_step_limits *limits, quern_error *error) {
+    for (const qn_node *node = graph->nodes; node < graph->nodes + graph->node_count; node++) {
+        const qn_weight_info *table = graph->values[node->inputs[0]].weight;
+        if (node->op == QN_OP_EMBED_POSITION && node->axis != QN_AXIS_FRAMES && limits->positions > table->rows) {
+            return qn_fail(error, QUERN_ERROR_LIMIT, "a context of %s tokens was asked for, but %s has %s positions",
+                           qn_grouped(limits->positions).text, table->name, qn_grouped(table->rows).text);
+        }
+    }
+    return true;
+}
+
+bool qn_plan_build(qn_plan *plan, const qn_graph *graph, const qn_runner_options *options, qn_plan_part part,
+                   const qn_step_limits *limits, quern_error *error) {
+    *plan = (qn_plan){.part = part, .limits = *limits};
 
     qn_draft draft;
     bool built = qn_draft_init(&draft, graph, options->devices, options->device_count, error);
+    built = built && check_positions(graph, limits, error);
     built = built && qn_pass_rows(&draft, error);
     built = built && qn_pass_place(&draft, error);
     built = built && (options->no_fusion || qn_pass_fuse(&draft, error));
-    built = built && qn_pass_split(&draft, plan, error);
     built = built && qn_pass_residents(&draft, options, plan, error);
+    built = built && qn_pass_initializers(&draft, plan, error);
+    built = built && qn_pass_split(&draft, plan, error);
     built = built && qn_pass_memory(&draft, plan, error);
     qn_draft_release(&draft);
 

@@ -18,17 +18,22 @@ typedef struct qn_residents {
     uint64_t weight_bytes;
     uint64_t cached_bytes; // the first of those, which are an entry of the model cache
     uint64_t mapped_bytes;
-    uint64_t unit_bytes[QN_STORE_COUNT]; // of one page or slot, over all the variables of its store
+    uint64_t unit_bytes[QN_STORE_COUNT]; // of one unit, over all the variables of its store
 } qn_residents;
 
-// A state variable's share of one page or slot.
+// A state variable's share of one page, slot or block.
 uint64_t qn_state_unit_bytes(const qn_value_info *state);
+
+enum {
+    QN_FROM_HOST = QN_MAX_DEVICES // where the graph's input comes from
+};
 
 // A computed value that one device needs from another. Only its live rows are copied.
 typedef struct qn_crossing {
     qn_value value;
     uint32_t from_device;
     qn_axis axis;
+    uint32_t frames;
     uint32_t width;
     uint64_t from_offset; // in each device's arena
     uint64_t to_offset;
@@ -44,12 +49,24 @@ typedef struct qn_segment {
     qn_prepared *prepared; // the runner's
 } qn_segment;
 
+// A write-once variable, and the command that completes it.
+typedef struct qn_initializer {
+    qn_value variable;
+    uint32_t command;
+} qn_initializer;
+
+// A zeroed one computes nothing.
 typedef struct qn_plan {
+    qn_plan_part part;
     qn_step_limits limits;
     qn_arena arena; // owns the arrays below
 
     qn_command *commands;
     uint32_t command_count;
+    uint32_t *command_ids; // a command that several parts of the graph need has the same id in their plans
+    uint32_t id_count;
+    qn_initializer *initializers;
+    uint32_t initializer_count;
     uint64_t *times; // nanoseconds of each command in the last run, if the runner is timed
     qn_segment *segments;
     uint32_t segment_count;
@@ -60,19 +77,21 @@ typedef struct qn_plan {
     uint64_t arena_bytes[QN_MAX_DEVICES];
     uint64_t scratch_bytes[QN_MAX_DEVICES];
 
-    qn_crossing logits; // where the result is; its `to_offset` has no meaning
+    qn_crossing result; // where it is, if the part has one; its `to_offset` has no meaning
 } qn_plan;
 
 // Runs every pass. `plan` must be released whether or not this succeeds.
-bool qn_plan_build(qn_plan *plan, const qn_graph *graph, const qn_runner_options *options, const qn_step_limits *limits,
-                   quern_error *error);
+bool qn_plan_build(qn_plan *plan, const qn_graph *graph, const qn_runner_options *options, qn_plan_part part,
+                   const qn_step_limits *limits, quern_error *error);
 void qn_plan_release(qn_plan *plan);
 
 qn_command_list qn_plan_list(const qn_plan *plan, const qn_segment *segment);
 
-// The passes that turn a draft into a plan, in order. Command n is the draft's node n.
-bool qn_pass_split(qn_draft *draft, qn_plan *plan, quern_error *error);
+// The passes that turn a draft into a plan, in order. The first sees the whole graph, and the second keeps only the
+// plan's part of it. From then on command n is the draft's node n.
 bool qn_pass_residents(const qn_draft *draft, const qn_runner_options *options, qn_plan *plan, quern_error *error);
+bool qn_pass_initializers(qn_draft *draft, qn_plan *plan, quern_error *error);
+bool qn_pass_split(qn_draft *draft, qn_plan *plan, quern_error *error);
 bool qn_pass_memory(qn_draft *draft, qn_plan *plan, quern_error *error);
 void qn_pass_barriers(qn_plan *plan);
 

@@ -35,7 +35,8 @@ static void name_kernel(qn_profile_row *row, const char *isa, const qn_command *
     for (const qn_operand *input = command->inputs; input < command->inputs + QN_MAX_INPUTS; input++) {
         if ((input->slot == QN_SLOT_WEIGHTS || input->slot == QN_SLOT_MAPPED) && input->rows > 1) {
             add_type(row, input->type, &last_type);
-        } else if (input->slot >= QN_SLOT_FIRST_FREE && command->attributes.kv.heads > 0 &&
+        } else if ((input->slot >= QN_SLOT_FIRST_FREE || command->attributes.kv_frames > 0) &&
+                   !qn_op_info_of(command->op)->fused && command->attributes.kv.heads > 0 &&
                    last_type == QN_TYPE_LIMIT) {
             add_type(row, qn_kv_tensor_type(command->attributes.kv.key_type), &last_type);
             add_type(row, qn_kv_tensor_type(command->attributes.kv.value_type), &last_type);
@@ -55,27 +56,41 @@ static qn_profile_row *add_op_row(qn_profile *profile, uint32_t block, qn_op op,
     return row;
 }
 
-// Within a block, the graph's first nodes of an op are taken to be those that still have commands.
-static bool add_op_rows(qn_profile *profile, const qn_plan *plan, quern_error *error) {
-    const qn_graph *graph = profile->runner->graph;
-    struct {
-        uint32_t commands[QN_OP_COUNT];
-        uint32_t nodes[QN_OP_COUNT];
-    } *blocks = qn_alloc(graph->block_count, sizeof *blocks, error);
-    if (!blocks) {
-        return false;
-    }
+// How many of each op one block of the graph has had so far.
+typedef struct block_tally {
+    uint32_t commands[QN_OP_COUNT];
+    uint32_t nodes[QN_OP_COUNT];
+} block_tally;
 
+// Plans that have a command in common share its row.
+static void add_command_rows(qn_profile *profile, const qn_plan *plan, block_tally *blocks) {
     for (const qn_segment *segment = plan->segments; segment < plan->segments + plan->segment_count; segment++) {
-        qn_command_list list = qn_plan_list(plan, segment);
-        for (const qn_command *command = list.commands; command < list.commands + list.count; command++) {
+        for (uint32_t index = segment->first_command; index < segment->first_command + segment->command_count;
+             index++) {
+            const qn_command *command = &plan->commands[index];
+            if (profile->command_rows[plan->command_ids[index]] > 0) {
+                continue;
+            }
+            profile->command_rows[plan->command_ids[index]] = profile->row_count;
             uint32_t ordinal = ++blocks[command->block].commands[command->op];
             qn_profile_row *row = add_op_row(profile, command->block, command->op, ordinal);
             row->device = segment->device;
             name_kernel(row, profile->devices[segment->device].kernels, command);
         }
     }
+}
 
+// Within a block, the graph's first nodes of an op are taken to be those that still have commands.
+static bool add_op_rows(qn_profile *profile, quern_error *error) {
+    const qn_graph *graph = profile->runner->graph;
+    block_tally *blocks = qn_alloc(graph->block_count, sizeof *blocks, error);
+    if (!blocks) {
+        return false;
+    }
+
+    for (uint32_t kind = 0; kind < QN_PLAN_CLASS_COUNT; kind++) {
+        add_command_rows(profile, &profile->runner->plans[kind], blocks);
+    }
     for (const qn_node *node = graph->nodes; node < graph->nodes + graph->node_count; node++) {
         uint32_t ordinal = ++blocks[node->block].nodes[node->op];
         if (ordinal > blocks[node->block].commands[node->op]) {
@@ -86,11 +101,12 @@ static bool add_op_rows(qn_profile *profile, const qn_plan *plan, quern_error *e
     return true;
 }
 
-// The plans differ in capacity alone, so one list of rows serves both.
-static bool add_rows(qn_profile *profile, const qn_plan *plan, quern_error *error) {
-    size_t most_rows = QN_ACTIVITY_COUNT + plan->command_count + profile->runner->graph->node_count;
+static bool add_rows(qn_profile *profile, quern_error *error) {
+    uint32_t ids = profile->runner->plans[QN_PLAN_DECODE].id_count;
+    size_t most_rows = QN_ACTIVITY_COUNT + ids + profile->runner->graph->node_count;
     profile->rows = qn_arena_alloc(&profile->arena, most_rows, sizeof *profile->rows, error);
-    if (!profile->rows) {
+    profile->command_rows = qn_arena_alloc(&profile->arena, ids, sizeof *profile->command_rows, error);
+    if (!profile->rows || !profile->command_rows) {
         return false;
     }
 
@@ -100,28 +116,27 @@ static bool add_rows(qn_profile *profile, const qn_plan *plan, quern_error *erro
         row->device = QN_PROFILE_HOST;
         qn_print(row->name, sizeof row->name, "%s", row->op);
     }
-    return add_op_rows(profile, plan, error);
+    return add_op_rows(profile, error);
 }
 
 qn_profile *qn_profile_create(qn_runner *runner, uint32_t events, quern_error *error) {
-    const qn_plan *plan = &runner->plans[QN_PLAN_DECODE];
-    assert(plan->command_count == runner->plans[QN_PLAN_PREFILL].command_count);
     qn_profile *profile = qn_alloc(1, sizeof *profile, error);
     if (!profile) {
         return NULL;
     }
 
     profile->runner = runner;
+    profile->phase_count = runner->graph->has_write_once ? QN_PHASE_COUNT : QN_PHASE_INITIALIZE;
     profile->device_count = runner->options.device_count;
     for (uint32_t device = 0; device < profile->device_count; device++) {
         qn_device_read_limits(runner->devices[device], &profile->devices[device]);
     }
 
-    profile->lap_capacity = 2 * (QN_ACTIVITY_COUNT + plan->segment_count);
+    profile->lap_capacity = 2 * (QN_ACTIVITY_COUNT + (uint32_t)runner->graph->block_count); // no fewer than segments
     profile->laps = qn_arena_alloc(&profile->arena, profile->lap_capacity, sizeof *profile->laps, error);
     profile->event_capacity = events;
     profile->events = qn_alloc(events, sizeof *profile->events, error);
-    if (!profile->laps || !profile->events || !add_rows(profile, plan, error)) {
+    if (!profile->laps || !profile->events || !add_rows(profile, error)) {
         qn_profile_destroy(profile);
         return NULL;
     }
@@ -174,15 +189,15 @@ static uint64_t count_segment(qn_profile *profile, qn_phase phase, const qn_step
 
     for (uint32_t index = segment->first_command; index < segment->first_command + segment->command_count; index++) {
         const qn_command *command = &plan->commands[index];
-        if (step->live[command->axis] == 0) {
+        if (qn_command_rows(command, step) == 0) {
             continue;
         }
 
         uint64_t time = plan->times[index];
         uint64_t on_host = profile->devices[segment->device].is_host ? time : 0;
         qn_command_work work = qn_command_work_of(command, step);
-        qn_profile_counters *counters =
-            count_call(profile, (qn_profile_event){*clock, time, QN_ACTIVITY_COUNT + index, phase});
+        qn_profile_counters *counters = count_call(
+            profile, (qn_profile_event){*clock, time, profile->command_rows[plan->command_ids[index]], phase});
         counters->host_time += on_host;
         counters->device_time += time;
         counters->bytes += work.bytes;

@@ -16,6 +16,7 @@ enum {
 typedef enum qn_phase {
     QN_PHASE_PREFILL,
     QN_PHASE_DECODE,
+    QN_PHASE_INITIALIZE, // the runner begins and ends these itself
     QN_PHASE_COUNT,
 } qn_phase;
 

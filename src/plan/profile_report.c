@@ -5,7 +5,8 @@
 #include "base/alloc.h"
 #include "plan/profile_state.h"
 
-static const char *const phase_names[QN_PHASE_COUNT] = {[QN_PHASE_PREFILL] = "prefill", [QN_PHASE_DECODE] = "decode"};
+static const char *const phase_names[QN_PHASE_COUNT] = {
+    [QN_PHASE_PREFILL] = "prefill", [QN_PHASE_DECODE] = "decode", [QN_PHASE_INITIALIZE] = "initialize"};
 
 // The summary leaves out what takes less of its phase.
 static const double least_share = 0.005;
@@ -49,7 +50,7 @@ bool qn_profile_csv(const qn_profile *profile, qn_bytes *text, quern_error *erro
     bool printed = qn_bytes_print(text, error,
                                   "phase,name,op,status,device,kernel,calls,host_ms,device_ms,share,gb_per_s,"
                                   "gflop_per_s\n");
-    for (uint32_t phase = 0; phase < QN_PHASE_COUNT; phase++) {
+    for (uint32_t phase = 0; phase < profile->phase_count; phase++) {
         uint64_t wall = wall_time(profile, phase);
         for (uint32_t row = 0; printed && row < profile->row_count; row++) {
             printed = print_csv_row(profile, &profile->rows[row], phase, wall, text, error);

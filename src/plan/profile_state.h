@@ -43,8 +43,10 @@ struct qn_profile {
     qn_device_limits devices[QN_MAX_DEVICES];
     uint32_t device_count;
 
-    qn_profile_row *rows; // the activities, then the plan's commands, then the graph's ops that have no command
+    qn_profile_row *rows; // the activities, then the plans' commands, then the graph's ops that have no command
     uint32_t row_count;
+    uint32_t *command_rows; // by the ids of commands
+    uint32_t phase_count;   // that the graph has
     uint64_t steps[QN_PHASE_COUNT];
     uint64_t tokens[QN_PHASE_COUNT];
 

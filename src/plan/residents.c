@@ -6,7 +6,10 @@
 #include "plan/plan.h"
 
 uint64_t qn_state_unit_bytes(const qn_value_info *state) {
-    return state->kind == QN_VALUE_KV ? qn_kv_page_bytes(&state->kv) : state->width * sizeof(float);
+    if (state->kind == QN_VALUE_RECURRENT) {
+        return state->width * sizeof(float);
+    }
+    return qn_kv_page_bytes(&state->kv) * qn_max(qn_pages_of(state->frames), 1);
 }
 
 // Each mapped weight has a window of its own in one range of addresses, so that one slot serves them all.
@@ -84,8 +87,6 @@ bool qn_pass_residents(const qn_draft *draft, const qn_runner_options *options, 
             if (home->slot == QN_SLOT_NONE) {
                 *home = settle(&plan->residents[device], draft->devices[device], options->weight_budget, value);
             }
-            plan->commands[n].inputs[i].slot = home->slot;
-            plan->commands[n].inputs[i].offset = home->offset;
         }
     }
     return true;

@@ -8,13 +8,14 @@ typedef enum need {
     NEED_ALL_ROWS,
 } need;
 
-// Attention over keys that an earlier block wrote. Beside its own keys, its queries are best left to be fused with
-// them.
+// Attention over frames, or over keys that an earlier block wrote. Beside its own keys, its queries are best left to be
+// fused with them.
 static bool reads_earlier_keys(const qn_node *nodes, const qn_node *node) {
     if (node->op != QN_OP_ATTENTION) {
         return false;
     }
-    for (const qn_node *end = node; end > nodes && end[-1].block == node->block; end--) {
+    for (const qn_node *end = node; node->attributes.kv_frames == 0 && end > nodes && end[-1].block == node->block;
+         end--) {
         if (end[-1].op == QN_OP_KV_WRITE) {
             return false;
         }
@@ -35,7 +36,10 @@ static need need_of_node(const qn_node *nodes, const qn_node *node, const need *
 }
 
 static void find_needs(const qn_draft *draft, need *needs) {
-    needs[draft->logits] = NEED_LOGIT_ROWS;
+    needs[draft->result] = NEED_LOGIT_ROWS;
+    if (draft->readout != QN_NO_VALUE) {
+        needs[draft->readout] = NEED_ALL_ROWS;
+    }
     for (uint32_t n = draft->node_count; n-- > 0;) {
         const qn_node *node = &draft->nodes[n];
         need wanted = need_of_node(draft->nodes, node, needs);
@@ -100,6 +104,6 @@ bool qn_pass_rows(qn_draft *draft, quern_error *error) {
         draft->nodes[draft->node_count++] = node;
     }
 
-    draft->logits = narrow(draft, narrowed, draft->logits, 0);
+    draft->result = narrow(draft, narrowed, draft->result, 0);
     return true;
 }

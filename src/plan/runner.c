@@ -21,9 +21,23 @@ static qn_step_limits class_limits(const qn_runner *runner, qn_plan_class kind) 
     return limits;
 }
 
-static bool build_plan(qn_runner *runner, qn_plan *plan, qn_step_limits limits, quern_error *error) {
+static const struct {
+    const char *title;
+    qn_plan_part part;
+} classes[QN_PLAN_CLASS_COUNT] = {
+    [QN_PLAN_DECODE] = {"Decode", QN_PART_STEP},
+    [QN_PLAN_PREFILL] = {"Prefill", QN_PART_STEP},
+    [QN_PLAN_READOUT] = {"Readout", QN_PART_READOUT},
+    [QN_PLAN_INITIALIZERS] = {"Initializer", QN_PART_INITIALIZERS},
+};
+
+static bool has_part(const qn_graph *graph, qn_plan_part part) {
+    return part == QN_PART_STEP || (part == QN_PART_READOUT ? graph->readout != QN_NO_VALUE : graph->has_write_once);
+}
+
+static bool build_plan(qn_runner *runner, qn_plan *plan, qn_plan_part part, qn_step_limits limits, quern_error *error) {
     runner->counts.plans_built++;
-    return qn_plan_build(plan, runner->graph, &runner->options, &limits, error);
+    return qn_plan_build(plan, runner->graph, &runner->options, part, &limits, error);
 }
 
 static bool prepare_plan(qn_runner *runner, qn_plan *plan, quern_error *error) {
@@ -48,7 +62,7 @@ static void release_plan(qn_runner *runner, qn_plan *plan) {
 
 bool qn_runner_rebuild(qn_runner *runner, qn_plan *plan, quern_error *error) {
     qn_plan fresh;
-    if (!build_plan(runner, &fresh, plan->limits, error) || !prepare_plan(runner, &fresh, error)) {
+    if (!build_plan(runner, &fresh, plan->part, plan->limits, error) || !prepare_plan(runner, &fresh, error)) {
         release_plan(runner, &fresh);
         return false;
     }
@@ -69,7 +83,8 @@ qn_runner *qn_runner_create(const qn_graph *graph, const qn_runner_options *opti
     runner->options.devices = memcpy(runner->devices, options->devices, options->device_count * sizeof(qn_device *));
 
     for (uint32_t i = 0; i < QN_PLAN_CLASS_COUNT; i++) {
-        if (!build_plan(runner, &runner->plans[i], class_limits(runner, i), error)) {
+        if (has_part(graph, classes[i].part) &&
+            !build_plan(runner, &runner->plans[i], classes[i].part, class_limits(runner, i), error)) {
             qn_runner_destroy(runner);
             return NULL;
         }
@@ -97,17 +112,25 @@ void qn_runner_destroy(qn_runner *runner) {
         qn_free(runner->slots[d]);
     }
     qn_free_pages(runner->staging.host, runner->staging.size);
+    qn_free_pages(runner->inputs.host, runner->inputs.size);
+    qn_free(runner->initialized);
     qn_free(runner);
 }
 
 static uint64_t arena_bytes(const qn_runner *runner, uint32_t device) {
-    return qn_max(runner->plans[QN_PLAN_DECODE].arena_bytes[device],
-                  runner->plans[QN_PLAN_PREFILL].arena_bytes[device]);
+    uint64_t bytes = 0;
+    for (uint32_t i = 0; i < QN_PLAN_CLASS_COUNT; i++) {
+        bytes = qn_max(bytes, runner->plans[i].arena_bytes[device]);
+    }
+    return bytes;
 }
 
 static uint64_t scratch_bytes(const qn_runner *runner, uint32_t device) {
-    return qn_max(runner->plans[QN_PLAN_DECODE].scratch_bytes[device],
-                  runner->plans[QN_PLAN_PREFILL].scratch_bytes[device]);
+    uint64_t bytes = 0;
+    for (uint32_t i = 0; i < QN_PLAN_CLASS_COUNT; i++) {
+        bytes = qn_max(bytes, runner->plans[i].scratch_bytes[device]);
+    }
+    return bytes;
 }
 
 qn_runner_needs qn_runner_needs_of(const qn_runner *runner, uint32_t device) {
@@ -162,6 +185,26 @@ static bool allocate_staging(qn_runner *runner, quern_error *error) {
     }
     runner->staging.host = qn_alloc_pages(runner->staging.size, false, error);
     return runner->staging.host != NULL;
+}
+
+uint64_t qn_runner_input_bytes(const qn_runner *runner) {
+    const qn_value_info *input = &runner->graph->values[runner->graph->input];
+    return (uint64_t)input->frames * input->width * sizeof(float);
+}
+
+static bool allocate_blocks(qn_runner *runner, uint32_t count, quern_error *error) {
+    if (!runner->graph->has_write_once) {
+        return true;
+    }
+    runner->block_count = count;
+    runner->initialized = qn_alloc(count, sizeof *runner->initialized, error);
+    runner->inputs.size =
+        runner->options.no_state_init ? qn_saturating_multiply(count, qn_runner_input_bytes(runner)) : 0;
+    if (!runner->initialized || runner->inputs.size == 0) {
+        return runner->initialized != NULL;
+    }
+    runner->inputs.host = qn_alloc_pages(runner->inputs.size, false, error);
+    return runner->inputs.host != NULL;
 }
 
 static bool map_weight(const qn_weight_info *weight, const qn_buffer *buffer, uint64_t offset, quern_error *error) {
@@ -238,9 +281,12 @@ bool qn_runner_load(qn_runner *runner, const uint32_t units[QN_STORE_COUNT], qn_
             return false;
         }
     }
-    return allocate_staging(runner, error) && load_weights(runner, progress, context, error) &&
-           prepare_plan(runner, &runner->plans[QN_PLAN_DECODE], error) &&
-           prepare_plan(runner, &runner->plans[QN_PLAN_PREFILL], error);
+    bool loaded = allocate_staging(runner, error) && allocate_blocks(runner, units[QN_STORE_BLOCKS], error) &&
+                  load_weights(runner, progress, context, error);
+    for (uint32_t i = 0; i < QN_PLAN_CLASS_COUNT && loaded; i++) {
+        loaded = prepare_plan(runner, &runner->plans[i], error);
+    }
+    return loaded;
 }
 
 void qn_runner_read_counts(const qn_runner *runner, qn_runner_counts *counts) {
@@ -251,7 +297,11 @@ void qn_runner_read_counts(const qn_runner *runner, qn_runner_counts *counts) {
 }
 
 bool qn_runner_describe(const qn_runner *runner, bool commands, qn_bytes *text, quern_error *error) {
-    const qn_plan *plans = runner->plans;
-    return qn_plan_describe(&plans[QN_PLAN_DECODE], "Decode", runner->graph, runner->devices, commands, text, error) &&
-           qn_plan_describe(&plans[QN_PLAN_PREFILL], "Prefill", runner->graph, runner->devices, commands, text, error);
+    bool described = true;
+    for (uint32_t i = 0; i < QN_PLAN_CLASS_COUNT && described; i++) {
+        described = !has_part(runner->graph, classes[i].part) ||
+                    qn_plan_describe(&runner->plans[i], classes[i].title, runner->graph, runner->devices, commands,
+                                     text, error);
+    }
+    return described;
 }

@@ -1,6 +1,6 @@
 // A graph made ready to run: its plans, its weights and its state, on their devices. One thread uses it at a time.
 //
-//     create -> needs -> load -> run, run, run...
+//     create -> needs -> load -> [initialize ->] run, run, run...
 //
 // Nothing is built or allocated after load.
 #ifndef QN_PLAN_RUNNER_H
@@ -41,7 +41,8 @@ typedef struct qn_runner_options {
 
     bool timed; // the devices time each command
     bool no_fusion;
-    bool no_reuse; // builds the plan again for every step, to measure what reuse saves
+    bool no_reuse;      // builds the plan again for every step, to measure what reuse saves
+    bool no_state_init; // runs the initializers in every step, for each block that it reads, to measure the same
 } qn_runner_options;
 
 // The memory that one device needs, in bytes.
@@ -50,7 +51,7 @@ typedef struct qn_runner_needs {
     uint64_t mapped;               // weights left in their files, which need no memory of their own
     uint64_t paged;                // weights in the model cache that are past the budget, and need none either
     uint64_t working;              // activations and the kernels' scratch, in the largest step
-    uint64_t unit[QN_STORE_COUNT]; // for each page or slot of a store; 0 if the device has no variable there
+    uint64_t unit[QN_STORE_COUNT]; // for each page, slot or block of a store; 0 if the device has no variable there
 } qn_runner_needs;
 
 typedef struct qn_runner_device_counts {
@@ -62,6 +63,7 @@ typedef struct qn_runner_device_counts {
 
 typedef struct qn_runner_counts {
     uint64_t steps;
+    uint64_t initializer_runs;
     uint64_t plans_built;
     uint64_t cache_hits; // entries of the model cache
     uint64_t cache_writes;
@@ -78,10 +80,19 @@ void qn_runner_destroy(qn_runner *runner);
 // `device` is an index into the options' list.
 qn_runner_needs qn_runner_needs_of(const qn_runner *runner, uint32_t device);
 
-// Loads the weights, and sets aside `units` pages or slots of each store. In host memory one costs nothing until it is
-// first written. `progress` may be NULL.
+// Loads the weights, and sets aside `units` pages, slots or blocks of each store. In host memory one costs nothing
+// until it is first written. `progress` may be NULL.
 bool qn_runner_load(qn_runner *runner, const uint32_t units[QN_STORE_COUNT], qn_load_progress *progress, void *context,
                     quern_error *error);
+
+// Fills a block's write-once variables from `input`, which has the shape given to qn_input and is not needed
+// afterwards. It is NULL for a graph without one. Whatever the block held is lost, even after a failure; all other
+// state is intact. `cancel` is as for qn_runner_run. This ends the life of an earlier run's results.
+bool qn_runner_initialize(qn_runner *runner, uint32_t block, const float *input, const atomic_bool *cancel,
+                          quern_error *error);
+
+// Makes a block count as not initialized, as all do at first. A step that reads such a block is refused.
+void qn_runner_reset_block(qn_runner *runner, uint32_t block);
 
 // Replays a plan over `step`, which keeps within the options' limits. `*logits` is [logit rows, vocabulary]; the caller
 // may change it, and it lasts until the next run.
@@ -91,7 +102,11 @@ bool qn_runner_load(qn_runner *runner, const uint32_t units[QN_STORE_COUNT], qn_
 bool qn_runner_run(qn_runner *runner, const qn_step *step, const atomic_bool *cancel, float **logits,
                    quern_error *error);
 
-// Copies one page or slot over another, in every layer.
+// The same, but for the graph's readout [tokens, its width] instead of the logits.
+bool qn_runner_read_out(qn_runner *runner, const qn_step *step, const atomic_bool *cancel, float **readout,
+                        quern_error *error);
+
+// Copies one page or slot over another, in every layer. Blocks are shared, never copied.
 bool qn_runner_copy_unit(qn_runner *runner, qn_state_store store, uint32_t from, uint32_t to, quern_error *error);
 
 void qn_runner_read_counts(const qn_runner *runner, qn_runner_counts *counts);

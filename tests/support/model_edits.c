@@ -146,8 +146,9 @@ double distance_from_transformers(const qn_model_file *file, const char *variant
     qn_step_limits limits = {.rows = {TOKEN_COUNT, TOKEN_COUNT}, .sequences = 1, .positions = TOKEN_COUNT};
     qn_runner_options runner_options = {.devices = &device, .device_count = 1, .limits = limits};
     qn_runner *runner = qn_runner_create(graph, &runner_options, &error);
-    assert_succeeded(runner && qn_runner_load(runner, (uint32_t[]){PAGE_COUNT, PAGE_COUNT, 1}, NULL, NULL, &error),
-                     &error);
+    assert_succeeded(
+        runner && qn_runner_load(runner, (uint32_t[QN_STORE_COUNT]){PAGE_COUNT, PAGE_COUNT, 1}, NULL, NULL, &error),
+        &error);
 
     json_object *common = tiny_model_recipe("common");
     qn_step *step = step_of_all_tokens(common, &limits);

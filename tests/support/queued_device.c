@@ -20,7 +20,7 @@ typedef struct work {
 typedef struct queued_device {
     qn_device device;
     qn_device *ref;
-    uint32_t missing_ops;
+    uint64_t missing_ops;
     bool loses_work;
     work queue[QUEUE_SIZE];
     uint64_t queued;
@@ -150,7 +150,7 @@ static const qn_device_class queued_class = {
     .wait = queued_wait,
 };
 
-qn_device *queued_device_open(uint32_t missing_ops) {
+qn_device *queued_device_open(uint64_t missing_ops) {
     quern_error error;
     queued_device *d = qn_alloc(1, sizeof *d, &error);
     assert_succeeded(d, &error);

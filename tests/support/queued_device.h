@@ -6,7 +6,7 @@
 #include "device/device.h"
 
 // It cannot run the ops whose bits are set in `missing_ops`. Close it with qn_device_close.
-qn_device *queued_device_open(uint32_t missing_ops);
+qn_device *queued_device_open(uint64_t missing_ops);
 
 // Makes its next wait fail, dropping what is queued.
 void queued_device_lose_work(qn_device *device);

@@ -23,8 +23,9 @@ static float *run(const qn_graph *graph, size_t width, uint32_t rows, uint32_t s
     qn_runner *runner = qn_runner_create(graph, &(qn_runner_options){&cpu, 1, limits, .no_fusion = false}, &error);
     qn_step *step = qn_step_create(&limits, &error);
     float *results = qn_alloc(rows * width, sizeof *results, &error);
-    assert_succeeded(
-        runner && step && results && qn_runner_load(runner, (uint32_t[]){PAGES, PAGES, 2}, NULL, NULL, &error), &error);
+    assert_succeeded(runner && step && results &&
+                         qn_runner_load(runner, (uint32_t[QN_STORE_COUNT]){PAGES, PAGES, 2}, NULL, NULL, &error),
+                     &error);
 
     int32_t tokens[MOST_ROWS];
     uint32_t pages[PAGES];
@@ -37,7 +38,8 @@ static float *run(const qn_graph *graph, size_t width, uint32_t rows, uint32_t s
         uint32_t count = (uint32_t)qn_min(rows - done, step_rows);
         float *computed = NULL;
         qn_step_clear(step);
-        qn_step_add(step, tokens + done, count, done, &(qn_step_place){{pages, pages}, done / step_rows % 2}, count);
+        qn_step_add(step, tokens + done, count, done, &(qn_step_place){{pages, pages}, .source = done / step_rows % 2},
+                    count);
         qn_step_snapshot(step, done + count, 1 - done / step_rows % 2);
         assert_succeeded(qn_runner_run(runner, step, NULL, &computed, &error), &error);
         memcpy(results + done * width, computed, count * width * sizeof *results);

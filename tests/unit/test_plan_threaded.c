@@ -60,7 +60,8 @@ static qn_runner *load(const fixture *f, qn_runner_options options) {
     quern_error error;
     options.limits = limits;
     qn_runner *runner = qn_runner_create(f->graph, &options, &error);
-    assert_succeeded(runner && qn_runner_load(runner, (uint32_t[]){PAGES, PAGES, 0}, NULL, NULL, &error), &error);
+    assert_succeeded(runner && qn_runner_load(runner, (uint32_t[QN_STORE_COUNT]){PAGES, PAGES, 0}, NULL, NULL, &error),
+                     &error);
     return runner;
 }
 
@@ -148,8 +149,8 @@ static void plans_are_built_once_unless_reuse_is_off(void **state) {
     close_fixture(&f);
 
     assert_memory_equal(reused.logits, rebuilt.logits, sizeof reused.logits);
-    assert_int_equal(reused.counts.plans_built, QN_PLAN_CLASS_COUNT);
-    assert_int_equal(rebuilt.counts.plans_built, QN_PLAN_CLASS_COUNT + LOGIT_ROWS);
+    assert_int_equal(reused.counts.plans_built, 2);
+    assert_int_equal(rebuilt.counts.plans_built, 2 + LOGIT_ROWS);
     assert_int_equal(reused.counts.devices[0].submits, LOGIT_ROWS);
 }
 
@@ -189,7 +190,8 @@ static void whole_blocks_move_to_a_device_that_can_run_them(void **state) {
     (void)state;
     fixture f = open_fixture("qwen3");
     outcome expected = run(&f, (qn_runner_options){&f.ref, 1, .no_fusion = false});
-    qn_device *devices[] = {queued_device_open(1U << QN_OP_GLU), queued_device_open(1U << QN_OP_ATTENTION)};
+    qn_device *devices[] = {queued_device_open(UINT64_C(1) << QN_OP_GLU),
+                            queued_device_open(UINT64_C(1) << QN_OP_ATTENTION)};
     outcome actual = run(&f, (qn_runner_options){devices, 2, .no_fusion = false});
 
     assert_memory_equal(actual.logits, expected.logits, sizeof actual.logits);

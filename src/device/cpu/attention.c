@@ -1,6 +1,8 @@
 // Sharing out attention. A task is a block of one sequence's queries that read the same KV head, so that the head is
 // read once for all of them. When a decode step has too few tasks for the threads, they share each task's spans.
 // When each head has one query, memory sets the pace, and a thread takes neighbouring heads together.
+//
+// Over frames, all neighbouring rows that read one block count as one sequence, and every query is at the last frame.
 #include <string.h>
 
 #include "base/checked.h"
@@ -54,7 +56,7 @@ typedef struct own_layout {
     uint64_t queries;
     uint64_t partials;
     uint64_t kernel;
-    uint64_t bytes;
+    uint64_t bytes; // the readers of frames follow
 } own_layout;
 
 static own_layout lay_out(const qn_cpu_kernels *kernels, const qn_kv_shape *shape) {
@@ -69,9 +71,10 @@ static own_layout lay_out(const qn_cpu_kernels *kernels, const qn_kv_shape *shap
 static qn_cpu_scratch attention_scratch(const qn_cpu *cpu, const qn_command *command, const qn_step_limits *limits) {
     const qn_kv_shape *shape = &command->attributes.kv;
     uint64_t heads = command->inputs[0].width / shape->key_size;
-    uint64_t partials = SPLIT_ROWS * heads * qn_divide_up(limits->positions, QN_SPAN_POSITIONS);
+    uint64_t partials = SPLIT_ROWS * heads * qn_divide_up(qn_command_positions(command, limits), QN_SPAN_POSITIONS);
     bool may_split = cpu->threads > 1 && shape->heads < TASKS_PER_THREAD * cpu->threads;
-    return (qn_cpu_scratch){lay_out(cpu->kernels, shape).bytes,
+    return (qn_cpu_scratch){lay_out(cpu->kernels, shape).bytes +
+                                qn_max(limits->sequences, 1) * sizeof(qn_step_sequence),
                             may_split ? partials * qn_partial_floats(shape->value_size) * sizeof(float) : 0};
 }
 
@@ -88,7 +91,8 @@ static uint32_t blocks_of(const attention *a, const qn_step_sequence *sequence) 
 }
 
 static uint32_t position_of(const attention *a, const task *t, uint32_t query) {
-    return t->sequence.position + (t->first_query + query) / a->group;
+    uint32_t frames = a->call->command->attributes.kv_frames;
+    return frames > 0 ? frames - 1 : t->sequence.position + (t->first_query + query) / a->group;
 }
 
 // The last blocks of all heads come first: they see the most, and the small ones then even out the end.
@@ -124,7 +128,22 @@ static void prefetch_head(const attention *a, const task *t, uint32_t query, con
     }
 }
 
+static qn_cached_head cached_block(const qn_cpu_call *call, uint32_t block, uint32_t kv_head) {
+    const qn_command *command = call->command;
+    const qn_kv_shape *shape = &command->attributes.kv;
+    void *pages = qn_host_address(call->slots, &command->inputs[1]);
+    return (qn_cached_head){
+        .shape = shape,
+        .pages = qn_kv_head(pages, shape, qn_command_block_page(command, block), 0),
+        .page_count = qn_pages_of(command->attributes.kv_frames),
+        .head = kv_head,
+    };
+}
+
 static qn_cached_head cache_of(const attention *a, const task *t) {
+    if (a->call->command->attributes.kv_frames > 0) {
+        return cached_block(a->call, t->sequence.block, t->kv_head);
+    }
     return (qn_cached_head){
         .shape = a->shape,
         .pages = qn_host_address(a->call->slots, &a->call->command->inputs[1]),
@@ -291,6 +310,17 @@ static bool stream_all(const attention *a, uint32_t tasks) {
     return true;
 }
 
+static qn_sequence_list sequences_of(const qn_cpu_call *call, qn_step_sequence *room) {
+    if (call->command->attributes.kv_frames == 0) {
+        return qn_step_sequences_on(call->step, call->command->axis);
+    }
+    uint32_t count = 0;
+    for (uint32_t row = 0; row < call->rows; row += room[count++].row_count) {
+        room[count] = qn_command_block_readers(call->command, call->step, row);
+    }
+    return (qn_sequence_list){room, count};
+}
+
 static void run_attention(qn_cpu_call *call) {
     const qn_kv_shape *shape = &call->command->attributes.kv;
     own_layout layout = lay_out(call->kernels, shape);
@@ -298,7 +328,7 @@ static void run_attention(qn_cpu_call *call) {
         .call = call,
         .kernels = call->kernels->attention,
         .shape = shape,
-        .sequences = qn_step_sequences_on(call->step, call->command->axis),
+        .sequences = sequences_of(call, (qn_step_sequence *)(call->own_scratch + layout.bytes)),
         .group = call->command->inputs[0].width / shape->key_size / shape->heads,
         .partial_floats = qn_partial_floats(shape->value_size),
         .queries = (int16_t *)(call->own_scratch + layout.queries),
@@ -311,7 +341,8 @@ static void run_attention(qn_cpu_call *call) {
     for (uint32_t s = 0; s < a.sequences.count; s++) {
         const qn_step_sequence *sequence = &a.sequences.items[s];
         tasks += blocks_of(&a, sequence) * shape->heads;
-        a.spans = (uint32_t)qn_max(a.spans, qn_divide_up(sequence->position + sequence->row_count, QN_SPAN_POSITIONS));
+        uint32_t last = position_of(&a, &(task){.sequence = *sequence}, sequence->row_count * a.group - 1);
+        a.spans = (uint32_t)qn_max(a.spans, last / QN_SPAN_POSITIONS + 1);
     }
 
     if (stream_all(&a, tasks)) {
@@ -334,3 +365,47 @@ static void run_attention(qn_cpu_call *call) {
 }
 
 const qn_cpu_op qn_cpu_attention = {run_attention, attention_scratch};
+
+static void map_row(const qn_cpu_call *call, uint32_t row, uint32_t block) {
+    const qn_command *command = call->command;
+    const qn_attributes *attributes = &command->attributes;
+    const qn_attention_kernels *kernels = call->kernels->attention;
+    const own_layout layout = lay_out(call->kernels, &attributes->kv);
+    const uint32_t size = attributes->kv.key_size;
+    const uint32_t group = command->inputs[0].width / size / attributes->kv.heads;
+    const uint32_t last = attributes->kv_frames - 1;
+    const float *heads = qn_host_address(call->slots, &command->inputs[2]);
+    const qn_operand *earlier = &command->inputs[3];
+
+    float *weights = qn_host_row(call->slots, &command->output, row);
+    if (earlier->slot != QN_SLOT_NONE) {
+        memcpy(weights, qn_host_row(call->slots, earlier, row), earlier->width * sizeof *weights);
+    }
+
+    int16_t *codes = (int16_t *)(call->own_scratch + layout.queries);
+    for (size_t choice = 0; choice < command->inputs[2].width; choice++) {
+        uint32_t head = (uint32_t)heads[choice];
+        const float *query = qn_host_row(call->slots, &command->inputs[0], row) + (size_t)head * size;
+        float unit = kernels->stage_query(query, size, attributes->scale, 0, codes);
+        qn_query_block one = {codes,
+                              &unit,
+                              &last,
+                              1,
+                              .cache = cached_block(call, block, head / group),
+                              .scratch = call->own_scratch + layout.kernel};
+        kernels->weigh(&one, weights + earlier->width + choice * attributes->kv_frames);
+    }
+}
+
+static void run_attention_map(qn_cpu_call *call) {
+    qn_step_sequence readers = {0};
+    uint32_t row = 0;
+    while (qn_cpu_claim(call, call->rows, &row)) {
+        while (row >= readers.first_row + readers.row_count) {
+            readers = qn_command_block_readers(call->command, call->step, readers.first_row + readers.row_count);
+        }
+        map_row(call, row, readers.block);
+    }
+}
+
+const qn_cpu_op qn_cpu_attention_map = {run_attention_map, attention_scratch};

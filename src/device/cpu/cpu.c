@@ -21,11 +21,17 @@ typedef struct cpu_run {
 
 static const qn_cpu_op *op_of(qn_op op) {
     static const qn_cpu_op *const ops[QN_OP_COUNT] = {
-        [QN_OP_MATMUL] = &qn_cpu_linear,         [QN_OP_LINEAR] = &qn_cpu_linear,
-        [QN_OP_GATED_LINEAR] = &qn_cpu_linear,   [QN_OP_QKV] = &qn_cpu_linear,
-        [QN_OP_EXPERT_MATMUL] = &qn_cpu_experts, [QN_OP_GATED_EXPERTS] = &qn_cpu_experts,
-        [QN_OP_ATTENTION] = &qn_cpu_attention,   [QN_OP_CAUSAL_CONV] = &qn_cpu_causal_conv,
-        [QN_OP_SSM_SCAN] = &qn_cpu_ssm_scan,     [QN_OP_GATED_DELTA] = &qn_cpu_gated_delta,
+        [QN_OP_MATMUL] = &qn_cpu_linear,
+        [QN_OP_LINEAR] = &qn_cpu_linear,
+        [QN_OP_GATED_LINEAR] = &qn_cpu_linear,
+        [QN_OP_QKV] = &qn_cpu_linear,
+        [QN_OP_EXPERT_MATMUL] = &qn_cpu_experts,
+        [QN_OP_GATED_EXPERTS] = &qn_cpu_experts,
+        [QN_OP_ATTENTION] = &qn_cpu_attention,
+        [QN_OP_CAUSAL_CONV] = &qn_cpu_causal_conv,
+        [QN_OP_SSM_SCAN] = &qn_cpu_ssm_scan,
+        [QN_OP_GATED_DELTA] = &qn_cpu_gated_delta,
+        [QN_OP_ATTENTION_MAP] = &qn_cpu_attention_map,
     };
     return ops[op] ? ops[op] : qn_cpu_row_op(op);
 }
@@ -139,7 +145,7 @@ static void walk_list(void *context, qn_worker *worker) {
 
     for (uint32_t i = 0; i < list->count; i++) {
         call.command = &list->commands[i];
-        call.rows = call.step->live[call.command->axis];
+        call.rows = qn_command_rows(call.command, call.step);
         if (call.rows > 0) {
             op_of(call.command->op)->run(&call);
         }

@@ -57,6 +57,7 @@ typedef struct qn_cpu_op {
 extern const qn_cpu_op qn_cpu_linear;  // matmul and the ops fused around it
 extern const qn_cpu_op qn_cpu_experts; // the same for expert_matmul
 extern const qn_cpu_op qn_cpu_attention;
+extern const qn_cpu_op qn_cpu_attention_map;
 extern const qn_cpu_op qn_cpu_causal_conv;
 extern const qn_cpu_op qn_cpu_ssm_scan;
 extern const qn_cpu_op qn_cpu_gated_delta;

@@ -115,7 +115,7 @@ static bool stages_alone(const experts *e) {
 }
 
 static qn_cpu_scratch experts_scratch(const qn_cpu *cpu, const qn_command *command, const qn_step_limits *limits) {
-    experts most = lay_out(cpu->kernels, command, limits->rows[command->axis]);
+    experts most = lay_out(cpu->kernels, command, qn_command_capacity(command, limits));
     uint64_t own_staging = lay_out(cpu->kernels, command, OWN_STAGING_VALUES / command->inputs[0].width).staging_bytes;
     return (qn_cpu_scratch){.own = most.own_bytes + qn_min(own_staging, most.staging_bytes),
                             .shared = most.staging_bytes};

@@ -12,6 +12,8 @@
 // Kernels over one row of floats, of any length. The output may be an input.
 typedef struct qn_row_kernels {
     void (*rms_norm)(const float *x, const float *weight, float epsilon, size_t count, float *y);
+    void (*layer_norm)(const float *x, const float *weight, const float *bias, float epsilon, size_t count, float *y);
+    void (*gelu)(const float *x, size_t count, float *y);
     void (*add)(const float *x, const float *other, size_t count, float *y);
     void (*scale)(const float *x, float factor, size_t count, float *y);
     void (*soft_cap)(const float *x, float limit, size_t count, float *y);
@@ -96,7 +98,7 @@ enum {
 typedef struct qn_cached_head {
     const qn_kv_shape *shape;
     void *pages;
-    const uint32_t *page_table;
+    const uint32_t *page_table; // NULL: the pages are neighbours
     uint32_t page_count;
     uint32_t head;
 } qn_cached_head;
@@ -110,7 +112,8 @@ typedef struct qn_span_heads {
 static inline qn_span_heads qn_span_heads_of(const qn_cached_head *cache, uint32_t span) {
     qn_span_heads found = {.count = 0};
     for (uint32_t page = span * QN_SPAN_PAGES; found.count < QN_SPAN_PAGES && page < cache->page_count; page++) {
-        found.heads[found.count++] = qn_kv_head(cache->pages, cache->shape, cache->page_table[page], cache->head);
+        uint32_t number = cache->page_table ? cache->page_table[page] : page;
+        found.heads[found.count++] = qn_kv_head(cache->pages, cache->shape, number, cache->head);
     }
     return found;
 }
@@ -167,6 +170,9 @@ typedef struct qn_attention_kernels {
                    size_t span_stride);
     void (*merge)(float *partial, const float *next, uint32_t value_size);
     void (*finish)(const float *partial, uint32_t value_size, const float *sink, float *output); // sink or NULL
+
+    // The softmax weights of a block of one query with no window, for each position up to its own.
+    void (*weigh)(const qn_query_block *block, float *weights);
 } qn_attention_kernels;
 
 // One sequence's rows in a recurrent op, and its state.

@@ -126,7 +126,7 @@ static void find_parts(linear *l, const qn_cpu_kernels *kernels, const qn_comman
         }
         size_chunks(p, l->rows, threads);
 
-        l->needs[p->kernel.staging] = true;
+        l->needs[p->kernel.staging] |= p->matrix->slot != QN_SLOT_NONE;
     }
 }
 
@@ -161,7 +161,7 @@ static linear lay_out(const qn_cpu_kernels *kernels, const qn_command *command, 
 static qn_cpu_scratch linear_scratch(const qn_cpu *cpu, const qn_command *command, const qn_step_limits *limits) {
     linear few = lay_out(cpu->kernels, command, OWN_STAGING_ROWS, cpu->threads);
     linear streaming = lay_out(cpu->kernels, command, STREAMING_ROWS, cpu->threads);
-    linear most = lay_out(cpu->kernels, command, limits->rows[command->axis], cpu->threads);
+    linear most = lay_out(cpu->kernels, command, qn_command_capacity(command, limits), cpu->threads);
     uint64_t own = qn_max(few.own_bytes + few.staging_bytes, qn_max(streaming.own_bytes, most.own_bytes));
     return (qn_cpu_scratch){.own = own, .shared = most.staging_bytes};
 }
@@ -173,11 +173,15 @@ static const float *fused_input(const qn_cpu_call *call, uint32_t input) {
 
 static void stage_rows(const qn_cpu_call *call, const linear *l, uint32_t first, uint32_t end, uint8_t *staging) {
     const float *norm = fused_input(call, QN_FUSED_NORM);
+    const float *norm_bias = fused_input(call, QN_FUSED_NORM_BIAS);
     float *normed = (float *)(call->own_scratch + l->normed);
 
     for (uint32_t row = first; row < end; row++) {
         const float *x = qn_host_row(call->slots, l->x, row);
-        if (norm) {
+        if (norm_bias) {
+            call->kernels->row->layer_norm(x, norm, norm_bias, call->command->attributes.epsilon, l->x->width, normed);
+            x = normed;
+        } else if (norm) {
             call->kernels->row->rms_norm(x, norm, call->command->attributes.epsilon, l->x->width, normed);
             x = normed;
         }
@@ -275,6 +279,9 @@ static void finish_linear(const qn_cpu_call *call, const linear *l, const chunk 
 
     for (size_t row = 0; row < c->rows; row++) {
         float *values = c->tile + row * l->tile_stride;
+        if (call->command->attributes.has_gelu) {
+            call->kernels->row->gelu(values, c->columns, values);
+        }
         if (scale != 1) {
             call->kernels->row->scale(values, scale, c->columns, values);
         }

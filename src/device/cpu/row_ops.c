@@ -19,13 +19,13 @@ static float *output_row(const qn_cpu_call *call, size_t row) {
 
 static void embed(const qn_cpu_call *call, uint32_t row) {
     const qn_operand *table = &call->command->inputs[0];
-    uint32_t token = qn_step_rows(call->step)[row].token;
+    uint32_t number = qn_command_table_row(call->command, call->step, row);
     const uint8_t *rows = qn_host_address(call->slots, table);
     uint64_t row_bytes = qn_row_bytes(table->type, table->width);
 
-    const uint8_t *blocks = rows + token * row_bytes;
+    const uint8_t *blocks = rows + number * row_bytes;
     if (table->slot != QN_SLOT_MAPPED) {
-        uint32_t lane = token % QN_STRIP_ROWS;
+        uint32_t lane = number % QN_STRIP_ROWS;
         qn_unpack_row(table->type, table->width, blocks - lane * row_bytes, lane, call->own_scratch);
         blocks = call->own_scratch;
     }
@@ -38,6 +38,12 @@ static void rms_norm(const qn_cpu_call *call, uint32_t row) {
         call->kernels->row->rms_norm(input_row(call, 0, row) + start, input_row(call, 1, 0),
                                      call->command->attributes.epsilon, width, output_row(call, row) + start);
     }
+}
+
+static void layer_norm(const qn_cpu_call *call, uint32_t row) {
+    call->kernels->row->layer_norm(input_row(call, 0, row), input_row(call, 1, 0), input_row(call, 2, 0),
+                                   call->command->attributes.epsilon, call->command->output.width,
+                                   output_row(call, row));
 }
 
 // For add and add_bias: a bias is a second input of one row.
@@ -59,6 +65,25 @@ static void soft_cap(const qn_cpu_call *call, uint32_t row) {
 static void columns(const qn_cpu_call *call, uint32_t row) {
     memcpy(output_row(call, row), input_row(call, 0, row) + call->command->attributes.first_column,
            call->command->output.width * sizeof(float));
+}
+
+static void unfold(const qn_cpu_call *call, uint32_t row) {
+    const qn_operand *x = &call->command->inputs[0];
+    const size_t channels = x->width;
+    const size_t taps = call->command->output.width / channels;
+    float *y = output_row(call, row);
+
+    for (size_t tap = 0; tap < taps; tap++) {
+        size_t frame = (size_t)row * call->command->attributes.stride + tap - taps / 2; // wraps before the first
+        const float *values = frame < x->rows ? input_row(call, 0, frame) : NULL;
+        for (size_t channel = 0; channel < channels; channel++) {
+            y[channel * taps + tap] = values ? values[channel] : 0;
+        }
+    }
+}
+
+static void gelu(const qn_cpu_call *call, uint32_t row) {
+    call->kernels->row->gelu(input_row(call, 0, row), call->command->output.width, output_row(call, row));
 }
 
 static void glu(const qn_cpu_call *call, uint32_t row) {
@@ -144,18 +169,14 @@ static void rope(const qn_cpu_call *call, uint32_t row) {
 
 void qn_cpu_store_key(const qn_cpu_call *call, void *pages, uint32_t row, uint32_t head, const float *key) {
     const qn_kv_shape *shape = &call->command->attributes.kv;
-    qn_step_row place = qn_step_rows(call->step)[row];
-    call->kernels->attention->write_key(shape,
-                                        qn_kv_head(pages, shape, place.pages[call->command->attributes.store], head),
-                                        place.position % QN_PAGE_POSITIONS, key);
+    qn_kv_place place = qn_command_kv_place(call->command, call->step, row);
+    call->kernels->attention->write_key(shape, qn_kv_head(pages, shape, place.page, head), place.position, key);
 }
 
 void qn_cpu_store_value(const qn_cpu_call *call, void *pages, uint32_t row, uint32_t head, const float *value) {
     const qn_kv_shape *shape = &call->command->attributes.kv;
-    qn_step_row place = qn_step_rows(call->step)[row];
-    call->kernels->attention->write_value(shape,
-                                          qn_kv_head(pages, shape, place.pages[call->command->attributes.store], head),
-                                          place.position % QN_PAGE_POSITIONS, value);
+    qn_kv_place place = qn_command_kv_place(call->command, call->step, row);
+    call->kernels->attention->write_value(shape, qn_kv_head(pages, shape, place.page, head), place.position, value);
 }
 
 static void kv_write(const qn_cpu_call *call, uint32_t row) {
@@ -174,12 +195,16 @@ static void logit_rows(const qn_cpu_call *call, uint32_t row) {
 
 static void (*const row_functions[QN_OP_COUNT])(const qn_cpu_call *call, uint32_t row) = {
     [QN_OP_EMBED] = embed,
+    [QN_OP_EMBED_POSITION] = embed,
     [QN_OP_RMS_NORM] = rms_norm,
+    [QN_OP_LAYER_NORM] = layer_norm,
     [QN_OP_ADD] = add,
     [QN_OP_ADD_BIAS] = add,
     [QN_OP_SCALE] = scale,
     [QN_OP_SOFT_CAP] = soft_cap,
     [QN_OP_COLUMNS] = columns,
+    [QN_OP_UNFOLD] = unfold,
+    [QN_OP_GELU] = gelu,
     [QN_OP_GLU] = glu,
     [QN_OP_ROPE_ANGLES] = rope_angles,
     [QN_OP_ROPE] = rope,
@@ -202,7 +227,7 @@ static qn_cpu_scratch row_scratch(const qn_cpu *cpu, const qn_command *command, 
     (void)cpu;
     (void)limits;
     const qn_operand *table = &command->inputs[0];
-    return (qn_cpu_scratch){.own = command->op == QN_OP_EMBED ? qn_row_bytes(table->type, table->width) : 0};
+    return (qn_cpu_scratch){.own = row_functions[command->op] == embed ? qn_row_bytes(table->type, table->width) : 0};
 }
 
 const qn_cpu_op *qn_cpu_row_op(qn_op op) {

@@ -5,8 +5,7 @@
 #include <math.h>
 #include <string.h>
 
-#include "device/kv_layout.h"
-#include "quant/half.h"
+#include "quant/types.h"
 
 void qn_ref_decode_row(const qn_ref_call *call, const qn_operand *matrix, size_t row, float *values) {
     const char *rows = qn_host_address(call->slots, matrix);
@@ -16,7 +15,7 @@ void qn_ref_decode_row(const qn_ref_call *call, const qn_operand *matrix, size_t
 
 static void embed(const qn_ref_call *call) {
     for (uint32_t row = 0; row < call->rows; row++) {
-        qn_ref_decode_row(call, &call->command->inputs[0], qn_step_rows(call->step)[row].token,
+        qn_ref_decode_row(call, &call->command->inputs[0], qn_command_table_row(call->command, call->step, row),
                           qn_ref_output(call, row));
     }
 }
@@ -36,6 +35,27 @@ static void rms_norm(const qn_ref_call *call) {
         double factor = 1 / sqrt(squares / (double)width + call->command->attributes.epsilon);
         for (size_t i = 0; i < width; i++) {
             y[start + i] = (float)(x[start + i] * factor * weight[i]);
+        }
+    }
+}
+
+static void layer_norm(const qn_ref_call *call) {
+    uint32_t width = call->command->output.width;
+    for (uint32_t row = 0; row < call->rows; row++) {
+        const float *x = qn_ref_input(call, 0, row);
+        double mean = 0;
+        double variance = 0;
+        for (uint32_t i = 0; i < width; i++) {
+            mean += (double)x[i] / width;
+        }
+        for (uint32_t i = 0; i < width; i++) {
+            variance += (x[i] - mean) * (x[i] - mean) / width;
+        }
+
+        double factor = 1 / sqrt(variance + call->command->attributes.epsilon);
+        for (uint32_t i = 0; i < width; i++) {
+            qn_ref_output(call, row)[i] =
+                (float)((x[i] - mean) * factor * qn_ref_vector(call, 1)[i] + qn_ref_vector(call, 2)[i]);
         }
     }
 }
@@ -85,6 +105,25 @@ static void columns(const qn_ref_call *call) {
     for (uint32_t row = 0; row < call->rows; row++) {
         memcpy(qn_ref_output(call, row), qn_ref_input(call, 0, row) + call->command->attributes.first_column,
                call->command->output.width * sizeof(float));
+    }
+}
+
+static void unfold(const qn_ref_call *call) {
+    const qn_operand *x = &call->command->inputs[0];
+    uint32_t taps = call->command->output.width / x->width;
+    for (uint32_t row = 0; row < call->rows; row++) {
+        for (uint32_t i = 0; i < call->command->output.width; i++) {
+            int64_t frame = (int64_t)row * call->command->attributes.stride + i % taps - taps / 2;
+            qn_ref_output(call, row)[i] =
+                frame >= 0 && frame < x->rows ? qn_ref_input(call, 0, (size_t)frame)[i / taps] : 0;
+        }
+    }
+}
+
+static void gelu(const qn_ref_call *call) {
+    for (size_t i = 0; i < (size_t)call->rows * call->command->output.width; i++) {
+        double x = qn_ref_input(call, 0, 0)[i];
+        qn_ref_output(call, 0)[i] = (float)(x / 2 * erfc(-x / sqrt(2)));
     }
 }
 
@@ -152,116 +191,6 @@ static void rope(const qn_ref_call *call) {
     }
 }
 
-// Where the scale of a number in the KV cache is.
-static uint16_t *scale_of(const qn_kv_part *part, uint8_t *head, uint32_t position, uint32_t channel) {
-    size_t row = part->type == QN_KV_F16 ? 0 : channel / QN_KV_BLOCK;
-    return qn_kv_scales(part, head) + row * QN_PAGE_POSITIONS + position;
-}
-
-static void write_part(qn_kv_part part, uint8_t *head, uint32_t position, const float *x) {
-    uint32_t block = part.type == QN_KV_F16 ? part.size : QN_KV_BLOCK;
-    for (uint32_t first = 0; first < part.size; first += block) {
-        uint32_t end = first + block < part.size ? first + block : part.size;
-        float largest = 0;
-        for (uint32_t i = first; i < end; i++) {
-            largest = fabsf(x[i]) > largest || isnan(x[i]) ? fabsf(x[i]) : largest;
-        }
-        float scale = part.type == QN_KV_F16 ? largest : largest / 127;
-        *scale_of(&part, head, position, first) = qn_float_to_f16(scale);
-
-        for (uint32_t i = first; i < end; i++) {
-            size_t index = qn_kv_index(&part, position, i);
-            if (part.type == QN_KV_F16) {
-                ((uint16_t *)qn_kv_numbers(&part, head))[index] = qn_float_to_f16(x[i]);
-            } else {
-                ((int8_t *)qn_kv_numbers(&part, head))[index] = (int8_t)(scale > 0 ? lrintf(x[i] * (1 / scale)) : 0);
-            }
-        }
-    }
-}
-
-static float read_part(const qn_kv_part *part, uint8_t *head, uint32_t position, uint32_t channel) {
-    size_t index = qn_kv_index(part, position, channel);
-    if (part->type == QN_KV_F16) {
-        return qn_f16_to_float(((const uint16_t *)qn_kv_numbers(part, head))[index]);
-    }
-    float code = ((const int8_t *)qn_kv_numbers(part, head))[index];
-    return code * qn_f16_to_float(*scale_of(part, head, position, channel));
-}
-
-static void kv_write(const qn_ref_call *call) {
-    const qn_kv_shape *shape = &call->command->attributes.kv;
-    void *pages = qn_host_address(call->slots, &call->command->inputs[0]);
-
-    for (uint32_t row = 0; row < call->rows; row++) {
-        qn_step_row place = qn_step_rows(call->step)[row];
-        uint32_t position = place.position % QN_PAGE_POSITIONS;
-
-        for (uint32_t h = 0; h < shape->heads; h++) {
-            uint8_t *head = qn_kv_head(pages, shape, place.pages[call->command->attributes.store], h);
-            write_part(qn_kv_keys(shape), head, position, qn_ref_input(call, 1, row) + (size_t)h * shape->key_size);
-            write_part(qn_kv_values(shape), head, position, qn_ref_input(call, 2, row) + (size_t)h * shape->value_size);
-        }
-    }
-}
-
-// One query head at position `last`, over one KV head of a sequence.
-static void attend(const qn_ref_call *call, const uint32_t *page_table, uint32_t kv_head, uint32_t last, float sink,
-                   const float *query, float *result) {
-    const qn_attributes *attributes = &call->command->attributes;
-    const qn_kv_shape *shape = &attributes->kv;
-    void *pages = qn_host_address(call->slots, &call->command->inputs[1]);
-    uint32_t first = qn_window_start(last, attributes->window);
-    float *scores = qn_ref_scratch(call);
-    const qn_kv_part keys = qn_kv_keys(shape);
-    const qn_kv_part values = qn_kv_values(shape);
-
-    float maximum = sink;
-    for (uint32_t at = first; at <= last; at++) {
-        uint8_t *head = qn_kv_head(pages, shape, page_table[at / QN_PAGE_POSITIONS], kv_head);
-        double dot = 0;
-        for (uint32_t i = 0; i < shape->key_size; i++) {
-            dot += (double)query[i] * read_part(&keys, head, at % QN_PAGE_POSITIONS, i);
-        }
-        scores[at] = (float)(dot * attributes->scale);
-        maximum = fmaxf(maximum, scores[at]);
-    }
-
-    double total = expf(sink - maximum);
-    for (uint32_t at = first; at <= last; at++) {
-        scores[at] = expf(scores[at] - maximum);
-        total += scores[at];
-    }
-
-    for (uint32_t i = 0; i < shape->value_size; i++) {
-        double sum = 0;
-        for (uint32_t at = first; at <= last; at++) {
-            uint8_t *head = qn_kv_head(pages, shape, page_table[at / QN_PAGE_POSITIONS], kv_head);
-            sum += (double)scores[at] * read_part(&values, head, at % QN_PAGE_POSITIONS, i);
-        }
-        result[i] = (float)(sum / total);
-    }
-}
-
-static void attention(const qn_ref_call *call) {
-    const qn_kv_shape *shape = &call->command->attributes.kv;
-    uint32_t heads = call->command->inputs[0].width / shape->key_size;
-    const float *sinks = qn_ref_vector(call, 2);
-    qn_sequence_list sequences = qn_step_sequences_on(call->step, call->command->axis);
-
-    for (const qn_step_sequence *sequence = sequences.items; sequence < sequences.items + sequences.count; sequence++) {
-        const uint32_t *pages = qn_step_pages(call->step) + sequence->first_pages[call->command->attributes.store];
-        for (uint32_t i = 0; i < sequence->row_count; i++) {
-            uint32_t row = sequence->first_row + i;
-            for (uint32_t head = 0; head < heads; head++) {
-                attend(call, pages, head / (heads / shape->heads), sequence->position + i,
-                       sinks ? sinks[head] : -INFINITY, qn_ref_input(call, 0, row) + head * shape->key_size,
-                       qn_ref_output(call, row) + head * shape->value_size);
-            }
-        }
-    }
-}
-
 static void logit_rows(const qn_ref_call *call) {
     for (uint32_t row = 0; row < call->rows; row++) {
         memcpy(qn_ref_output(call, row), qn_ref_input(call, 0, qn_step_logit_rows(call->step)[row]),
@@ -272,18 +201,23 @@ static void logit_rows(const qn_ref_call *call) {
 qn_ref_op *qn_ref_op_of(qn_op op) {
     static qn_ref_op *const ops[QN_OP_COUNT] = {
         [QN_OP_EMBED] = embed,
+        [QN_OP_EMBED_POSITION] = embed,
         [QN_OP_RMS_NORM] = rms_norm,
+        [QN_OP_LAYER_NORM] = layer_norm,
         [QN_OP_MATMUL] = matmul,
         [QN_OP_ADD] = add,
         [QN_OP_ADD_BIAS] = add,
         [QN_OP_SCALE] = scale,
         [QN_OP_SOFT_CAP] = soft_cap,
         [QN_OP_COLUMNS] = columns,
+        [QN_OP_UNFOLD] = unfold,
+        [QN_OP_GELU] = gelu,
         [QN_OP_GLU] = glu,
         [QN_OP_ROPE_ANGLES] = rope_angles,
         [QN_OP_ROPE] = rope,
-        [QN_OP_KV_WRITE] = kv_write,
-        [QN_OP_ATTENTION] = attention,
+        [QN_OP_KV_WRITE] = qn_ref_kv_write,
+        [QN_OP_ATTENTION] = qn_ref_attention,
+        [QN_OP_ATTENTION_MAP] = qn_ref_attention_map,
         [QN_OP_ROUTE] = qn_ref_route,
         [QN_OP_EXPERT_MATMUL] = qn_ref_expert_matmul,
         [QN_OP_COMBINE] = qn_ref_combine,
@@ -297,5 +231,5 @@ qn_ref_op *qn_ref_op_of(qn_op op) {
 
 uint64_t qn_ref_scratch_floats(const qn_command *command, const qn_step_limits *limits) {
     // Otherwise a decoded row of a matrix, or the state of a recurrent op.
-    return command->op == QN_OP_ATTENTION ? limits->positions : command->inputs[0].width;
+    return command->op == QN_OP_ATTENTION ? qn_command_positions(command, limits) : command->inputs[0].width;
 }

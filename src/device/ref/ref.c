@@ -59,7 +59,7 @@ static bool ref_submit(qn_device *device, qn_prepared *prepared, const qn_submis
 
     for (uint32_t i = 0; i < prepared->list.count && !qn_is_cancelled(submission->cancel); i++) {
         const qn_command *command = &prepared->list.commands[i];
-        qn_ref_call call = {command, prepared->slots, submission->step, submission->step->live[command->axis]};
+        qn_ref_call call = {command, prepared->slots, submission->step, qn_command_rows(command, submission->step)};
 
         uint64_t start = submission->times ? qn_os_time() : 0;
         if (call.rows > 0) {

@@ -342,6 +342,35 @@ static void attend(const qn_query_block *block, uint32_t first_span, uint32_t en
     }
 }
 
+static void weigh(const qn_query_block *block, float *weights) {
+    const size_t count = block->positions[0] + 1;
+    work w;
+    w.fetch = (qn_fetch){0};
+    place_side(&w.keys, qn_kv_keys(block->cache.shape), true, block->scratch);
+
+    float maximum = -INFINITY;
+    for (uint32_t span = 0; (size_t)span * QN_SPAN_POSITIONS < count; span++) {
+        qn_range seen = visible(block, 0, 0, span);
+        qn_span_heads own = qn_span_heads_of(&block->cache, span);
+        QN_OF_ISA(open_side)(&w.keys, own.heads, seen, &w.fetch);
+        score(&w, block, span, 0, 1);
+        maximum = fmaxf(maximum, largest_score(false, w.scores[0], seen));
+        memcpy(weights + (size_t)span * QN_SPAN_POSITIONS, w.scores[0], seen.end * sizeof *weights);
+    }
+
+    qn_floats sums = {0};
+    for (size_t at = 0; at < count; at += QN_LANES) {
+        qn_floats powers = qn_load_some(weights + at, count - at) - maximum;
+        raise_two(&powers, 1);
+        sums += if_seen(false, (qn_range){0, (uint32_t)count}, at, powers, 0);
+        qn_store_some(weights + at, powers, count - at);
+    }
+    float inverse = 1 / qn_sum_lanes(sums);
+    for (size_t at = 0; at < count; at += QN_LANES) {
+        qn_store_some(weights + at, qn_load_some(weights + at, count - at) * inverse, count - at);
+    }
+}
+
 const qn_attention_kernels QN_OF_ISA(attention_kernels) = {
-    QN_OF_ISA(write_key), QN_OF_ISA(write_value), scratch_bytes, stage_query, attend, merge, finish,
+    QN_OF_ISA(write_key), QN_OF_ISA(write_value), scratch_bytes, stage_query, attend, merge, finish, weigh,
 };

@@ -20,6 +20,35 @@ static void rms_norm(const float *x, const float *weight, float epsilon, size_t 
     }
 }
 
+static void layer_norm(const float *x, const float *weight, const float *bias, float epsilon, size_t count, float *y) {
+    qn_floats even = {0};
+    qn_floats odd = {0};
+    for (size_t i = 0; i < count; i += QN_LANES) {
+        qn_floats sum = even + qn_load_some(x + i, count - i);
+        even = odd;
+        odd = sum;
+    }
+    const float mean = qn_sum_lanes(even + odd) / (float)count;
+
+    even = odd = qn_splat(0);
+    for (size_t i = 0; i < count; i += QN_LANES) {
+        qn_floats centered = qn_load_some(x + i, count - i) - mean;
+        if (count - i < QN_LANES) {
+            centered = qn_select(qn_lane_numbers() < (float)(count - i), centered, qn_splat(0));
+        }
+        qn_floats sum = qn_fma(centered, centered, even);
+        even = odd;
+        odd = sum;
+    }
+
+    float factor = 1 / sqrtf(qn_sum_lanes(even + odd) / (float)count + epsilon);
+    for (size_t i = 0; i < count; i += QN_LANES) {
+        qn_floats normed = (qn_load_some(x + i, count - i) - mean) * factor;
+        qn_store_some(y + i, qn_fma(normed, qn_load_some(weight + i, count - i), qn_load_some(bias + i, count - i)),
+                      count - i);
+    }
+}
+
 static void add(const float *x, const float *other, size_t count, float *y) {
     for (size_t i = 0; i < count; i += QN_LANES) {
         qn_store_some(y + i, qn_load_some(x + i, count - i) + qn_load_some(other + i, count - i), count - i);
@@ -87,6 +116,41 @@ static void glu(const qn_gating *gating, const float *gate, const float *up, siz
             in_batches(gate_vectors, &(gated_row){{activation, gating->slope, gating->limit}, gate, up, y}, count);
         }
     }
+}
+
+typedef struct plain_row {
+    const float *x;
+    float *y;
+} plain_row;
+
+// GELU is max(x, 0) less |x| times the normal distribution's tail beyond |x|. That tail's logarithm is nearly a
+// polynomial, so there is no division. The error is under one millionth.
+QN_INLINE void gelu_vectors(const void *arguments, size_t at, uint32_t vectors, size_t lanes) {
+    static const float logarithm[] = {-0.000475570123F, 0.00710196793F, -0.0518759675F,
+                                      -0.459932208F,    -1.15082014F,   -1.00003195F};
+    static const float power[] = {0.00958287F, 0.0559065F, 0.24024099F, 0.69312418F, 1};
+    const plain_row *row = arguments;
+    qn_floats sizes[QN_EXP_BATCH];
+    qn_floats ones[QN_EXP_BATCH];
+    qn_floats tails[QN_EXP_BATCH];
+    QN_UNROLL
+    for (size_t v = 0; v < vectors; v++) {
+        qn_floats x = qn_load_some(row->x + at + v * QN_LANES, lanes);
+        sizes[v] = qn_minimum(qn_splat(7), (qn_floats)((qn_ints)x & 0x7fffffff));
+        ones[v] = qn_splat(1);
+    }
+    qn_scaled_series(logarithm, QN_COUNT(logarithm), sizes, ones, vectors, tails);
+    qn_raise_two(power, QN_COUNT(power), tails, vectors);
+
+    QN_UNROLL
+    for (size_t v = 0; v < vectors; v++) {
+        qn_floats x = qn_load_some(row->x + at + v * QN_LANES, lanes);
+        qn_store_some(row->y + at + v * QN_LANES, qn_fma(-sizes[v], tails[v], x - qn_minimum(qn_splat(0), x)), lanes);
+    }
+}
+
+static void gelu(const float *x, size_t count, float *y) {
+    in_batches(gelu_vectors, &(plain_row){x, y}, count);
 }
 
 typedef struct capped_row {
@@ -200,4 +264,5 @@ static void rope(float *head, const float *angles, size_t pairs, qn_rope_pairing
     }
 }
 
-const qn_row_kernels QN_OF_ISA(row_kernels) = {rms_norm, add, scale, soft_cap, glu, combine, convolve, rope};
+const qn_row_kernels QN_OF_ISA(row_kernels) = {rms_norm, layer_norm, gelu,    add,      scale,
+                                               soft_cap, glu,        combine, convolve, rope};
