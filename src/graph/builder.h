@@ -30,7 +30,7 @@ bool qn_graph_finish(qn_graph *graph, qn_value logits, quern_error *error);
 // Names a second result, [tokens, any width], that only qn_runner_read_out computes.
 void qn_set_readout(qn_graph *graph, qn_value readout);
 
-// Weights. The tensor must outlive the graph. `constant`, where it is set, is copied. To tie two weights, use one value
+// Weights. The tensor must outlive the graph. `constant` and `stack` are copied. To tie two weights, use one value
 // twice.
 qn_value qn_declare_weight(qn_graph *graph, const qn_weight_info *weight);
 qn_value qn_constant_vector(qn_graph *graph, const char *name, const float *values, uint32_t count);

@@ -24,7 +24,7 @@ static bool list_end_tokens(qn_tokenizer *tokenizer, quern_error *error) {
     if (tokenizer->roles[QN_TOKEN_EOS] != QN_NO_TOKEN) {
         vocabulary->entries[tokenizer->roles[QN_TOKEN_EOS]].flags |= QN_FLAG_END;
     }
-    qn_flag_end_markers(vocabulary);
+    qn_flag_end_markers(vocabulary, tokenizer->roles[QN_TOKEN_EOS]);
 
     for (int32_t id = 0; id < (int32_t)vocabulary->count; id++) {
         if (qn_tokenizer_is_end(tokenizer, id) && !qn_tokens_append(&tokenizer->end_tokens, id, error)) {
@@ -119,6 +119,13 @@ size_t qn_tokenizer_longest_text(const qn_tokenizer *tokenizer) {
 bool qn_tokenizer_is_control(const qn_tokenizer *tokenizer, int32_t token) {
     const qn_token_entry *entry = entry_of(tokenizer, token);
     return entry && entry->kind == QN_KIND_CONTROL;
+}
+
+int32_t qn_tokenizer_find_added(const qn_tokenizer *tokenizer, const char *spelling) {
+    int32_t token = qn_added_tokens_spelled(&tokenizer->raw_tokens, &tokenizer->vocabulary, spelling);
+    return token != QN_NO_TOKEN
+               ? token
+               : qn_added_tokens_spelled(&tokenizer->normalized_tokens, &tokenizer->vocabulary, spelling);
 }
 
 bool qn_tokenizer_adds_leading_space(const qn_tokenizer *tokenizer) {

@@ -23,8 +23,9 @@ enum {
 qn_tokenizer *qn_tokenizer_load(const struct qn_model_file *file, quern_error *error);
 void qn_tokenizer_destroy(qn_tokenizer *tokenizer);
 
-// Writes a folder's tokenizer as GGUF keys, padded to `token_count` tokens. Fails, naming it, on what GGUF cannot hold,
-// except that `*misplaced` counts the added tokens whose rules about the text around them are lost.
+// Writes a folder's tokenizer as GGUF keys, with `token_count` tokens: it pads them, or leaves out added tokens at the
+// end. Fails, naming it, on what GGUF cannot hold, except that `*misplaced` counts the added tokens whose rules about
+// the text around them are lost.
 bool qn_tokenizer_write_gguf(const qn_tokenizer *tokenizer, const char *architecture, uint32_t token_count,
                              struct qn_gguf_writer *writer, uint32_t *misplaced, quern_error *error);
 
@@ -71,6 +72,9 @@ size_t qn_tokenizer_longest_text(const qn_tokenizer *tokenizer);
 
 // Whether a token is a marker rather than text, and so is left out of a reply.
 bool qn_tokenizer_is_control(const qn_tokenizer *tokenizer, int32_t token);
+
+// The added or control token that is spelled so, or QN_NO_TOKEN.
+int32_t qn_tokenizer_find_added(const qn_tokenizer *tokenizer, const char *spelling);
 
 // Whether encoding puts a space before a text, as SentencePiece does. If so, drop one leading space when decoding a
 // whole text or a chat reply, but not when decoding what continues a prompt.
