@@ -21,6 +21,9 @@ endforeach()
 add_executable(write_tiny_model tools/write_tiny_model.c)
 target_link_libraries(write_tiny_model PRIVATE test_support)
 
+add_executable(speech_logits tools/speech_logits.c)
+target_link_libraries(speech_logits PRIVATE test_support)
+
 add_executable(analyse_audio tools/analyse_audio.c)
 target_link_libraries(analyse_audio PRIVATE quern_internals)
 

@@ -31,7 +31,9 @@ qn_chat_template *qn_model_parse_template(const quern_model *model, const char *
 }
 
 const qn_chat_template *qn_model_template(const quern_model *model, quern_error *error) {
-    if (model->chat_error.status != QUERN_OK) {
+    if (!model->chat && model->summary.mel_bins > 0) {
+        *error = model->summary_error;
+    } else if (model->chat_error.status != QUERN_OK) {
         *error = model->chat_error;
     } else if (!model->chat) {
         qn_error_set(error, QUERN_ERROR_TEMPLATE, "%s has no chat template. Use a raw prompt, or give a template.",
@@ -71,6 +73,11 @@ static bool open_parts(quern_model *model, const char *path, quern_error *error)
         model->summary_error.status = QUERN_OK;
     } else {
         model->summary = (qn_model_summary){0};
+    }
+    if (model->summary.mel_bins > 0) {
+        qn_error_set(&model->summary_error, QUERN_ERROR_UNSUPPORTED,
+                     "%s is a speech model (%s), which takes audio. This needs a language model.",
+                     qn_model_file_path(model->file), model->summary.family);
     }
 
     model->tokenizer = qn_tokenizer_load(model->file, error);

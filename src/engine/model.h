@@ -13,7 +13,7 @@ struct quern_model {
     qn_tokenizer *tokenizer;
 
     qn_model_summary summary;
-    quern_error summary_error;
+    quern_error summary_error; // why it cannot generate from text. A sound speech model has this and a summary too
 
     qn_chat_template *chat; // NULL if it has none, or a faulty one
     quern_error chat_error;

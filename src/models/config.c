@@ -65,7 +65,7 @@ bool qn_set_layer_sizes(qn_config *config, size_t field, const char *key, const 
 static bool check_layers(const qn_config *config, quern_error *error) {
     for (uint32_t index = 0; index < config->layer_count; index++) {
         const qn_layer *layer = &config->layers[index];
-        if (layer->recurrent) {
+        if (layer->recurrent || config->traits & QN_TRAIT_SPEECH) {
             continue;
         }
         if (layer->heads % layer->kv_heads != 0) {

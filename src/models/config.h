@@ -86,6 +86,11 @@ typedef struct qn_config {
     uint32_t shared_kv_layers;  // the last ones, which attend to the keys and values of earlier ones
     uint32_t prediction_layers; // that follow the others in a GGUF, and are not run
 
+    // Those of a speech model.
+    uint32_t mel_bins;
+    uint32_t mel_frames;
+    uint32_t encoder_layers; // the first ones
+
     uint32_t layer_count;
     qn_layer layers[QN_MAX_LAYERS];
 } qn_config;

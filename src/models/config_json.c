@@ -151,6 +151,10 @@ static bool read_text_model(json_object *json, qn_config *config, quern_error *e
         return false;
     }
     config->traits = config_class->traits;
+    if (config->traits & QN_TRAIT_SPEECH) {
+        return refuse_quantization(json, 0, error) && add_defaults(json, config_class, error) &&
+               config->family->read_json(json, config, error);
+    }
 
     return refuse_unsupported(json, config->traits, error) && add_defaults(json, config_class, error) &&
            qn_json_size(json, "num_hidden_layers", QN_MAX_LAYERS, &config->layer_count, error) &&

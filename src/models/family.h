@@ -33,6 +33,7 @@ enum {
     QN_TRAIT_WINDOW_HEADS = 1 << 8,    // and a size and number of heads
     QN_TRAIT_PARTIAL_ROPE = 1 << 9,    // config.json may turn only a part of each head
     QN_TRAIT_SECTIONED_ROPE = 1 << 10, // its sections are for images, and text turns them all alike
+    QN_TRAIT_SPEECH = 1 << 11,         // the family reads all its settings itself, and has no GGUF form
 };
 
 // One of transformers' config classes.

@@ -51,6 +51,9 @@ bool qn_model_summarize(const qn_model_file *file, qn_model_summary *summary, qu
         .head_size = layer->key_size,
         .vocabulary = config->vocabulary,
         .trained_context = config->trained_context,
+        .mel_bins = config->mel_bins,
+        .mel_frames = config->mel_frames,
+        .encoder_layers = config->encoder_layers,
         .default_context = default_context(config),
     };
     qn_free(config);

@@ -24,6 +24,12 @@ typedef struct qn_model_summary {
     uint32_t vocabulary; // the width of the logits, which may pass the tokenizer's count
     uint32_t trained_context;
 
+    // Only a speech model has these. Its graph's input is one window's features, [mel frames, mel bins], which
+    // qn_runner_initialize turns into the block that its sequences read.
+    uint32_t mel_bins;
+    uint32_t mel_frames;
+    uint32_t encoder_layers; // among `layers`
+
     // The most to use when the user names no context. It is below the trained one where a longer context would change
     // the results of short prompts too, as LongRoPE's does.
     uint32_t default_context;
@@ -38,6 +44,10 @@ typedef struct qn_model_options {
     const qn_recipe *recipe; // to quantize by; NULL keeps each type
     qn_kv_type key_type;     // in the KV cache
     qn_kv_type value_type;
+
+    // A speech model's graph gets a readout: the cross-attention weights of its alignment heads, by layer and head,
+    // [tokens, heads * mel frames / 2].
+    bool alignment;
 } qn_model_options;
 
 // What the recipe did with each matrix.

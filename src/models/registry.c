@@ -18,7 +18,8 @@
     FAMILY(qwen35)       \
     FAMILY(qwen35moe)    \
     FAMILY(gemma3)       \
-    FAMILY(gemma4)
+    FAMILY(gemma4)       \
+    FAMILY(whisper)
 // clang-format on
 
 #define DECLARATION(name) extern const qn_family qn_family_##name;
@@ -45,6 +46,9 @@ static const qn_family *refuse(const char *name, const name_list *known, quern_e
 const qn_family *qn_family_named(const char *name, quern_error *error) {
     name_list known = {0};
     for (size_t index = 0; index < QN_COUNT(families); index++) {
+        if (families[index]->classes[0].traits & QN_TRAIT_SPEECH) {
+            continue;
+        }
         if (strcmp(families[index]->name, name) == 0) {
             return families[index];
         }

@@ -13,18 +13,21 @@ enum {
     UNUSED_NAMES_SHOWN = 4,
 };
 
-// Where a checkpoint keeps the text model and its output matrix.
+// Where a checkpoint keeps the text model, its output matrix, and any encoder.
 typedef struct qn_checkpoint_layout {
     const char *model;
     const char *output;
+    const char *encoder;
 } qn_checkpoint_layout;
 
 static const qn_checkpoint_layout layouts[] = {
-    {"model.", "lm_head"},
-    {"backbone.", "lm_head"},
-    {"language_model.model.", "language_model.lm_head"},
-    {"model.language_model.", "lm_head"},
-    {"model.text_model.", "lm_head"},
+    {"model.", "lm_head", NULL},
+    {"backbone.", "lm_head", NULL},
+    {"language_model.model.", "language_model.lm_head", NULL},
+    {"model.language_model.", "lm_head", NULL},
+    {"model.text_model.", "lm_head", NULL},
+    {"model.decoder.", "proj_out", "model.encoder."},
+    {"decoder.", "proj_out", "encoder."},
 };
 
 // For the names that a family has no alias of its own for.
@@ -123,8 +126,14 @@ static bool spell_by(const qn_tensor_set *set, const qn_tensor_alias *alias, qn_
         return false;
     }
 
+    // A checkpoint numbers the decoder's layers from 0 again.
+    bool in_encoder = name.layer < set->config->encoder_layers || starts_with(name.stem, "enc.");
+    name.layer -= in_encoder || name.layer == QN_NO_LAYER ? 0 : set->config->encoder_layers;
+
     char prefix[FULL_NAME_SIZE];
-    qn_print(prefix, sizeof prefix, "%s%s", set->layout->model, name.layer == QN_NO_LAYER ? "" : "layers.");
+    qn_print(prefix, sizeof prefix, "%s%s",
+             in_encoder && set->layout->encoder ? set->layout->encoder : set->layout->model,
+             name.layer == QN_NO_LAYER ? "" : "layers.");
     name.stem = alias->hugging_face;
     name.kind = is_whole ? NULL : name.kind;
     join_name(text, FULL_NAME_SIZE, prefix, name);

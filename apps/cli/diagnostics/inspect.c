@@ -44,6 +44,8 @@ static void show_verdict(const qn_model_file *file, const quern_model *model) {
     qn_graph *graph = qn_model_build(file, &(qn_model_options){0}, NULL, &failure);
     if (!graph || (model && !qn_model_check_weights(model, &failure))) {
         show_failure("runs", "no", &failure);
+    } else if (model && model->summary_error.status != QUERN_OK) {
+        show_failure("runs", "no", &model->summary_error);
     } else {
         show("runs", "%s", model ? "yes" : "no: its vocabulary is unusable");
     }
@@ -64,6 +66,10 @@ static void show_network(const qn_model_file *file, const quern_model *model) {
     } else {
         show("width", "%u, feed-forward %u", summary.width, summary.feed_forward);
         show("attention", "%u heads of %u, %u for keys and values", summary.heads, summary.head_size, summary.kv_heads);
+    }
+    if (summary.encoder_layers > 0) {
+        show("encoder", "%u layers, over %u frames of %u mel bins", summary.encoder_layers, summary.mel_frames,
+             summary.mel_bins);
     }
     if (summary.window_layers > 0) {
         show("window", "%u positions, in %u layers", summary.window, summary.window_layers);
