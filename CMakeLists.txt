@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.21)
 project(quern VERSION 0.1.0 DESCRIPTION "An inference runtime for generative models" LANGUAGES C)
 
 option(QUERN_HUB "Download models from the Hugging Face hub (needs libcurl and OpenSSL)" ON)
+option(QUERN_AUDIO_FILES "Read audio files (needs libsndfile and libsoxr)" ON)
 option(QUERN_TESTS "Build the tests (needs cmocka)" OFF)
 option(QUERN_WERROR "Treat compiler warnings as errors" OFF)
 set(QUERN_SANITIZE "" CACHE STRING "Sanitizers to build with, as for -fsanitize")

@@ -1,4 +1,5 @@
 # The program, and the libraries that only it uses.
 
+add_subdirectory(audio)
 add_subdirectory(hub)
 add_subdirectory(cli)

@@ -16,6 +16,8 @@ build_needs=(
     library:libpcre2-8:libpcre2-dev
     library:libutf8proc:libutf8proc-dev
     library:kissfft-float:libkissfft-dev
+    library:sndfile:libsndfile1-dev
+    library:soxr:libsoxr-dev
     library:libcurl:libcurl4-openssl-dev
     library:libcrypto:libssl-dev
     library:libedit:libedit-dev
