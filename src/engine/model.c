@@ -83,7 +83,8 @@ static bool open_parts(quern_model *model, const char *path, quern_error *error)
     model->tokenizer = qn_tokenizer_load(model->file, error);
     if (!model->tokenizer) {
         // An unknown family tends to have an unknown tokenizer too, and is the more useful thing to hear of.
-        if (model->summary_error.status == QUERN_ERROR_UNSUPPORTED && has_weights(model->file)) {
+        if (!model->summary.family && model->summary_error.status == QUERN_ERROR_UNSUPPORTED &&
+            has_weights(model->file)) {
             *error = model->summary_error;
         }
         return false;

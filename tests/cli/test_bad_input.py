@@ -5,6 +5,7 @@ import os
 import re
 import resource
 import struct
+import subprocess
 
 import pytest
 
@@ -183,3 +184,12 @@ def test_a_file_that_cannot_be_written_is_a_failure(cli, tiny_gguf, tmp_path):
     small = {"preexec_fn": lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))}
     assert "cut.npy" in cli.fails(1, *logits, "cut.npy", **small)
     assert not (tmp_path / "cut.npy").exists()
+
+
+def test_commands_for_text_refuse_a_speech_model(cli, build_dir, tiny_gguf, tmp_path):
+    folder = tmp_path / "whisper"
+    subprocess.run([build_dir / "tests" / "write_tiny_model", "whisper", folder], check=True)
+    for command, *flags in [*LOADING, ("quantize", "out.gguf", "Q8_0")]:
+        assert "is a speech model (whisper)" in cli.fails(1, command, folder, *flags)
+    assert "the draft model" in cli.fails(1, "run", tiny_gguf, "-md", folder, "-p", "Hi")
+    assert "3 layers, over 550 frames of 10 mel bins" in cli.ok("inspect", folder).text

@@ -72,8 +72,19 @@ def test_the_quick_suites_recipe_is_current():
     assert nmse(np.array(stored["logits"]), np.array(fresh["logits"])) < 1e-9
 
 
-def test_whisper_tiny_hears_what_it_does_in_transformers(compute, data_dir):
-    folder = Path(snapshot_download("openai/whisper-tiny", allow_patterns=["*.json", "*.txt", "*.safetensors"]))
+@pytest.fixture(scope="module")
+def folder():
+    return Path(snapshot_download("openai/whisper-tiny", allow_patterns=["*.json", "*.txt", "*.safetensors"]))
+
+
+def test_whisper_tinys_tokenizer_adds_no_opening(quern, folder):
+    text = " Ask not, ¿qué? 你好<|endoftext|>"
+    result = subprocess.run([quern, "tokenize", folder, "-p", text], stdout=subprocess.PIPE, check=True)
+    expected = transformers.AutoTokenizer.from_pretrained(folder).encode(text, add_special_tokens=False)
+    assert json.loads(result.stdout) == expected
+
+
+def test_whisper_tiny_hears_what_it_does_in_transformers(compute, data_dir, folder):
     model = transformers.WhisperForConditionalGeneration.from_pretrained(folder, attn_implementation="eager")
     processor = transformers.WhisperProcessor.from_pretrained(folder)
     with wave.open(str(data_dir / "speech" / "jfk" / "jfk.wav")) as file:

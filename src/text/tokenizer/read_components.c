@@ -180,6 +180,13 @@ static bool read_first_token(const reading *state, const json_object *json, cons
     return true;
 }
 
+// What follows this token depends on the language and the task, so all of that opening is left to transcription.
+static bool opens_transcript(const json_object *piece) {
+    const char *name = "";
+    (void)qn_json_get_string(qn_json_member(piece, "SpecialToken"), "id", &name, NULL);
+    return strcmp(name, "<|startoftranscript|>") == 0;
+}
+
 // Tokens that the template puts after the text close a training example. A prompt is to be continued, so it gets none.
 static bool read_template(const reading *state, const json_object *json) {
     json_object *pieces = NULL;
@@ -189,7 +196,7 @@ static bool read_template(const reading *state, const json_object *json) {
 
     for (size_t i = 0; i < json_object_array_length(pieces); i++) {
         const json_object *piece = json_object_array_get_idx(pieces, i);
-        if (qn_json_member(piece, "Sequence")) {
+        if (qn_json_member(piece, "Sequence") || opens_transcript(piece)) {
             break;
         }
         if (!read_first_token(state, json, piece)) {
