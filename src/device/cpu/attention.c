@@ -315,9 +315,11 @@ static qn_sequence_list sequences_of(const qn_cpu_call *call, qn_step_sequence *
         return qn_step_sequences_on(call->step, call->command->axis);
     }
     uint32_t count = 0;
-    for (uint32_t row = 0; row < call->rows; row += room[count++].row_count) {
+    uint32_t row = 0;
+    do {
         room[count] = qn_command_block_readers(call->command, call->step, row);
-    }
+        row += room[count++].row_count;
+    } while (row < call->rows);
     return (qn_sequence_list){room, count};
 }
 
