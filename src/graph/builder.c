@@ -297,7 +297,7 @@ qn_value qn_unfold(qn_graph *graph, qn_value x, uint32_t taps, uint32_t stride) 
                           stride)) {
         return QN_NO_VALUE;
     }
-    uint32_t frames = (uint32_t)qn_divide_up(graph->values[x].frames, stride);
+    uint32_t frames = (uint32_t)qn_divide_up(graph->values[x].frames, qn_max(stride, 1));
     qn_node node = {
         .op = QN_OP_UNFOLD, .axis = QN_AXIS_FRAMES, .frames = frames, .inputs = {x}, .attributes.stride = stride};
     return qn_graph_add_node(graph, node, (uint32_t)width);
@@ -400,7 +400,7 @@ qn_value qn_expert_matmul(qn_graph *graph, qn_value x, qn_value matrices, qn_val
                     .axis = graph->values[x].axis,
                     .inputs = {x, matrices, routes, biases},
                     .attributes.experts = experts};
-    return qn_graph_add_node(graph, node, choices * (weight->rows / experts));
+    return qn_graph_add_node(graph, node, choices * (uint32_t)(weight->rows / qn_max(experts, 1)));
 }
 
 qn_value qn_combine(qn_graph *graph, qn_value results, qn_value routes) {

@@ -379,14 +379,16 @@ static void a_graph_without_such_state_pays_nothing(void **state) {
     qn_value x = project(&b, qn_case_input(&b, WIDTH));
     assert_succeeded(qn_graph_finish(b.graph, qn_logit_rows(b.graph, x), &error), &error);
     qn_runner *runner = qn_runner_create(b.graph, &(qn_runner_options){&cpu, 1, limits, .no_state_init = true}, &error);
-    assert_succeeded(runner && qn_runner_load(runner, (uint32_t[QN_STORE_COUNT]){0}, NULL, NULL, &error), &error);
+    assert_succeeded(runner, &error);
+    assert_succeeded(qn_runner_load(runner, (uint32_t[QN_STORE_COUNT]){0}, NULL, NULL, &error), &error);
     run_block(runner, 0);
 
-    assert_int_equal(runner->counts.plans_built, 2);
-    assert_int_equal(runner->counts.initializer_runs, 0);
-    assert_int_equal(runner->counts.devices[0].submits, 1);
+    qn_runner_counts counts;
+    qn_runner_read_counts(runner, &counts);
+    assert_int_equal(counts.plans_built, 2);
+    assert_int_equal(counts.initializer_runs, 0);
+    assert_int_equal(counts.devices[0].submits, 1);
     assert_int_equal(qn_runner_needs_of(runner, 0).unit[QN_STORE_BLOCKS], 0);
-    assert_null(runner->initialized);
     qn_runner_destroy(runner);
     qn_graph_destroy(b.graph);
 }

@@ -20,12 +20,12 @@ static void show_result(void *context, const qn_op_result *result) {
     }
     if (!result->supported) {
         counts->unsupported++;
-        printf("  %-12s %-52s not supported\n", result->op, result->shape);
+        printf("  %-14s %-52s not supported\n", result->op, result->shape);
         return;
     }
 
     ++*(result->passed ? &counts->passed : &counts->failed);
-    printf("  %-12s %-52s error %7.1e of %7.1e  %s%s\n", result->op, result->shape, result->error, result->tolerance,
+    printf("  %-14s %-52s error %7.1e of %7.1e  %s%s\n", result->op, result->shape, result->error, result->tolerance,
            result->passed ? "ok" : "FAILED", result->same_bits ? "" : ", and the bits depend on the batch");
     fflush(stdout);
 }

@@ -40,7 +40,7 @@ static bool show_peaks(const listing *list, const qn_device_limits *device, cons
            "GFLOP/s\n",
            device->name, device->kernels, device->threads, peaks->bytes / 1e9, peaks->int8_operations / 1e9,
            peaks->bf16_operations / 1e9, peaks->float_operations / 1e9);
-    printf("%-13s %-7s %-24s %6s %11s %8s %7s  %s\n", "op", "type", "shape", "rows", "us", "GFLOP/s", "GB/s",
+    printf("%-14s %-7s %-24s %6s %11s %8s %7s  %s\n", "op", "type", "shape", "rows", "us", "GFLOP/s", "GB/s",
            "share of the limit");
     return cli_flush(list->error);
 }
@@ -66,7 +66,7 @@ static bool show_timing(void *context, const qn_op_timing *timing) {
         return show_json(row, complete, list->error);
     }
 
-    printf("%-13s %-7s %-24s %6u %11.1f %8.1f %7.1f  %3.0f%% of %s\n", timing->op, timing->type, timing->shape,
+    printf("%-14s %-7s %-24s %6u %11.1f %8.1f %7.1f  %3.0f%% of %s\n", timing->op, timing->type, timing->shape,
            timing->rows, timing->seconds * 1e6, operations, bytes, 100 * timing->share, limit);
     return cli_flush(list->error);
 }
