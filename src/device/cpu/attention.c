@@ -331,7 +331,7 @@ static void run_attention(qn_cpu_call *call) {
         .kernels = call->kernels->attention,
         .shape = shape,
         .sequences = sequences_of(call, (qn_step_sequence *)(call->own_scratch + layout.bytes)),
-        .group = call->command->inputs[0].width / shape->key_size / shape->heads,
+        .group = (uint32_t)qn_max(call->command->inputs[0].width / shape->key_size / shape->heads, 1),
         .partial_floats = qn_partial_floats(shape->value_size),
         .queries = (int16_t *)(call->own_scratch + layout.queries),
         .partials = (float *)(call->own_scratch + layout.partials),
@@ -339,12 +339,13 @@ static void run_attention(qn_cpu_call *call) {
     };
     a.block_queries = choose_block(&a);
 
+    const uint32_t frames = call->command->attributes.kv_frames;
     uint32_t tasks = 0;
     for (uint32_t s = 0; s < a.sequences.count; s++) {
         const qn_step_sequence *sequence = &a.sequences.items[s];
         tasks += blocks_of(&a, sequence) * shape->heads;
-        uint32_t last = position_of(&a, &(task){.sequence = *sequence}, sequence->row_count * a.group - 1);
-        a.spans = (uint32_t)qn_max(a.spans, last / QN_SPAN_POSITIONS + 1);
+        uint32_t end = frames > 0 ? frames : sequence->position + sequence->row_count;
+        a.spans = (uint32_t)qn_max(a.spans, qn_divide_up(end, QN_SPAN_POSITIONS));
     }
 
     if (stream_all(&a, tasks)) {
