@@ -70,7 +70,7 @@ static bool check_layers(const qn_config *config, quern_error *error) {
     }
     for (uint32_t index = 0; index < config->layer_count; index++) {
         const qn_layer *layer = &config->layers[index];
-        if (layer->recurrent) {
+        if (layer->recurrent || config->traits & QN_TRAIT_SPEECH) {
             continue;
         }
         if (layer->heads % layer->kv_heads != 0) {
