@@ -127,33 +127,48 @@ static void test_replies_are_the_same_with_sampling_and_penalties(void **state) 
     }
 }
 
+// The stats with drafts, after checking that the reply is the one without.
+static quern_engine_stats drafted_by(quern_model *target, quern_model *draft, const quern_request_options *options) {
+    quern_engine *engines[2];
+    quern_request *requests[2];
+    for (uint32_t side = 0; side < 2; side++) {
+        quern_engine_options settings = options_for(side == 0 ? NGRAMS : NOTHING);
+        settings.draft_model = side == 0 ? draft : NULL;
+        engines[side] = create_engine(target, &settings);
+        engines[side]->drafts_are_free = true;
+        requests[side] = submit(engines[side], options);
+        run_until_idle(engines[side]);
+    }
+
+    assert_same_reply(requests[0], requests[1]);
+    quern_engine_stats stats = stats_of(engines[0]);
+    quern_engine_destroy(engines[0]);
+    quern_engine_destroy(engines[1]);
+    return stats;
+}
+
 static void test_a_draft_model_may_pad_its_vocabulary_otherwise(void **state) {
     (void)state;
     char path[TEST_PATH_SIZE];
-    tiny_model_path(path, "aligned", TINY_FOLDER);
+    test_scratch_path(path, "padded");
     json_object *recipe =
         edited_recipe(&(model_edit){"aligned", TINY_FOLDER, "{'vocab_size': 700}", "token_embd",
                                     "[{'name': 'model.embed_tokens.weight', 'shape': [700, 64], 'spread': 0.303}]"});
     tiny_model_write_recipe(recipe, TINY_FOLDER, path);
     json_object_put(recipe);
 
-    quern_model *const usual[] = {model, other_model};
     quern_model *const pair[] = {model, open_model(path)};
+    quern_request_options options = repeating_request(0, 40);
     for (size_t side = 0; side < 2; side++) {
-        model = pair[side];
-        other_model = pair[1 - side];
-        quern_engine_stats stats = compare(OTHER_MODEL, repeating_request(0, 40), 0).stats;
+        quern_engine_stats stats = drafted_by(pair[side], pair[1 - side], &options);
         assert_true(stats.drafted_tokens > 0 && stats.accepted_tokens == stats.drafted_tokens);
     }
 
-    // The main model now writes ids that the draft model has no embedding for.
-    quern_request_options options = repeating_request(0, 40);
-    options.logit_biases = (const quern_logit_bias[]){{'a', 100}, {'b', 99}, {699, 100}};
-    assert_true(compare(OTHER_MODEL, options, 0).stats.drafted_tokens > 0);
-
+    // The main model now writes an id that the draft model has no embedding for.
+    options.logit_biases = (const quern_logit_bias[]){{'a', 100}, {'b', 99}, {699, 101}};
+    quern_engine_stats stats = drafted_by(pair[1], pair[0], &options);
+    assert_true(stats.accepted_tokens < stats.drafted_tokens);
     quern_model_close(pair[1]);
-    model = usual[0];
-    other_model = usual[1];
 }
 
 static void test_every_family_recovers_from_rejected_drafts(void **state) {
