@@ -3,6 +3,7 @@
 //     model  -> what a file holds: its vocabulary, chat template and settings. Opens without reading a weight.
 //     engine -> a model loaded on devices. It runs any number of requests, in steps that the caller drives.
 //     request -> one prompt and its reply.
+//     transcription -> one recording and its text, on the engine of a speech model.
 //
 // Errors.    A call that can fail returns a status and fills the caller's `error`, which may be NULL.
 // Strings.   All are UTF-8. Those passed in are copied, or not needed once the call returns. Those passed out belong
@@ -10,8 +11,9 @@
 // Growth.    Structs gain fields at their end. So an `init` function, or one that fills a struct, takes `sizeof` the
 //            caller's struct, and a program built with this header works with every later library.
 // Threads.   Any thread may make any call at any time, with three rules: one thread at a time steps an engine, one
-//            thread at a time polls a request, and nothing uses a handle once its close, destroy or release begins.
-// Callbacks. They run inside the call that needs them, and may call only quern_request_cancel and a model's functions.
+//            thread at a time polls a request or uses a transcription (any may cancel it), and nothing uses a handle
+//            once its close, destroy or release begins.
+// Callbacks. They run inside the call that needs them, and may call only the cancel functions and a model's functions.
 //
 // The library never prints, exits or reads the environment, and the host program's locale changes nothing.
 #ifndef QUERN_H
@@ -117,6 +119,7 @@ typedef struct quern_model_info {
     int32_t eos_token;        // -1 if there is none. Other tokens may end a reply too
     bool adds_bos;            // a prompt starts with bos_token
     bool has_chat_template;
+    bool is_speech; // its engines take transcriptions, and no requests
 } quern_model_info;
 
 QUERN_API void quern_model_get_info(const quern_model *model, quern_model_info *info, size_t size);
@@ -186,7 +189,7 @@ typedef struct quern_engine_options {
     uint32_t context;  // the most tokens of one request, prompt and reply. Default: the model's own, or what fits
     uint32_t batch;    // the most tokens in a step are the smaller of batch (default 2048)...
     uint32_t ubatch;   // ...and ubatch (default 512)
-    uint32_t parallel; // requests that run at once; the rest wait their turn. Default 1
+    uint32_t parallel; // requests that run at once; the rest wait their turn. Default 1. For speech, see beam_size
     bool strict;       // fail rather than fall back to a device that was not asked for
     bool profile;      // time every op, for quern_engine_get_profile
 
@@ -229,7 +232,7 @@ typedef struct quern_engine_stats {
     double load_ms;
     uint64_t steps;
     uint64_t plans_built;
-    uint64_t initializer_runs;
+    uint64_t initializer_runs;   // one for each window of audio
     uint64_t preemptions;        // times that a request gave up its state for lack of memory, to compute it again later
     uint64_t quantized_matrices; // that the load converted, for quern_engine_options.quant
 
@@ -390,6 +393,103 @@ QUERN_API void quern_request_release(quern_request *request);
 // Submits a request and steps the engine until it finishes. Give `*text` to quern_free.
 QUERN_API quern_status quern_generate(quern_engine *engine, const quern_request_options *options, char **text,
                                       quern_error *error);
+
+// ---- Transcription --------------------------------------------------------------------------------------------------
+
+// Audio is one channel of floats at this rate, with full scale at 1.
+enum {
+    QUERN_SAMPLE_RATE = 16000
+};
+
+typedef struct quern_transcription quern_transcription;
+
+// Times are in seconds from the first sample.
+typedef struct quern_word {
+    const char *text; // with any space before it, and its punctuation
+    double start;
+    double end;
+} quern_word;
+
+typedef struct quern_segment {
+    const char *text; // with any space before it. Never blank
+    double start;
+    double end;
+    const int32_t *tokens; // of the text, and the timestamps around it
+    size_t token_count;
+    const quern_word *const *words; // with word_timestamps. Together they spell the text
+    size_t word_count;
+
+    // Of the window that it is from: up to 30 s, which the model hears at once.
+    double window_start;
+    float temperature;
+    float average_log_probability;
+    float compression_ratio;
+    float no_speech_probability;
+} quern_segment;
+
+// Segments come in order, and last only for the call.
+typedef void quern_segment_callback(void *user_data, const quern_segment *segment);
+
+// Zero or NULL means the default, in every field.
+typedef struct quern_transcription_options {
+    size_t size;
+    const char *language; // a code or an English name, such as "es" or "spanish". Default, or "auto": detect it
+    const char *prompt;   // text that is taken to come before the recording, to guide spelling and style
+
+    quern_segment_callback *on_segment;
+    void *user_data;
+
+    uint64_t seed;     // for the draws at temperatures above zero
+    float temperature; // of the first try at each window, up to 1. Default 0, which draws nothing
+
+    // Default 1, which is greedy. The engine decodes `parallel` sequences at once, by default 10, and a window takes
+    // one for each beam. So this is at most `parallel`.
+    uint32_t beam_size;
+
+    bool translate; // into English
+    bool word_timestamps;
+    bool no_vad;      // Whisper's sequential method, in place of cutting at pauses and decoding windows together
+    bool no_fallback; // text that is repetitive or unlikely is kept, not tried again at higher temperatures
+} quern_transcription_options;
+
+QUERN_API void quern_transcription_options_init(quern_transcription_options *options, size_t size);
+
+// `options` may be NULL. An engine takes any number of transcriptions, whose calls take turns on its devices. It must
+// outlive them.
+QUERN_API quern_status quern_transcription_create(quern_engine *engine, const quern_transcription_options *options,
+                                                  quern_transcription **transcription, quern_error *error);
+
+// Takes the next samples, in pieces of any size, and transcribes whenever enough have gathered. Memory does not grow
+// with the recording. After a failure or a cancel, this and the next function only fail in the same way.
+QUERN_API quern_status quern_transcription_feed(quern_transcription *transcription, const float *samples, size_t count,
+                                                quern_error *error);
+
+// Says that the recording has ended, and transcribes the rest.
+QUERN_API quern_status quern_transcription_finish(quern_transcription *transcription, quern_error *error);
+
+typedef struct quern_transcription_stats {
+    const char *language;      // its code, such as "es". NULL until it is known
+    const char *language_name; // such as "spanish"
+    double fed_seconds;
+    double transcribed_seconds; // all segments before this time have come
+    uint64_t windows;           // that the model heard...
+    uint64_t silent_windows;    // ...and took to hold no speech
+    uint64_t fallbacks;         // further tries at a window
+    uint64_t generated_tokens;  // in all tries and beams
+    double encode_ms;           // from samples to the state that decoding reads
+    double decode_ms;
+} quern_transcription_stats;
+
+// A segment's callback may call this too.
+QUERN_API void quern_transcription_get_stats(const quern_transcription *transcription, quern_transcription_stats *stats,
+                                             size_t size);
+
+// Safe from any thread, and in a signal handler. A feed or a finish that is computing soon fails with
+// QUERN_ERROR_CANCELLED. The engine is unharmed.
+QUERN_API void quern_transcription_cancel(quern_transcription *transcription);
+
+// Accepts NULL.
+QUERN_API void quern_transcription_destroy(quern_transcription *transcription);
 
 // ---- Quantizing -----------------------------------------------------------------------------------------------------
 
