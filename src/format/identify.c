@@ -5,7 +5,7 @@
 
 #include "base/checked.h"
 #include "base/encoding.h"
-#include "format/tensor_list.h"
+#include "format/whisper_bin.h"
 
 enum {
     START_BYTES = 64
@@ -31,7 +31,6 @@ static const struct {
     {"<!--", QUERN_ERROR_FORMAT, web_page},
     {"<?xml", QUERN_ERROR_FORMAT,
      "this is an XML document, not a model file.\nIt is probably a server's error message: download the file again."},
-    {"lmgg", QUERN_ERROR_UNSUPPORTED, old_ggml},
     {"fmgg", QUERN_ERROR_UNSUPPORTED, old_ggml},
     {"tjgg", QUERN_ERROR_UNSUPPORTED, old_ggml},
     {"pk\x03\x04", QUERN_ERROR_UNSUPPORTED,
@@ -81,6 +80,8 @@ bool qn_identify(const qn_file *file, qn_content *content, quern_error *error) {
         *content = QN_CONTENT_GGUF;
     } else if (has_length && start[8] == '{') {
         *content = QN_CONTENT_SAFETENSORS;
+    } else if (memcmp(start, QN_WHISPER_BIN_SIGNATURE, 4) == 0) {
+        *content = QN_CONTENT_WHISPER_BIN;
     } else if (*text == '{' || qn_has_byte_order_mark(text, 2)) {
         *content = QN_CONTENT_JSON;
     } else {
@@ -95,6 +96,7 @@ bool qn_expect_content(const qn_file *file, qn_content expected, quern_error *er
         [QN_CONTENT_GGUF] = "GGUF",
         [QN_CONTENT_SAFETENSORS] = "safetensors",
         [QN_CONTENT_JSON] = "JSON",
+        [QN_CONTENT_WHISPER_BIN] = "GGML",
     };
     qn_content content = QN_CONTENT_UNKNOWN;
     if (!qn_identify(file, &content, error)) {

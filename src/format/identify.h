@@ -9,6 +9,7 @@ typedef enum qn_content {
     QN_CONTENT_GGUF,
     QN_CONTENT_SAFETENSORS,
     QN_CONTENT_JSON,
+    QN_CONTENT_WHISPER_BIN,
 } qn_content;
 
 // Fails, saying what to do, for the things that turn up in a model file's place: a Git LFS pointer, a web page, an

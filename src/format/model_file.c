@@ -9,6 +9,7 @@
 #include "format/gguf.h"
 #include "format/identify.h"
 #include "format/safetensors.h"
+#include "format/whisper_bin.h"
 
 enum {
     MAX_TEXT_BYTES = 256 << 20,   // the largest tokenizer.json files have about 35 MB
@@ -19,6 +20,7 @@ struct qn_model_file {
     qn_model_format format;
     char *path;
     qn_gguf gguf;
+    qn_whisper_bin bin;
     qn_tensor_list list;
     quern_error weights_error; // why the list could not be filled, or QUERN_OK
 };
@@ -136,6 +138,9 @@ static bool open_path(qn_model_file *file, const char *path, quern_error *error)
         return open_gguf(file, path, error);
     case QN_CONTENT_SAFETENSORS:
         return open_folder_of(file, path, name, error);
+    case QN_CONTENT_WHISPER_BIN:
+        return set_path(file, QN_FORMAT_WHISPER_BIN, path, error) &&
+               qn_whisper_bin_read(&file->bin, path, &file->list, error);
     case QN_CONTENT_JSON:
         return strcmp(name, QN_CONFIG_NAME) == 0 || strcmp(name, QN_INDEX_NAME) == 0
                    ? open_folder_of(file, path, NULL, error)
@@ -143,7 +148,7 @@ static bool open_path(qn_model_file *file, const char *path, quern_error *error)
     default:
         return qn_fail(error, QUERN_ERROR_FORMAT,
                        "%s: this is not a model file, or its first bytes are damaged.\n"
-                       "Quern reads GGUF files, and Hugging Face folders with safetensors files.",
+                       "Quern reads GGUF files, Hugging Face folders with safetensors files, and whisper.cpp's files.",
                        path);
     }
 }
@@ -178,6 +183,7 @@ void qn_model_file_close(qn_model_file *file) {
     if (file) {
         qn_tensor_list_release(&file->list);
         qn_gguf_release(&file->gguf);
+        qn_whisper_bin_release(&file->bin);
         qn_free(file->path);
         qn_free(file);
     }
@@ -206,8 +212,15 @@ const qn_metadata *qn_model_file_metadata(const qn_model_file *file) {
     return file->format == QN_FORMAT_GGUF ? &file->gguf.metadata : NULL;
 }
 
+const qn_whisper_bin *qn_model_file_whisper_bin(const qn_model_file *file) {
+    return file->format == QN_FORMAT_WHISPER_BIN ? &file->bin : NULL;
+}
+
 // If memory runs out the answer is yes, so that the read that follows reports it and no default takes the file's place.
 bool qn_model_file_has(const qn_model_file *file, const char *name) {
+    if (file->format == QN_FORMAT_WHISPER_BIN) {
+        return strcmp(name, QN_CONFIG_NAME) == 0 || strcmp(name, QN_GENERATION_CONFIG_NAME) == 0;
+    }
     if (file->format != QN_FORMAT_FOLDER) {
         return file->format == QN_FORMAT_TOKENIZER && strcmp(name, QN_TOKENIZER_NAME) == 0;
     }
@@ -243,9 +256,23 @@ static bool read_text(const char *path, bool is_json, qn_bytes *text, quern_erro
     return true;
 }
 
+// `path` is that of `name`, which the model has.
+static bool read_part(const qn_model_file *file, const char *name, const char *path, qn_bytes *text,
+                      quern_error *error) {
+    if (file->format != QN_FORMAT_WHISPER_BIN) {
+        return read_text(path, strstr(name, ".json") != NULL, text, error);
+    }
+    bool printed = strcmp(name, QN_CONFIG_NAME) == 0 ? qn_whisper_bin_print_config(&file->bin, text, error)
+                                                     : qn_whisper_bin_print_generation(&file->bin, text, error);
+    if (!printed) {
+        qn_bytes_release(text);
+    }
+    return printed;
+}
+
 bool qn_model_file_read_text(const qn_model_file *file, const char *name, qn_bytes *text, quern_error *error) {
     char *path = path_of(file, name, error);
-    bool succeeded = path && read_text(path, strstr(name, ".json") != NULL, text, error);
+    bool succeeded = path && read_part(file, name, path, text, error);
     qn_free(path);
     return succeeded;
 }
@@ -254,7 +281,7 @@ json_object *qn_model_file_read_json(const qn_model_file *file, const char *name
     json_object *json = NULL;
     qn_bytes text = {0};
     char *path = path_of(file, name, error);
-    if (path && read_text(path, true, &text, error)) {
+    if (path && read_part(file, name, path, &text, error)) {
         json = qn_json_parse_object(text.data, text.size, QN_JSON_HUGE_AS_FLOAT | QN_JSON_NUL_IN_KEYS, error);
         if (!json) {
             qn_error_prefix(error, "%s", path);

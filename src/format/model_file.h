@@ -10,13 +10,15 @@
 typedef struct qn_model_file qn_model_file;
 
 typedef enum qn_model_format {
-    QN_FORMAT_GGUF,      // one file, or all the parts of a split one
-    QN_FORMAT_FOLDER,    // a Hugging Face folder
-    QN_FORMAT_TOKENIZER, // a lone tokenizer.json under any name: a folder with that one file and no weights
+    QN_FORMAT_GGUF,        // one file, or all the parts of a split one
+    QN_FORMAT_FOLDER,      // a Hugging Face folder
+    QN_FORMAT_TOKENIZER,   // a lone tokenizer.json under any name: a folder with that one file and no weights
+    QN_FORMAT_WHISPER_BIN, // whisper.cpp's file, which stands for a folder with no tokenizer.json
 } qn_model_format;
 
 // Content decides what `path` is: a GGUF file or the first part of one, a Hugging Face folder, a safetensors file or
-// the config.json in such a folder, a folder that holds just one GGUF model, or a tokenizer.json.
+// the config.json in such a folder, a folder that holds just one GGUF model, a tokenizer.json, or
+// whisper.cpp's .bin file.
 //
 // A folder opens even if its weights are absent or damaged: qn_model_file_tensors then tells what is wrong.
 qn_model_file *qn_model_file_open(const char *path, quern_error *error);
@@ -30,7 +32,7 @@ void qn_model_file_close(qn_model_file *file);
 
 qn_model_format qn_model_file_format(const qn_model_file *file);
 
-// The GGUF file, the folder or the tokenizer file. Errors from the functions here already name it.
+// The file or the folder. Errors from the functions here already name it.
 const char *qn_model_file_path(const qn_model_file *file);
 
 // In the files' order. A vocabulary-only GGUF has none; a folder without sound weights and a lone tokenizer fail.
@@ -46,7 +48,11 @@ bool qn_model_file_check_types(const qn_model_file *file, bool (*ignored)(const 
 // NULL unless the format is GGUF.
 const qn_metadata *qn_model_file_metadata(const qn_model_file *file);
 
-// A folder's other files, such as "config.json", are read at each call and never kept. A GGUF has none.
+// NULL unless the format is whisper.cpp's.
+const struct qn_whisper_bin *qn_model_file_whisper_bin(const qn_model_file *file);
+
+// A folder's other files, such as "config.json", are read at each call and never kept. A GGUF has none, and
+// whisper.cpp's file has config.json and generation_config.json.
 bool qn_model_file_has(const qn_model_file *file, const char *name);
 
 // The object in a JSON file, for json_object_put. An absent file is an error. Parsed with QN_JSON_HUGE_AS_FLOAT and

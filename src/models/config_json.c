@@ -199,7 +199,7 @@ bool qn_config_read_json(const qn_model_file *file, qn_config *config, quern_err
         return false;
     }
     bool read = read_checkpoint(json, config, error);
-    if (!read) {
+    if (!read && qn_model_file_format(file) != QN_FORMAT_WHISPER_BIN) {
         qn_error_prefix(error, "config.json");
     }
     json_object_put(json);

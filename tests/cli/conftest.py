@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+import speech_models
 from driving import Program
 
 
@@ -36,3 +37,9 @@ def tiny_folder(build_dir, tmp_path_factory) -> Path:
 def own_folder(tiny_folder, tmp_path) -> Path:
     """A copy of the folder, for a test to damage."""
     return shutil.copytree(tiny_folder, tmp_path / "model")
+
+
+@pytest.fixture(scope="session")
+def whisper_folder(tmp_path_factory) -> Path:
+    """A Whisper with random weights, which says letters for any sound."""
+    return speech_models.write_folder(tmp_path_factory.mktemp("models") / "whisper")

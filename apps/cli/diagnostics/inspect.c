@@ -44,6 +44,8 @@ static void show_verdict(const qn_model_file *file, const quern_model *model) {
     qn_graph *graph = qn_model_build(file, &(qn_model_options){0}, NULL, &failure);
     if (!graph || (model && !qn_model_check_weights(model, &failure))) {
         show_failure("runs", "no", &failure);
+    } else if (model && model->summary.mel_bins > 0) {
+        show("runs", "yes, with `quern transcribe`");
     } else if (model && model->summary_error.status != QUERN_OK) {
         show_failure("runs", "no", &model->summary_error);
     } else {
@@ -96,6 +98,9 @@ static void show_text(const quern_model *model) {
     show("vocabulary", "%u", info.vocabulary_size);
     show_token(model, info.adds_bos ? "BOS, added" : "BOS, not added", info.bos_token);
     show_token(model, "EOS", info.eos_token);
+    if (model->summary.mel_bins > 0) {
+        return;
+    }
 
     if (model->chat_error.status != QUERN_OK) {
         show_failure("chat template", "unusable", &model->chat_error);
@@ -221,8 +226,10 @@ static bool show_metadata(const qn_model_file *file, quern_error *error) {
 }
 
 static bool show_file(const cli_settings *settings, const qn_model_file *file, quern_error *error) {
-    static const char *const format_names[] = {
-        [QN_FORMAT_GGUF] = "GGUF", [QN_FORMAT_FOLDER] = "Hugging Face folder", [QN_FORMAT_TOKENIZER] = "tokenizer"};
+    static const char *const format_names[] = {[QN_FORMAT_GGUF] = "GGUF",
+                                               [QN_FORMAT_FOLDER] = "Hugging Face folder",
+                                               [QN_FORMAT_TOKENIZER] = "tokenizer",
+                                               [QN_FORMAT_WHISPER_BIN] = "whisper.cpp"};
     qn_model_format format = qn_model_file_format(file);
 
     // A folder whose weights are absent, or in a format that Quern does not read, still has settings to show.

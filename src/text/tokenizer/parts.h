@@ -36,6 +36,7 @@ const char *qn_tokenizer_preset_name(const qn_tokenizer *tokenizer, quern_error 
 // Their errors name the file.
 bool qn_tokenizer_read_gguf(qn_tokenizer *tokenizer, const qn_model_file *file, quern_error *error);
 bool qn_tokenizer_read_json(qn_tokenizer *tokenizer, const qn_model_file *file, quern_error *error);
+bool qn_tokenizer_read_whisper_bin(qn_tokenizer *tokenizer, const qn_model_file *file, quern_error *error);
 
 // Adds a tokenizer.json's normalizer, pre-tokenizer and post-processor, and checks its decoder.
 bool qn_tokenizer_read_components(qn_tokenizer *tokenizer, const json_object *root, quern_error *error);

@@ -50,6 +50,17 @@ static bool finish(qn_tokenizer *tokenizer, const char *path, quern_error *error
     return true;
 }
 
+static bool read_parts(qn_tokenizer *tokenizer, const qn_model_file *file, quern_error *error) {
+    switch (qn_model_file_format(file)) {
+    case QN_FORMAT_GGUF:
+        return qn_tokenizer_read_gguf(tokenizer, file, error);
+    case QN_FORMAT_WHISPER_BIN:
+        return qn_tokenizer_read_whisper_bin(tokenizer, file, error);
+    default:
+        return qn_tokenizer_read_json(tokenizer, file, error);
+    }
+}
+
 qn_tokenizer *qn_tokenizer_load(const struct qn_model_file *file, quern_error *error) {
     qn_tokenizer *tokenizer = qn_alloc(1, sizeof *tokenizer, error);
     if (!tokenizer) {
@@ -61,9 +72,7 @@ qn_tokenizer *qn_tokenizer_load(const struct qn_model_file *file, quern_error *e
         tokenizer->roles[role] = QN_NO_TOKEN;
     }
 
-    bool read = qn_model_file_format(file) == QN_FORMAT_GGUF ? qn_tokenizer_read_gguf(tokenizer, file, error)
-                                                             : qn_tokenizer_read_json(tokenizer, file, error);
-    if (!read || !finish(tokenizer, qn_model_file_path(file), error)) {
+    if (!read_parts(tokenizer, file, error) || !finish(tokenizer, qn_model_file_path(file), error)) {
         qn_tokenizer_destroy(tokenizer);
         return NULL;
     }
