@@ -1,6 +1,6 @@
-# Programs that use quern.h alone. With the tests, each runs on a tiny model.
+# Programs that use quern.h alone. With the tests, those for text run on a tiny model; CI's install stage runs all.
 
-foreach(example generate stream)
+foreach(example generate stream transcribe)
   add_executable(example_${example} ${example}.c)
   target_link_libraries(example_${example} PRIVATE libquern)
 endforeach()

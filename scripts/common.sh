@@ -16,6 +16,7 @@ build_needs=(
     library:libpcre2-8:libpcre2-dev
     library:libutf8proc:libutf8proc-dev
     library:kissfft-float:libkissfft-dev
+    library:zlib:zlib1g-dev
     library:sndfile:libsndfile1-dev
     library:soxr:libsoxr-dev
     library:libcurl:libcurl4-openssl-dev

@@ -1,6 +1,7 @@
 # The library. Sources are found by pattern, so a new family, pass or op needs no line here.
 
-pkg_check_modules(LIBRARY_DEPENDENCIES REQUIRED IMPORTED_TARGET GLOBAL json-c libpcre2-8 libutf8proc kissfft-float)
+pkg_check_modules(LIBRARY_DEPENDENCIES REQUIRED IMPORTED_TARGET GLOBAL json-c libpcre2-8 libutf8proc kissfft-float
+                  zlib)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
 list(FILTER sources EXCLUDE REGEX "/device/cpu/kernels/")

@@ -24,6 +24,9 @@ target_link_libraries(write_tiny_model PRIVATE test_support)
 add_executable(speech_logits tools/speech_logits.c)
 target_link_libraries(speech_logits PRIVATE test_support)
 
+add_executable(transcribe_samples tools/transcribe_samples.c)
+target_link_libraries(transcribe_samples PRIVATE test_support)
+
 add_executable(analyse_audio tools/analyse_audio.c)
 target_link_libraries(analyse_audio PRIVATE quern_internals)
 

@@ -34,9 +34,13 @@ qn_recent_options qn_budget_recent_options(const qn_setup *setup, const qn_capac
     return options;
 }
 
+uint32_t qn_budget_blocks(const qn_setup *setup, const qn_capacity *capacity) {
+    return setup->unit_bytes[QN_STORE_BLOCKS] > 0 ? capacity->sequences : 0;
+}
+
 uint64_t qn_budget_bytes(const qn_setup *setup, const qn_capacity *capacity, const qn_runner_needs *needs,
                          qn_state_store store) {
-    uint64_t units[QN_STORE_COUNT] = {capacity->pages};
+    uint64_t units[QN_STORE_COUNT] = {capacity->pages, [QN_STORE_BLOCKS] = qn_budget_blocks(setup, capacity)};
     qn_recent_options options = qn_budget_recent_options(setup, capacity);
     qn_recent_count_units(&options, units);
     return qn_saturating_multiply(units[store], needs->unit[store]);
@@ -146,7 +150,20 @@ static bool grow(const qn_setup *setup, qn_capacity *capacity, uint32_t *count, 
     return fitting >= wanted;
 }
 
+// To take a sequence's pages from it would waste its block, so each has room for its whole context.
+static qn_capacity share_out_with_blocks(const qn_setup *setup) {
+    uint32_t pages = qn_budget_least(setup).pages;
+    uint32_t sequences = setup->settings.parallel;
+    while (sequences > 1 && !fits(setup, &(qn_capacity){.pages = pages * sequences, .sequences = sequences})) {
+        sequences--;
+    }
+    return (qn_capacity){.pages = pages * sequences, .sequences = sequences};
+}
+
 qn_capacity qn_budget_share_out(const qn_setup *setup) {
+    if (setup->unit_bytes[QN_STORE_BLOCKS] > 0) {
+        return share_out_with_blocks(setup);
+    }
     qn_capacity wanted = wanted_capacity(setup);
     qn_capacity capacity = qn_budget_least(setup);
     capacity.pages = setup->unit_bytes[QN_STORE_PAGES] > 0 ? capacity.pages : wanted.pages;
@@ -186,6 +203,8 @@ bool qn_budget_refuse(const qn_setup *setup, const qn_budget *budget, uint32_t c
     if (needs->unit[QN_STORE_SLOTS] > 0) {
         qn_print(slots, sizeof slots, "recurrent state %s, ",
                  qn_byte_size(qn_budget_bytes(setup, &least, needs, QN_STORE_SLOTS)).text);
+    } else if (needs->unit[QN_STORE_BLOCKS] > 0) {
+        qn_print(slots, sizeof slots, "one window of audio %s, ", qn_byte_size(needs->unit[QN_STORE_BLOCKS]).text);
     }
     return qn_fail(error, QUERN_ERROR_MEMORY,
                    "with a context of %s tokens the model needs %s of memory (weights %s, KV cache %s, %sworking %s), "

@@ -25,6 +25,9 @@ qn_capacity qn_budget_share_out(const qn_setup *setup);
 // All but the callback.
 qn_recent_options qn_budget_recent_options(const qn_setup *setup, const qn_capacity *capacity);
 
+// Of write-once state: as if no two sequences shared one.
+uint32_t qn_budget_blocks(const qn_setup *setup, const qn_capacity *capacity);
+
 // Of one store, on a device or a pool with these needs.
 uint64_t qn_budget_bytes(const qn_setup *setup, const qn_capacity *capacity, const qn_runner_needs *needs,
                          qn_state_store store);

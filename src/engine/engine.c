@@ -6,6 +6,7 @@
 #include "base/os.h"
 #include "engine/boundary.h"
 #include "engine/budget.h"
+#include "engine/speech/speech.h"
 #include "state/kv_pages.h"
 
 enum {
@@ -72,8 +73,9 @@ static bool load_weights(const qn_setup *setup, quern_error *error) {
     uint64_t counts[QN_STORE_COUNT] = {0};
     qn_recent_options recent = qn_budget_recent_options(setup, &setup->capacity);
     qn_recent_count_units(&recent, counts);
-    const uint32_t units[QN_STORE_COUNT] = {setup->capacity.pages, (uint32_t)counts[QN_STORE_WINDOW_PAGES],
-                                            (uint32_t)counts[QN_STORE_SLOTS]};
+    const uint32_t units[QN_STORE_COUNT] = {
+        setup->capacity.pages, (uint32_t)counts[QN_STORE_WINDOW_PAGES],
+        (uint32_t)counts[QN_STORE_SLOTS], [QN_STORE_BLOCKS] = qn_budget_blocks(setup, &setup->capacity)};
 
     loading state = {.options = &setup->settings.options};
     for (uint32_t device = 0; device < setup->settings.device_count; device++) {
@@ -115,6 +117,10 @@ static bool load(quern_engine *engine, quern_error *error) {
     }
 
     engine->step = qn_step_create(&setup->limits, error);
+    if (qn_model_is_speech(engine->model)) {
+        engine->speech = engine->step ? qn_speech_create(engine, error) : NULL;
+        return engine->speech && load_weights(setup, error);
+    }
     engine->sampler = qn_sampler_create(qn_model_vocabulary(engine->model), error);
     engine->batch = qn_alloc(setup->limits.sequences, sizeof(quern_request *), error);
     return engine->step && engine->sampler && engine->batch && create_state(engine, error) &&
@@ -181,6 +187,7 @@ void quern_engine_destroy(quern_engine *engine) {
     destroy_requests(&engine->waiting);
     destroy_requests(&engine->finished);
     qn_state_clear(&engine->state);
+    qn_speech_destroy(engine->speech);
     qn_free(engine->free_sequences);
     qn_free(engine->batch);
     qn_free(engine->draft_logits);
@@ -208,7 +215,7 @@ void quern_engine_get_stats(quern_engine *engine, quern_engine_stats *stats, siz
         .device_count = engine->setup.settings.device_count,
         .running_requests = engine->running.count,
         .waiting_requests = engine->waiting.count,
-        .state_bytes = qn_state_bytes_used(&engine->state),
+        .state_bytes = qn_state_bytes_used(&engine->state) + engine->speech_bytes,
         .prompt_tokens = totals->prompt_tokens,
         .cached_tokens = totals->cached_tokens,
         .generated_tokens = totals->generated_tokens,
@@ -217,6 +224,7 @@ void quern_engine_get_stats(quern_engine *engine, quern_engine_stats *stats, siz
         .load_ms = qn_milliseconds(engine->load_time),
         .steps = engine->counts.steps,
         .plans_built = engine->counts.plans_built,
+        .initializer_runs = engine->counts.initializer_runs,
         .preemptions = engine->preemptions,
         .quantized_matrices = engine->quantized_matrices,
         .drafted_tokens = engine->drafted_tokens,
@@ -273,9 +281,15 @@ quern_status quern_engine_get_profile(quern_engine *engine, quern_profile_format
                                       quern_error *error) {
     quern_error cause;
     qn_bytes report = {0};
+    if (engine->speech) {
+        qn_speech_begin_turn(engine->speech);
+    }
     pthread_mutex_lock(&engine->lock);
     bool reported = report_profile(engine->profile, format, &report, &cause);
     pthread_mutex_unlock(&engine->lock);
+    if (engine->speech) {
+        qn_speech_end_turn(engine->speech);
+    }
 
     if (!reported) {
         qn_bytes_release(&report);

@@ -14,6 +14,8 @@
 
 #define QN_NO_SEQUENCE UINT32_MAX
 
+typedef struct qn_speech qn_speech;
+
 // Once it is submitted, the engine's lock guards all but the atomics and the tokens past its length, which are the
 // stepping thread's. Times are qn_os_time's, and 0 until reached.
 struct quern_request {
@@ -90,6 +92,7 @@ struct quern_engine {
     uint64_t cache_hits; // entries of the model cache, the draft model's too
     uint64_t cache_writes;
     uint64_t load_time;
+    qn_speech *speech; // NULL unless it is a speech model's, which has its state there and takes no requests
 
     // The stepping thread's own.
     qn_step *step;
@@ -112,6 +115,7 @@ struct quern_engine {
     qn_request_list finished;
     qn_engine_totals totals;
     qn_runner_counts counts; // as of the last step
+    uint64_t speech_bytes;   // of state, likewise
     uint64_t preemptions;
     uint64_t drafted_tokens;
     uint64_t accepted_tokens;

@@ -31,7 +31,7 @@ qn_chat_template *qn_model_parse_template(const quern_model *model, const char *
 }
 
 const qn_chat_template *qn_model_template(const quern_model *model, quern_error *error) {
-    if (!model->chat && model->summary.mel_bins > 0) {
+    if (!model->chat && qn_model_is_speech(model)) {
         *error = model->summary_error;
     } else if (model->chat_error.status != QUERN_OK) {
         *error = model->chat_error;
@@ -74,7 +74,7 @@ static bool open_parts(quern_model *model, const char *path, quern_error *error)
     } else {
         model->summary = (qn_model_summary){0};
     }
-    if (model->summary.mel_bins > 0) {
+    if (qn_model_is_speech(model)) {
         qn_error_set(&model->summary_error, QUERN_ERROR_UNSUPPORTED,
                      "%s is a speech model (%s), which takes audio. This needs a language model.",
                      qn_model_file_path(model->file), model->summary.family);
@@ -180,6 +180,7 @@ void quern_model_get_info(const quern_model *model, quern_model_info *info, size
         .eos_token = qn_tokenizer_special(model->tokenizer, QN_TOKEN_EOS),
         .adds_bos = qn_tokenizer_adds_bos(model->tokenizer),
         .has_chat_template = model->chat || model->chat_error.status != QUERN_OK,
+        .is_speech = qn_model_is_speech(model),
     };
 
     const qn_metadata *metadata = qn_model_file_metadata(model->file);

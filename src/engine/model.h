@@ -24,6 +24,10 @@ struct quern_model {
     quern_error sampling_error;
 };
 
+static inline bool qn_model_is_speech(const quern_model *model) {
+    return model->summary.mel_bins > 0;
+}
+
 uint32_t qn_model_vocabulary(const quern_model *model);
 
 // Fails if the weights have fewer tokens than the tokenizer needs, or were left as zeros by a download.

@@ -3,6 +3,7 @@
 
 #include <string.h>
 
+#include "audio/mel.h"
 #include "base/checked.h"
 #include "engine/budget.h"
 #include "engine/draft_model.h"
@@ -10,6 +11,7 @@
 enum {
     SMALLEST_DEFAULT_CONTEXT = 256,
     MAPPED_DEFAULT_CONTEXT = 4096, // when the weights do not fit, a longer one would only push more of them out
+    SPEECH_PARALLEL = 10,          // two windows of five beams
     LOGIT_ROWS = 128, // in a step. More would speed up only a prompt that wants all its logits, and each is large
 };
 
@@ -216,12 +218,37 @@ static void log_surprises(const qn_setup *setup, const quern_model *model) {
     }
 }
 
+static bool settle_for_speech(qn_settings *settings, const quern_model *model, quern_error *error) {
+    const qn_model_summary *summary = &model->summary;
+    const char *path = qn_model_file_path(model->file);
+    if (draft_model_of(settings)) {
+        return qn_fail(error, QUERN_ERROR_UNSUPPORTED, "%s is a speech model, which takes no draft model", path);
+    }
+    if (summary->mel_frames > QN_MEL_FRAMES) {
+        return qn_fail(error, QUERN_ERROR_UNSUPPORTED, "%s hears windows of %u frames, and the limit is %d", path,
+                       summary->mel_frames, QN_MEL_FRAMES);
+    }
+    if (settings->options.context > summary->trained_context) {
+        return qn_fail(error, QUERN_ERROR_LIMIT, "%s is a speech model (%s), whose context is at most %u tokens", path,
+                       summary->family, summary->trained_context);
+    }
+
+    settings->parallel = settings->options.parallel ? settings->parallel : SPEECH_PARALLEL;
+    settings->model.alignment = true;
+    settings->disabled[QN_FEATURE_SPECULATION] = settings->disabled[QN_FEATURE_PREFIX_CACHE] = true;
+    return true;
+}
+
 bool qn_setup_init(qn_setup *setup, const quern_model *model, const quern_engine_options *options, uint64_t memory_cap,
                    quern_error *error) {
     if (!qn_settings_read(&setup->settings, options, error)) {
         return false;
     }
-    if (model->summary_error.status != QUERN_OK) {
+    if (qn_model_is_speech(model)) {
+        if (!settle_for_speech(&setup->settings, model, error)) {
+            return false;
+        }
+    } else if (model->summary_error.status != QUERN_OK) {
         *error = model->summary_error;
         return false;
     }

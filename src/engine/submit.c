@@ -159,6 +159,10 @@ static bool prepare_reply(quern_request *request, const quern_request_options *o
 }
 
 static quern_request *create_request(quern_engine *engine, const quern_request_options *options, quern_error *error) {
+    if (engine->speech) {
+        *error = engine->model->summary_error;
+        return NULL;
+    }
     quern_request *request = qn_alloc(1, sizeof *request, error);
     if (!request) {
         return NULL;

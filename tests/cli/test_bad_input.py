@@ -190,6 +190,8 @@ def test_commands_for_text_refuse_a_speech_model(cli, build_dir, tiny_gguf, tmp_
     folder = tmp_path / "whisper"
     subprocess.run([build_dir / "tests" / "write_tiny_model", "whisper", folder], check=True)
     for command, *flags in [*LOADING, ("quantize", "out.gguf", "Q8_0")]:
-        assert "is a speech model (whisper)" in cli.fails(1, command, folder, *flags)
+        if command != "plan":
+            assert "is a speech model (whisper)" in cli.fails(1, command, folder, *flags)
+    assert "parallel requests: 10" in cli.ok("plan", folder).text
     assert "the draft model" in cli.fails(1, "run", tiny_gguf, "-md", folder, "-p", "Hi")
     assert "3 layers, over 550 frames of 10 mel bins" in cli.ok("inspect", folder).text

@@ -1,0 +1,31 @@
+// Divides a window's tokens into segments, at their timestamps.
+#ifndef QN_ENGINE_SPEECH_SEGMENTS_H
+#define QN_ENGINE_SPEECH_SEGMENTS_H
+
+#include "engine/speech/search.h"
+
+// A zeroed one is empty and ready.
+typedef struct qn_segments {
+    quern_segment *items;
+    size_t count;
+    size_t capacity;
+    qn_arena arena; // of all that they point to
+} qn_segments;
+
+// Leaves it empty.
+void qn_segments_release(qn_segments *segments);
+
+// Appends the window's segments. `*used` is the samples that they account for, never 0: the rest of the window holds
+// speech that the model left unfinished, and must be heard again.
+bool qn_segments_add(qn_segments *segments, const qn_task *task, const qn_window *window, size_t *used,
+                     quern_error *error);
+
+// The text among `tokens`, as valid UTF-8 with a NUL only at its end.
+char *qn_spell(const qn_task *task, const int32_t *tokens, size_t count, qn_arena *arena, size_t *size,
+               quern_error *error);
+
+static inline double qn_seconds(uint64_t samples) {
+    return (double)samples / QUERN_SAMPLE_RATE;
+}
+
+#endif
