@@ -6,6 +6,8 @@
 const cli_command cli_commands[] = {
     {"run", CLI_RUN, cli_run, 0, 1, "[MODEL]", "Chat on a terminal, or answer one prompt from -p, -f or a pipe.",
      "quern run -p \"Why is the sky blue?\""},
+    {"transcribe", CLI_TRANSCRIBE, cli_transcribe, 0, 1, "[MODEL] AUDIO...",
+     "Turn speech into text or subtitles, with a Whisper model.", "quern transcribe meeting.m4a -o meeting.srt"},
     {"pull", CLI_PULL, cli_pull, 1, CLI_MAX_LIST, "MODEL...",
      "Download or update models from the hub, and print their paths.",
      "quern pull HuggingFaceTB/SmolLM2-1.7B-Instruct"},
@@ -41,8 +43,8 @@ const size_t cli_command_count = CLI_COUNT(cli_commands);
 
 // What other programs call the same thing.
 static const char *const synonyms[][2] = {
-    {"chat", "run"},  {"generate", "run"}, {"download", "pull"}, {"remove", "rm"},
-    {"delete", "rm"}, {"show", "inspect"}, {"info", "inspect"},  {"benchmark", "bench"},
+    {"chat", "run"},     {"generate", "run"}, {"download", "pull"},   {"remove", "rm"},          {"delete", "rm"},
+    {"show", "inspect"}, {"info", "inspect"}, {"benchmark", "bench"}, {"whisper", "transcribe"},
 };
 
 const cli_command *cli_find_command(const char *name, quern_error *error) {

@@ -5,6 +5,8 @@
 #include "settings.h"
 
 #define CLI_DEFAULT_MODEL "HuggingFaceTB/SmolLM2-360M-Instruct"
+#define CLI_DEFAULT_SPEECH_MODEL "openai/whisper-base"
+#define CLI_DEFAULT_SPEECH_QUANT "Q8_0"
 
 // One bit each, so that an option can list the commands that take it.
 enum {
@@ -23,6 +25,7 @@ enum {
     CLI_HELP = 1 << 12,
     CLI_PERPLEXITY = 1 << 13,
     CLI_QUANTIZE = 1 << 14,
+    CLI_TRANSCRIBE = 1 << 15,
     CLI_EVERY_COMMAND = INT32_MAX,
 };
 
@@ -46,6 +49,7 @@ extern const size_t cli_command_count;
 const cli_command *cli_find_command(const char *name, quern_error *error);
 
 cli_action cli_run;
+cli_action cli_transcribe;
 cli_action cli_pull;
 cli_action cli_list;
 cli_action cli_remove;

@@ -107,7 +107,7 @@ static void print_overview(void) {
         printf("  %-11s %s\n", cli_commands[i].name, cli_commands[i].summary);
     }
     printf("\nMODEL is a GGUF file, a Hugging Face folder, a hub name ORG/REPO[:QUANT] or a hub URL.\n"
-           "With none, `run` uses " CLI_DEFAULT_MODEL ".\n\n"
+           "With none, `run` uses " CLI_DEFAULT_MODEL ", and `transcribe` " CLI_DEFAULT_SPEECH_MODEL ".\n\n"
            "`quern COMMAND --help` shows a command's options, and `quern --version` the version.\n");
 }
 

@@ -44,7 +44,9 @@ int main(int argc, char **argv) {
 
     static cli_settings settings;
     quern_error error = {0};
-    if (cli_parse(argc - 1, argv + 1, &settings, &error) && perform(&settings, &error) && cli_flush(&error)) {
+    bool is_done = cli_parse(argc - 1, argv + 1, &settings, &error) && perform(&settings, &error) && cli_flush(&error);
+    cli_settings_release(&settings);
+    if (is_done) {
         cli_status_clear();
         return EXIT_DONE;
     }

@@ -307,14 +307,27 @@ static bool parse_flag(parser *state, const char *argument, quern_error *error) 
 
 // ---- The whole line -------------------------------------------------------------------------------------------------
 
-static bool parse_arguments(parser *state, quern_error *error) {
+// Recordings come from a shell's patterns, in any number.
+static bool add_operand(const parser *state, const char *argument, quern_error *error) {
     cli_settings *settings = state->settings;
+    if (settings->command->bit != CLI_TRANSCRIBE) {
+        return add_string(&settings->operands, settings->command->name, argument, error);
+    }
+    settings->inputs = settings->inputs ? settings->inputs : calloc((size_t)state->count, sizeof *settings->inputs);
+    if (!settings->inputs) {
+        return cli_out_of_memory(error);
+    }
+    settings->inputs[settings->input_count++] = argument;
+    return true;
+}
+
+static bool parse_arguments(parser *state, quern_error *error) {
     bool flags_ended = false;
     bool ok = true;
     while (ok && state->next < state->count) {
         const char *argument = state->arguments[state->next++];
         if (flags_ended || argument[0] != '-' || argument[1] == '\0') {
-            ok = add_string(&settings->operands, settings->command->name, argument, error);
+            ok = add_operand(state, argument, error);
         } else if (strcmp(argument, "--") == 0) {
             flags_ended = true;
         } else {
@@ -392,6 +405,7 @@ static bool parse_command(const char *word, cli_settings *settings, quern_error 
 bool cli_parse(int count, char *const *arguments, cli_settings *settings, quern_error *error) {
     *settings = (cli_settings){.max_tokens = -1, .bench = {.repetitions = 5, .format = "md"}};
     quern_engine_options_init(&settings->engine, sizeof settings->engine);
+    quern_transcription_options_init(&settings->transcription, sizeof settings->transcription);
 
     if (count < 1) {
         return cli_wrong_usage(error, "a command is needed. `quern run` starts a chat; `quern --help` lists the rest.");
@@ -413,6 +427,11 @@ bool cli_parse(int count, char *const *arguments, cli_settings *settings, quern_
     }
     cli_text_release(&state.gpu_flags);
     return ok;
+}
+
+void cli_settings_release(cli_settings *settings) {
+    free(settings->inputs);
+    settings->inputs = NULL;
 }
 
 void cli_override_sampling(const cli_settings *settings, quern_sampling *sampling) {

@@ -5,6 +5,7 @@
 #include <strings.h>
 
 #include "clock.h"
+#include "commands.h"
 #include "input.h"
 #include "output.h"
 
@@ -152,6 +153,23 @@ static bool open_draft_model(cli_session *session, const qn_hub_options *hub, qu
     return status == QUERN_OK;
 }
 
+// A model of no known family is left to the load, which says what is wrong with it.
+static bool check_kind(const cli_session *session, cli_need need, quern_error *error) {
+    const quern_model_info *info = &session->info;
+    if (need == CLI_NEEDS_WEIGHTS && info->is_speech) {
+        return cli_fail(error, QUERN_ERROR_UNSUPPORTED,
+                        "%s is a speech model (%s), which takes audio.\nUse `quern transcribe`, or a language model.",
+                        session->argument, info->family);
+    }
+    if (need == CLI_NEEDS_SPEECH && !info->is_speech && *info->family) {
+        return cli_fail(error, QUERN_ERROR_UNSUPPORTED,
+                        "%s is a language model (%s), which takes no audio.\n"
+                        "Name a Whisper model, such as " CLI_DEFAULT_SPEECH_MODEL ".",
+                        session->argument, info->family);
+    }
+    return true;
+}
+
 bool cli_session_open(cli_session *session, const cli_settings *settings, const char *argument, cli_need need,
                       quern_error *error) {
     *session = (cli_session){.settings = settings, .argument = argument};
@@ -165,14 +183,19 @@ bool cli_session_open(cli_session *session, const cli_settings *settings, const 
         return false;
     }
     quern_model_get_info(session->model, &session->info, sizeof session->info);
-    return !settings->draft_model || open_draft_model(session, &hub, error);
+    return check_kind(session, need, error) && (!settings->draft_model || open_draft_model(session, &hub, error));
 }
 
 static void advise_keeping(cli_session *session) {
     quern_engine_stats stats;
     quern_engine_get_stats(session->engine, &stats, sizeof stats);
-    if (stats.quantized_matrices > 0 && !session->options.model_cache && !session->has_advised) {
-        session->has_advised = true;
+    if (stats.quantized_matrices == 0 || session->options.model_cache || session->has_advised) {
+        return;
+    }
+    session->has_advised = true;
+    if (session->info.is_speech) {
+        cli_note("Quantized while loading. To keep the result, add --model-cache DIR.");
+    } else {
         cli_note("Quantized while loading. To keep the result, add --model-cache DIR, or run: "
                  "quern quantize %s OUT.gguf %s",
                  session->argument, session->options.quant);
@@ -245,9 +268,20 @@ static bool add_stats(quern_engine *engine, json_object *root) {
            cli_json_add_count(root, "initializer_runs", stats.initializer_runs) && add_device_stats(engine, root);
 }
 
+static bool add_speech_stats(const quern_transcription_stats *stats, json_object *root) {
+    return cli_json_add(root, "audio_seconds", cli_json_real(stats->fed_seconds, 3)) &&
+           cli_json_add_count(root, "windows", stats->windows) &&
+           cli_json_add_count(root, "silent_windows", stats->silent_windows) &&
+           cli_json_add_count(root, "fallbacks", stats->fallbacks) &&
+           cli_json_add(root, "encode_ms", cli_json_real(stats->encode_ms, 3)) &&
+           cli_json_add(root, "decode_ms", cli_json_real(stats->decode_ms, 3));
+}
+
 static bool write_stats(const cli_session *session, const char *path, quern_error *error) {
     json_object *root = json_object_new_object();
-    const char *text = add_stats(session->engine, root) ? cli_json_text(root, true) : NULL;
+    bool is_filled =
+        add_stats(session->engine, root) && (!session->info.is_speech || add_speech_stats(&session->speech, root));
+    const char *text = is_filled ? cli_json_text(root, true) : NULL;
     bool ok = text || cli_out_of_memory(error);
     FILE *file = ok ? cli_create_file(path, error) : NULL;
     if (file) {

@@ -16,13 +16,16 @@ typedef struct cli_session {
     quern_model_info info;
     quern_engine_options options; // the flags, completed. A command may change them before loading
     quern_engine *engine;
+    quern_transcription_stats speech; // the sums of its transcriptions, for --stats
     int shown_percent;
     bool has_advised; // on keeping what a load quantized
 } cli_session;
 
 typedef enum cli_need {
-    CLI_NEEDS_TEXT, // the tokenizer and the chat template
-    CLI_NEEDS_WEIGHTS,
+    CLI_NEEDS_TEXT,    // the tokenizer and the chat template
+    CLI_NEEDS_WEIGHTS, // of a language model
+    CLI_NEEDS_SPEECH,  // those of a speech model
+    CLI_NEEDS_ANY_WEIGHTS,
 } cli_need;
 
 // Finds or downloads the model, and opens it. Close the session whether or not this succeeds.

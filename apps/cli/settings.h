@@ -39,7 +39,9 @@ typedef struct cli_bench_settings {
 typedef struct cli_settings {
     const struct cli_command *command; // NULL for `quern --help` and `quern --version`
     cli_strings operands;              // models, for every command but `help`
-    bool given[CLI_MAX_OPTIONS];       // by row of the table
+    const char **inputs;               // for `transcribe`, all that is no flag. Only -m gives it an operand
+    size_t input_count;
+    bool given[CLI_MAX_OPTIONS]; // by row of the table
 
     bool help;
     bool version;
@@ -73,6 +75,9 @@ typedef struct cli_settings {
     bool ignore_eos;
     bool show_special;
 
+    quern_transcription_options transcription;
+    const char *transcript_format;
+
     bool no_bos;
     bool no_parse_special;
     const char *tokens;
@@ -90,8 +95,9 @@ typedef struct cli_settings {
     cli_bench_settings bench;
 } cli_settings;
 
-// `arguments` leaves out the program's name, and must outlive `settings`.
+// `arguments` leaves out the program's name, and must outlive `settings`. Release those even after a failure.
 bool cli_parse(int count, char *const *arguments, cli_settings *settings, quern_error *error);
+void cli_settings_release(cli_settings *settings);
 
 // Puts the sampling flags that were given over the model's own settings.
 void cli_override_sampling(const cli_settings *settings, quern_sampling *sampling);

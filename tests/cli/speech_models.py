@@ -52,8 +52,10 @@ def codes_and_scales(name: str, shape: list[int]) -> Iterator[tuple[list[int], f
             yield [96 + code // 4 for code in codes], 2**-7
         elif "embed_tokens" in name:
             yield codes, 2**-6 if block in SPOKEN else 2**-12  # so that it says letters
+        elif "encoder_attn.q" in name or "encoder_attn.out" in name:
+            yield codes, 2**-6  # so that what it says depends on the sound
         else:
-            yield codes, 2**-6 if "embed_positions" in name else 2**-8
+            yield codes, 2**-6 if "decoder.embed_positions" in name else 2**-8
 
 
 def encode(name: str, shape: list[int], kind: int) -> bytes:

@@ -9,6 +9,7 @@ from driving import GREEDY, Terminal
 
 ROOT = Path(__file__).resolve().parents[2]
 COMMANDS = ["run", "pull", "list", "rm", "inspect", "devices", "plan", "bench", "ops", "tokenize", "template", "logits"]
+COMMANDS += ["transcribe"]
 
 
 def test_the_version_is_the_projects(cli):
