@@ -62,15 +62,16 @@ static bool starts_like_a_model(const char *path) {
     return is_read && (memcmp(start, "lmgg", sizeof start) == 0 || memcmp(start, "GGUF", sizeof start) == 0);
 }
 
-// What does not exist is a hub name, unless it is named like a recording.
-static bool is_model(const char *argument) {
+// What does not exist is a hub name, unless it is named like a recording, or is one word that stands alone.
+static bool is_model(const char *argument, bool is_alone) {
     struct stat status;
     char config[QN_HUB_PATH_SIZE];
     if (strcmp(argument, "-") == 0) {
         return false;
     }
     if (stat(argument, &status) != 0) {
-        return !has_extension(argument, media_extensions);
+        return !has_extension(argument, media_extensions) &&
+               (!is_alone || strchr(argument, '/') || strchr(argument, ':'));
     }
     if (S_ISDIR(status.st_mode)) {
         return join(config, argument, "config.json") && access(config, F_OK) == 0;
@@ -118,6 +119,9 @@ static bool add_folder(cli_recordings *list, const char *folder, quern_error *er
     free(entries);
 
     size_t taken = list->count - before;
+    if (ok && taken == 0 && is_model(folder, false)) {
+        return cli_wrong_usage(error, "%s is a model's folder. The one model comes first, or after -m.", folder);
+    }
     if (ok && taken < (size_t)count) {
         cli_note("%s: %zu of %d entries are named like audio or video files. The others are left out.", folder, taken,
                  count);
@@ -129,7 +133,7 @@ static bool list_inputs(cli_recordings *list, const cli_settings *settings, bool
     size_t first = 0;
     if (settings->operands.count > 0) {
         list->model = settings->operands.items[0];
-    } else if (settings->input_count > 0 && is_model(settings->inputs[0])) {
+    } else if (settings->input_count > 0 && is_model(settings->inputs[0], settings->input_count == 1)) {
         list->model = settings->inputs[first++];
     }
     if (first == settings->input_count) {

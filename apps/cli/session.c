@@ -269,7 +269,8 @@ static bool add_stats(quern_engine *engine, json_object *root) {
 }
 
 static bool add_speech_stats(const quern_transcription_stats *stats, json_object *root) {
-    return cli_json_add(root, "audio_seconds", cli_json_real(stats->fed_seconds, 3)) &&
+    return cli_json_add_count(root, "generated_tokens", stats->generated_tokens) &&
+           cli_json_add(root, "audio_seconds", cli_json_real(stats->fed_seconds, 3)) &&
            cli_json_add_count(root, "windows", stats->windows) &&
            cli_json_add_count(root, "silent_windows", stats->silent_windows) &&
            cli_json_add_count(root, "fallbacks", stats->fallbacks) &&

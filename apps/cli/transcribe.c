@@ -160,6 +160,7 @@ static void add_to_totals(const job *work) {
     totals->windows += stats.windows;
     totals->silent_windows += stats.silent_windows;
     totals->fallbacks += stats.fallbacks;
+    totals->generated_tokens += stats.generated_tokens;
     totals->encode_ms += stats.encode_ms;
     totals->decode_ms += stats.decode_ms;
 }

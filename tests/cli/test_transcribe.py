@@ -92,6 +92,7 @@ def test_each_window_is_encoded_once(cli, command, tmp_path):
     text = cli.ok(*command, "two.wav", "--stats", "stats.json").text
     stats = cli.read_stats()
     assert (stats["windows"], stats["initializer_runs"], stats["audio_seconds"]) == (2, 2, 12)
+    assert stats["generated_tokens"] > 2
     assert cli.ok(*command, "two.wav", "--disable", "state-init", "--stats", "stats.json").text == text
     assert cli.read_stats()["initializer_runs"] > 4
 
@@ -194,6 +195,8 @@ def test_wrong_usage(cli, command, arguments, advice):
 def test_the_default_model_is_sought_only_for_a_recording_that_opens(cli, command):
     assert "openai/whisper-base: not in the cache" in cli.fails(1, "transcribe", "low.wav")
     assert cli.fails(1, "transcribe", "clips/absent.wav").startswith("quern: clips/absent.wav")
+    assert cli.fails(1, "transcribe", "absent").startswith("quern: absent")
+    assert "comes first" in cli.fails(2, "transcribe", "low.wav", command[1])
     assert "org/repo: not in the cache" in cli.fails(1, "transcribe", "org/repo", "low.wav")
 
 
