@@ -10,6 +10,9 @@ target_compile_definitions(test_support PUBLIC QN_TEST_FIXTURES="${CMAKE_CURRENT
                            PRIVATE QN_TEST_DATA="${QUERN_TEST_DATA}")
 
 file(GLOB unit_sources CONFIGURE_DEPENDS unit/test_*.c)
+if(APPLE) # its linker cannot wrap a function
+  list(FILTER unit_sources EXCLUDE REGEX test_transcription_memory)
+endif()
 foreach(source ${unit_sources})
   get_filename_component(name ${source} NAME_WE)
   add_executable(${name} ${source})
@@ -17,6 +20,9 @@ foreach(source ${unit_sources})
   add_test(NAME ${name} COMMAND ${name})
   set_tests_properties(${name} PROPERTIES TIMEOUT 600)
 endforeach()
+if(TARGET test_transcription_memory)
+  target_link_options(test_transcription_memory PRIVATE LINKER:--wrap=calloc LINKER:--wrap=realloc)
+endif()
 
 add_executable(write_tiny_model tools/write_tiny_model.c)
 target_link_libraries(write_tiny_model PRIVATE test_support)

@@ -8,6 +8,9 @@ static void print_segment(void *user_data, const quern_segment *segment) {
     (void)user_data;
     printf("segment\t%.2f\t%.2f\t%.1f\t%.4f\t%.4f\t%.4f\t%s\n", segment->start, segment->end, segment->temperature,
            segment->average_log_probability, segment->compression_ratio, segment->no_speech_probability, segment->text);
+    for (size_t index = 0; index < segment->token_count; index++) {
+        printf("token\t%d\n", segment->tokens[index]);
+    }
     for (size_t index = 0; index < segment->word_count; index++) {
         const quern_word *word = segment->words[index];
         printf("word\t%.2f\t%.2f\t%s\n", word->start, word->end, word->text);

@@ -1,7 +1,8 @@
-// Language detection, the test for silence and the temperature fallback. The thresholds are OpenAI's.
+// Language detection, the test for silence and the temperature fallback.
 #include "engine/speech/batch.h"
 
 #include <math.h>
+#include <string.h>
 
 #include "base/alloc.h"
 #include "base/os.h"
@@ -10,10 +11,16 @@
 #include "engine/speech/segments.h"
 #include "engine/speech/speech.h"
 
+// OpenAI's.
 static const float most_compression = 2.4F;
 static const float least_log_probability = -1;
 static const float most_no_speech = 0.6F;
 static const float temperature_step = 0.2F;
+
+// Tones and music often stay under its no-speech threshold, but give no likely text at any temperature.
+static const float doubtful_no_speech = 0.3F;
+static const float hopeless_log_probability = -1.5F;
+
 static const float least_language_probability = 0.5F;
 
 typedef struct listening {
@@ -73,20 +80,45 @@ static bool measure_compression(const qn_task *task, qn_window *window, quern_er
     return measured;
 }
 
-static bool judge(qn_task *task, qn_window *window, bool is_last_try, quern_error *error) {
-    if (!measure_compression(task, window, error)) {
-        return false;
-    }
-    bool is_unlikely = window->average_log_probability < least_log_probability;
-    bool is_repetitive = window->compression_ratio > most_compression;
-    window->is_silent = is_unlikely && window->no_speech_probability > most_no_speech;
-    window->is_settled = window->is_silent || is_last_try || !(is_unlikely || is_repetitive);
-    task->stats.silent_windows += window->is_silent;
-    task->stats.fallbacks += !window->is_settled;
-    return true;
+static bool is_repetitive(const qn_window *window) {
+    return window->compression_ratio > most_compression;
 }
 
-static bool try_until_settled(qn_task *task, qn_search *search, qn_window *windows, uint32_t count,
+// Repetitive text is likely too, so that counts first.
+static bool is_better(const qn_window *window, const qn_window *other) {
+    if (is_repetitive(window) != is_repetitive(other)) {
+        return is_repetitive(other);
+    }
+    return window->average_log_probability > other->average_log_probability;
+}
+
+static void copy_try(qn_window *to, const qn_window *from) {
+    int32_t *tokens = memcpy(to->tokens, from->tokens, from->token_count * sizeof *tokens);
+    *to = *from;
+    to->tokens = tokens;
+}
+
+// When no try will do, the last is the wildest, so the best is kept.
+static void judge(const qn_task *task, qn_window *window, qn_window *best, bool is_first, bool is_last) {
+    bool is_unlikely = window->average_log_probability < least_log_probability;
+    window->is_silent = is_unlikely && window->no_speech_probability > most_no_speech;
+    window->is_settled = window->is_silent || task->options.no_fallback || !(is_unlikely || is_repetitive(window));
+    if (window->is_settled) {
+        return;
+    }
+
+    if (is_first || is_better(window, best)) {
+        copy_try(best, window);
+    }
+    if (is_last) {
+        copy_try(window, best);
+        window->is_settled = true;
+        window->is_silent = window->no_speech_probability > doubtful_no_speech &&
+                            window->average_log_probability < hopeless_log_probability;
+    }
+}
+
+static bool try_until_settled(qn_task *task, qn_search *search, qn_window *windows, qn_window *best, uint32_t count,
                               quern_error *error) {
     for (uint32_t tries = 0, unsettled = count; unsettled > 0; tries++) {
         float temperature = fminf(task->options.temperature + temperature_step * (float)tries, 1);
@@ -95,21 +127,40 @@ static bool try_until_settled(qn_task *task, qn_search *search, qn_window *windo
         }
 
         unsettled = 0;
-        for (qn_window *window = windows; window < windows + count; window++) {
-            if (!window->is_settled && !judge(task, window, task->options.no_fallback || temperature > 0.99F, error)) {
+        for (uint32_t index = 0; index < count; index++) {
+            qn_window *window = &windows[index];
+            if (window->is_settled) {
+                continue;
+            }
+            if (!measure_compression(task, window, error)) {
                 return false;
             }
+            judge(task, window, &best[index], tries == 0, temperature > 0.99F);
+            task->stats.silent_windows += window->is_silent;
             unsettled += !window->is_settled;
         }
+        task->stats.fallbacks += unsettled;
     }
     return true;
+}
+
+static bool find_text(qn_task *task, qn_search *search, qn_window *windows, uint32_t count, quern_error *error) {
+    qn_window *best = qn_alloc(count, sizeof *best, error);
+    int32_t *tokens = qn_alloc(count, task->context * sizeof *tokens, error);
+    for (size_t index = 0; best && tokens && index < count; index++) {
+        best[index].tokens = tokens + index * task->context;
+    }
+    bool found = best && tokens && try_until_settled(task, search, windows, best, count, error);
+    qn_free(tokens);
+    qn_free(best);
+    return found;
 }
 
 bool qn_batch_decode(qn_task *task, qn_search *search, qn_window *windows, uint32_t count, quern_error *error) {
     uint64_t start = qn_os_time();
     bool ok = hear(task, windows, count, error);
     uint64_t heard = qn_os_time();
-    ok = ok && form_impressions(task, windows, count, error) && try_until_settled(task, search, windows, count, error);
+    ok = ok && form_impressions(task, windows, count, error) && find_text(task, search, windows, count, error);
 
     task->stats.encode_ms += qn_milliseconds(heard - start);
     task->stats.decode_ms += qn_milliseconds(qn_os_time() - heard);

@@ -11,6 +11,7 @@
 #include "engine/boundary.h"
 #include "engine/speech/batch.h"
 #include "engine/speech/speech.h"
+#include "engine/speech/tones.h"
 #include "engine/speech/words.h"
 
 typedef struct stretch {
@@ -25,6 +26,7 @@ struct quern_transcription {
     qn_task task;
     qn_search *search;
     qn_cutter *cutter; // NULL in the sequential method
+    qn_spectrum *spectrum;
     uint64_t fed;
 
     uint32_t capacity;
@@ -43,7 +45,8 @@ static bool allocate(quern_transcription *own, quern_error *error) {
     own->windows = qn_alloc(capacity, sizeof *own->windows, error);
     own->search = qn_search_create(&own->task, capacity, error);
     own->cutter = task->options.no_vad ? NULL : qn_cutter_create(error);
-    if (!own->stretches || !own->windows || !own->search || (!own->cutter && !task->options.no_vad)) {
+    own->spectrum = qn_spectrum_create(error);
+    if (!own->stretches || !own->windows || !own->search || !own->spectrum || (!own->cutter && !task->options.no_vad)) {
         return false;
     }
 
@@ -82,6 +85,7 @@ void quern_transcription_destroy(quern_transcription *transcription) {
     qn_free(transcription->stretches);
     qn_free(transcription->windows);
     qn_cutter_destroy(transcription->cutter);
+    qn_spectrum_destroy(transcription->spectrum);
     qn_search_destroy(transcription->search);
     qn_task_release(&transcription->task);
     qn_free(transcription);
@@ -178,7 +182,7 @@ static bool take_cuts(quern_transcription *own, quern_error *error) {
         stretch *audio = &own->stretches[own->count++];
         memcpy(audio->samples, cut.samples, cut.count * sizeof *cut.samples);
         audio->count = cut.count;
-        audio->done = 0;
+        audio->done = qn_leading_tones(own->spectrum, cut.samples, cut.count);
         audio->start = cut.start;
         while (own->count == own->capacity) {
             if (!transcribe(own, error)) {
