@@ -103,7 +103,8 @@ def test_beams_find_likelier_text_and_score_it_as_they_do(read, ours, model, pro
     inputs = processor(read(SPANISH), sampling_rate=RATE, return_tensors="pt")
     with torch.no_grad():
         logits = model(**inputs, decoder_input_ids=tokens[:, :-1]).logits
-    assert float(segment.row[6]) == pytest.approx(logits[0, 0].softmax(0)[config.no_timestamps_token_id - 1], abs=0.01)
+    no_speech = float(logits[0, 0].softmax(0)[config.no_timestamps_token_id - 1])
+    assert float(segment.row[6]) == pytest.approx(no_speech, abs=0.01)
 
     logits[:, :, config.suppress_tokens] = -torch.inf
     rules = transformers.WhisperTimeStampLogitsProcessor(config, begin_index=len(opening))

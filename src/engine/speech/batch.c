@@ -43,11 +43,13 @@ static void read_impression(void *context, uint32_t sequence, float *logits) {
     window->language = task->language ? task->language : impression.language;
 }
 
+// The sequential method pads a long recording's features, where a short one has its samples padded.
 static bool hear(qn_task *task, qn_window *windows, uint32_t count, quern_error *error) {
     for (uint32_t index = 0; index < count; index++) {
         qn_window *window = &windows[index];
-        if (!qn_speech_hear(task->engine->speech, index, window->samples, window->sample_count, &task->cancelled,
-                            error)) {
+        bool is_long = task->options.no_vad && window->start + window->sample_count > task->window_samples;
+        if (!qn_speech_hear(task->engine->speech, index, window->samples, window->sample_count, is_long,
+                            &task->cancelled, error)) {
             return false;
         }
         window->is_settled = window->is_silent = false;

@@ -117,13 +117,18 @@ void qn_speech_end_turn(qn_speech *speech) {
     pthread_mutex_unlock(&speech->turn);
 }
 
-bool qn_speech_hear(qn_speech *speech, uint32_t window, const float *samples, size_t count, const atomic_bool *cancel,
-                    quern_error *error) {
+bool qn_speech_hear(qn_speech *speech, uint32_t window, const float *samples, size_t count, bool pads_with_zeros,
+                    const atomic_bool *cancel, quern_error *error) {
     uint32_t holder = speech->capacity + window;
     if (!qn_state_open(&speech->state, holder, NULL, 0, NULL, error)) {
         return false;
     }
     qn_mel_compute(speech->mel, samples, count, speech->features);
+    if (pads_with_zeros) {
+        size_t bins = speech->engine->model->summary.mel_bins;
+        size_t frames = count / QN_MEL_HOP;
+        memset(speech->features + frames * bins, 0, (QN_MEL_FRAMES - frames) * bins * sizeof *speech->features);
+    }
     return qn_runner_initialize(speech->runner, qn_write_once_block(speech->blocks, holder), speech->features, cancel,
                                 error);
 }

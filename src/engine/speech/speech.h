@@ -19,9 +19,9 @@ void qn_speech_begin_turn(qn_speech *speech);
 // Forgets all windows and sequences.
 void qn_speech_end_turn(qn_speech *speech);
 
-// Runs the encoder, once in a turn for each window.
-bool qn_speech_hear(qn_speech *speech, uint32_t window, const float *samples, size_t count, const atomic_bool *cancel,
-                    quern_error *error);
+// Runs the encoder, once in a turn for each window. What the samples leave of it is silence, or features of zero.
+bool qn_speech_hear(qn_speech *speech, uint32_t window, const float *samples, size_t count, bool pads_with_zeros,
+                    const atomic_bool *cancel, quern_error *error);
 
 // Each replaces `sequence`: with one that has no tokens yet, or with a copy of another.
 bool qn_speech_start(qn_speech *speech, uint32_t sequence, uint32_t window, quern_error *error);
