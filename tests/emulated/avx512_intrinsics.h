@@ -7,7 +7,6 @@
 
 #include <simde/x86/avx512/broadcast.h>
 #include <simde/x86/avx512/dpbusd.h>
-#include <simde/x86/avx512/dpwssd.h>
 #include <simde/x86/avx512/loadu.h>
 #include <simde/x86/avx512/madd.h>
 #include <simde/x86/avx512/max.h>
@@ -75,9 +74,14 @@ static inline uint32_t emulated_test_shorts(simde__m512i a, simde__m512i b) {
 #undef _mm512_cvtps_ph
 #undef _mm512_i32gather_epi32
 
+// The instruction wraps around, as it does in lanes past a sequence's end. SIMDe's own adds signed numbers.
+static inline simde__m512i emulated_pairs_dot_add(simde__m512i sums, simde__m512i a, simde__m512i b) {
+    return (simde__m512i)((qn_ints)sums + (qn_ints)simde_mm512_madd_epi16(a, b));
+}
+
 #define __m512i simde__m512i
 #define _mm512_dpbusd_epi32 simde_mm512_dpbusd_epi32
-#define _mm512_dpwssd_epi32 simde_mm512_dpwssd_epi32
+#define _mm512_dpwssd_epi32 emulated_pairs_dot_add
 #define _mm512_mulhrs_epi16 simde_mm512_mulhrs_epi16
 #define _mm512_madd_epi16 simde_mm512_madd_epi16
 #define _mm512_max_ps simde_mm512_max_ps

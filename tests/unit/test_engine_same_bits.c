@@ -11,6 +11,13 @@ enum {
     MATES = 3,
 };
 
+// A sanitizer takes minutes over the portable kernels, which test_cpu_ops shows it anyway.
+#ifdef __SANITIZE_ADDRESS__
+static const bool every_isa = false;
+#else
+static const bool every_isa = true;
+#endif
+
 typedef struct subject {
     quern_model *model;
     quern_engine_options options;
@@ -63,7 +70,7 @@ static void test_everywhere(void (*test)(subject *)) {
         char path[TEST_PATH_SIZE];
         tiny_model_path(path, variants[variant][0], TINY_GGUF);
         tested.model = open_model(path);
-        for (size_t isa = 0; isa == 0 || quern_isa_name(isa); isa++) {
+        for (size_t isa = 0; isa == 0 || (every_isa && quern_isa_name(isa)); isa++) {
             tested.options = engine_options();
             tested.options.context = CONTEXT;
             tested.options.quant = variants[variant][1];
