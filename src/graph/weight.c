@@ -146,7 +146,7 @@ static uint32_t read_neighbours(const qn_weight_info *weight, uint32_t row, uint
         count = (uint32_t)qn_min(count, weight->run - row % weight->run);
     }
 
-    stretch from = {qn_weight_tensor(weight, (uint32_t)(first / height)), first % height * weight->columns,
+    stretch from = {weight->stack ? weight->stack[first / height] : weight->tensor, first % height * weight->columns,
                     (uint64_t)count * weight->columns};
     bool read = needs_conversion(weight) ? read_converted(weight, from, rows, scratch, error)
                                          : read_stored(weight, from, rows, error);

@@ -145,7 +145,7 @@ static bool read_kinds(reader *from) {
     const char *recurrent_key =
         has(from, "attention.recurrent_layers") ? "attention.recurrent_layers" : "full_attention_interval";
     uint32_t windows[QN_MAX_LAYERS] = {0};
-    bool slides[QN_MAX_LAYERS];
+    bool slides[QN_MAX_LAYERS] = {0};
     bool recurs[QN_MAX_LAYERS] = {0};
     if (!get_for_layers(from, "attention.sliding_window", windows) ||
         !read_pattern(from, "attention.sliding_window_pattern", slides) ||

@@ -56,7 +56,9 @@ static quern_engine *warm_engine(const char *chat_template, uint32_t checkpoints
         checkpoints ? memory_short_of(model, &options, (qn_capacity){.checkpoints = checkpoints + 1}) : UINT64_MAX;
     quern_engine *engine = qn_engine_create(model, &options, memory, &error);
     assert_succeeded(engine && (!checkpoints || engine->setup.capacity.checkpoints == checkpoints), &error);
-    engine->drafts_are_free = true;
+    if (engine) {
+        engine->drafts_are_free = true;
+    }
     return engine;
 }
 

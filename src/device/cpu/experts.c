@@ -277,7 +277,7 @@ static void run_experts(qn_cpu_call *call) {
     uint32_t count = list_blocks(&e, ends, blocks);
 
     uint32_t shared = (uint32_t)qn_min(count, call->worker->count);
-    uint64_t wanted = qn_divide_up((uint64_t)PIECES_PER_THREAD * call->worker->count, shared);
+    uint64_t wanted = qn_divide_up((uint64_t)PIECES_PER_THREAD * call->worker->count, qn_max(shared, 1));
     uint32_t columns = (uint32_t)qn_round_up(qn_divide_up(e.outputs, wanted), CHUNK_COLUMNS / 2);
     uint32_t pieces = (uint32_t)qn_divide_up(e.outputs, columns);
     uint32_t whole = count - shared;
