@@ -47,7 +47,6 @@ def context_section(entries: Entries) -> list[str]:
     for title, key, unit in [
         ("Time per token, ms", "next_token_ms", 1),
         ("Peak of memory, MiB", "peak_bytes", MIB),
-        ("State, MiB", "state_bytes", MIB),
     ]:
         if not entry:
             rows.append([targets.MAMBA, title])
@@ -60,7 +59,7 @@ def context_section(entries: Entries) -> list[str]:
         rows.append(
             [
                 entry["model"],
-                "State with checkpoints, MiB",
+                "Checkpoints, by default, MiB",
                 *(f"{size / MIB:.1f}" for size in entry["cached_bytes"]),
                 "",
                 "",

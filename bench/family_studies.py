@@ -68,7 +68,7 @@ def long_context(lab: Lab) -> dict[str, Any]:
     cached = [generate(lab, model, work)["state_bytes"] for work in works]
     measures = {
         key: [[stats[key] for stats in own] for own in zip(*rounds, strict=True)]
-        for key in ("next_token_ms", "peak_bytes", "state_bytes")
+        for key in ("next_token_ms", "peak_bytes")
     }
     return {"model": model.name, "prompts": [work.prompt for work in works], "cached_bytes": cached, **measures}
 

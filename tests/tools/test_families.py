@@ -66,7 +66,7 @@ def test_a_suite_does_not_write_over_the_tables_of_another(bench):
 def test_growth_with_the_context_is_a_miss(bench, growth, met):
     bench.set("quern", growth=growth)
     lines = bench.ok("--suite", "families", "--rounds", "1", "--only", "context").splitlines()
-    assert [line.split()[-2] for line in lines if "| Time per token" in line or "| State," in line] == [met, met]
+    assert [line.split()[-2] for line in lines if "| Time per token" in line] == [met]
 
 
 def test_a_short_reply_leaves_no_figure(bench):

@@ -275,20 +275,24 @@ static void run_experts(qn_cpu_call *call) {
     block *blocks = (block *)(call->own_scratch + e.blocks);
     sort(call, &e, ends, (uint32_t *)(call->own_scratch + e.order));
     uint32_t count = list_blocks(&e, ends, blocks);
+    if (count == 0) {
+        return;
+    }
 
     uint32_t shared = (uint32_t)qn_min(count, call->worker->count);
-    uint64_t wanted = qn_divide_up((uint64_t)PIECES_PER_THREAD * call->worker->count, qn_max(shared, 1));
+    uint64_t wanted = qn_divide_up((uint64_t)PIECES_PER_THREAD * call->worker->count, shared);
     uint32_t columns = (uint32_t)qn_round_up(qn_divide_up(e.outputs, wanted), CHUNK_COLUMNS / 2);
     uint32_t pieces = (uint32_t)qn_divide_up(e.outputs, columns);
     uint32_t whole = count - shared;
 
-    const block *gathered = NULL;
+    uint32_t gathered = UINT32_MAX;
     uint32_t task = 0;
     while (qn_cpu_claim(call, whole + shared * pieces, &task)) {
-        const block *b = &blocks[task < whole ? task : whole + (task - whole) / pieces];
-        if (b != gathered) {
+        uint32_t index = task < whole ? task : whole + (task - whole) / pieces;
+        const block *b = &blocks[index];
+        if (index != gathered) {
             gather(call, &e, staging, b);
-            gathered = b;
+            gathered = index;
         }
         uint32_t first = task < whole ? 0 : (task - whole) % pieces * columns;
         run_columns(call, &e, b, first, task < whole ? e.outputs : (uint32_t)qn_min(first + columns, e.outputs));
