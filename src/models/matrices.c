@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "base/checked.h"
+#include "base/strings.h"
 #include "models/export.h"
 #include "models/network.h"
 
@@ -29,10 +30,6 @@ static bool is_sensitive_layer(uint32_t layer, uint32_t count) {
     return layer < count / 8 || layer >= 7 * count / 8 || (layer - count / 8) % 3 == 2;
 }
 
-static bool starts_with(const char *text, const char *start) {
-    return strncmp(text, start, strlen(start)) == 0;
-}
-
 static qn_matrix_role role_of(const qn_network *net, const char *stem) {
     const qn_config *config = net->config;
     if (!net->layer) {
@@ -47,7 +44,7 @@ static qn_matrix_role role_of(const qn_network *net, const char *stem) {
     if (config->experts.count == 8 && strcmp(stem, "attn_output") == 0) {
         return QN_MATRIX_MINOR;
     }
-    if ((holds_values || starts_with(stem, "ffn_down")) &&
+    if ((holds_values || qn_starts_with(stem, "ffn_down")) &&
         is_sensitive_layer(qn_layer_index(net), config->layer_count)) {
         return QN_MATRIX_SENSITIVE;
     }
@@ -61,7 +58,7 @@ static qn_type type_for(qn_network *net, const qn_weight_info *weight, const cha
     if (!recipe || strcmp(stem, "per_layer_model_proj") == 0) {
         return weight->type;
     }
-    if (starts_with(stem, "ffn_gate_inp")) {
+    if (qn_starts_with(stem, "ffn_gate_inp")) {
         return QN_TYPE_F32;
     }
     return quantized_type(net, weight, qn_recipe_type(recipe, role_of(net, stem), weight->columns));

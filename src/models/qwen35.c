@@ -200,28 +200,18 @@ enum {
     TRAITS = QN_TRAIT_HYBRID | QN_TRAIT_NORMS_FROM_ONE | QN_TRAIT_PARTIAL_ROPE | QN_TRAIT_SECTIONED_ROPE
 };
 
+#define SHARED_MEMBERS                                                                                                 \
+    .gguf_pairing = QN_ROPE_HALVES, .period = 4, .aliases = aliases, .read_json = read_json, .read_gguf = read_gguf,   \
+    .write_gguf = write_gguf, .reorder = reorder, .build = qwen35
+
 const qn_family qn_family_qwen35 = {
     .name = "qwen35",
     .classes = {{"qwen3_5_text", defaults, QN_WINDOW_NEVER, TRAITS, dense_defaults}},
-    .gguf_pairing = QN_ROPE_HALVES,
-    .period = 4,
-    .aliases = aliases,
-    .read_json = read_json,
-    .read_gguf = read_gguf,
-    .write_gguf = write_gguf,
-    .reorder = reorder,
-    .build = qwen35,
+    SHARED_MEMBERS,
 };
 
 const qn_family qn_family_qwen35moe = {
     .name = "qwen35moe",
     .classes = {{"qwen3_5_moe_text", defaults, QN_WINDOW_NEVER, TRAITS | QN_TRAIT_EXPERTS, mixture_defaults}},
-    .gguf_pairing = QN_ROPE_HALVES,
-    .period = 4,
-    .aliases = aliases,
-    .read_json = read_json,
-    .read_gguf = read_gguf,
-    .write_gguf = write_gguf,
-    .reorder = reorder,
-    .build = qwen35,
+    SHARED_MEMBERS,
 };

@@ -6,6 +6,7 @@
 
 #include "base/alloc.h"
 #include "base/checked.h"
+#include "base/strings.h"
 #include "models/family.h"
 
 enum {
@@ -64,10 +65,6 @@ static const char *const other_modalities[] = {
     "connector.",    "image_newline", "embed_vision.", "embed_audio.", "vision_embedder.",
 };
 
-static bool starts_with(const char *text, const char *start) {
-    return strncmp(text, start, strlen(start)) == 0;
-}
-
 // Such a buffer, or a part of the block that predicts further tokens.
 static bool is_spare(const char *name) {
     size_t length = strlen(name);
@@ -77,13 +74,13 @@ static bool is_spare(const char *name) {
             return true;
         }
     }
-    return starts_with(name, "mtp.") || starts_with(name, "model.mtp.");
+    return qn_starts_with(name, "mtp.") || qn_starts_with(name, "model.mtp.");
 }
 
 static bool is_spare_or_other_modality(const char *name) {
-    const char *part = starts_with(name, "model.") ? name + strlen("model.") : name;
+    const char *part = qn_starts_with(name, "model.") ? name + strlen("model.") : name;
     for (size_t index = 0; index < QN_COUNT(other_modalities); index++) {
-        if (starts_with(part, other_modalities[index])) {
+        if (qn_starts_with(part, other_modalities[index])) {
             return true;
         }
     }
@@ -127,7 +124,7 @@ static bool spell_by(const qn_tensor_set *set, const qn_tensor_alias *alias, qn_
     }
 
     // A checkpoint numbers the decoder's layers from 0 again.
-    bool in_encoder = name.layer < set->config->encoder_layers || starts_with(name.stem, "enc.");
+    bool in_encoder = name.layer < set->config->encoder_layers || qn_starts_with(name.stem, "enc.");
     name.layer -= in_encoder || name.layer == QN_NO_LAYER ? 0 : set->config->encoder_layers;
 
     char prefix[FULL_NAME_SIZE];
@@ -196,7 +193,7 @@ static void pass_over_prediction_layers(qn_tensor_set *set) {
     const qn_config *config = set->config;
     for (size_t index = 0; config->prediction_layers > 0 && index < set->count; index++) {
         const char *name = set->list[index].name;
-        unsigned long layer = starts_with(name, "blk.") ? strtoul(name + strlen("blk."), NULL, 10) : 0;
+        unsigned long layer = qn_starts_with(name, "blk.") ? strtoul(name + strlen("blk."), NULL, 10) : 0;
         if (layer >= config->layer_count && layer - config->layer_count < config->prediction_layers) {
             set->uses[index] = QN_TENSOR_PASSED_OVER;
         }

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/checked.h"
+#include "base/strings.h"
 
 typedef struct qn_reply_format {
     const char *markers[QN_MARKER_COUNT];
@@ -23,10 +24,6 @@ static const struct {
     const char *name;
     qn_reply_part part;
 } channels[] = {{"analysis", QN_PART_REASONING}, {"commentary", QN_PART_ANSWER}, {"final", QN_PART_ANSWER}};
-
-static bool starts_with(const char *text, const char *start) {
-    return strncmp(text, start, strlen(start)) == 0;
-}
 
 // `split` is NULL, here and below, while the prompt is read.
 static void write_bytes(qn_splitter *splitter, qn_reply_part part, const char *bytes, size_t size, qn_split *split) {
@@ -79,7 +76,7 @@ static void begin_header(qn_splitter *splitter) {
 
 static qn_reply_part part_of_channel(const qn_splitter *splitter) {
     for (size_t i = 0; splitter->channel_start > 0 && i < QN_COUNT(channels); i++) {
-        if (starts_with(splitter->header + splitter->channel_start, channels[i].name)) {
+        if (qn_starts_with(splitter->header + splitter->channel_start, channels[i].name)) {
             return channels[i].part;
         }
     }
@@ -89,7 +86,7 @@ static qn_reply_part part_of_channel(const qn_splitter *splitter) {
 // A message to a tool is part of the answer, in any channel. A line such as "to=functions.weather" leads it.
 static void end_header(qn_splitter *splitter, qn_split *split) {
     const char *recipient = strstr(splitter->header, " to=");
-    if (!recipient || starts_with(recipient, " to=assistant")) {
+    if (!recipient || qn_starts_with(recipient, " to=assistant")) {
         begin_run(splitter, part_of_channel(splitter));
         return;
     }

@@ -8,6 +8,7 @@
 #include "base/alloc.h"
 #include "base/bytes.h"
 #include "base/checked.h"
+#include "base/strings.h"
 #include "text/tokenizer/excerpt.h"
 
 // PCRE2's own \s also takes U+180E, which Unicode no longer counts as white space.
@@ -34,10 +35,6 @@ typedef struct translation {
     qn_bytes output;
     quern_error *error;
 } translation;
-
-static bool starts_with(const char *text, const char *start) {
-    return strncmp(text, start, strlen(start)) == 0;
-}
 
 // Writes `text` in place of the next `length` bytes.
 static bool replace(translation *state, size_t length, const char *text) {
@@ -100,7 +97,7 @@ static bool translate_escape(translation *state) {
 
 // Oniguruma nests classes. A plain inner class only adds its members, so its brackets can go.
 static bool translate_in_class(translation *state) {
-    if (starts_with(state->next, "&&") || starts_with(state->next, "[^") || starts_with(state->next, "[:")) {
+    if (qn_starts_with(state->next, "&&") || qn_starts_with(state->next, "[^") || qn_starts_with(state->next, "[:")) {
         return refuse(state);
     }
     if (*state->next == '[') {
@@ -117,7 +114,7 @@ static bool translate_in_class(translation *state) {
 static bool is_supported_group(const char *text) {
     static const char *const openings[] = {"(?:", "(?i:", "(?-i:", "(?=", "(?!", "(?<=", "(?<!", "(?>"};
     for (size_t i = 0; i < QN_COUNT(openings); i++) {
-        if (starts_with(text, openings[i])) {
+        if (qn_starts_with(text, openings[i])) {
             return true;
         }
     }
