@@ -129,6 +129,10 @@ static inline double qn_milliseconds(uint64_t nanoseconds) {
     return (double)nanoseconds / 1e6;
 }
 
+static inline bool qn_request_is_replying(const quern_request *request) {
+    return request->length > request->prompt_length && request->computed + 1 == request->length;
+}
+
 // quern_engine_create, as if no device had more than `memory_cap` bytes free.
 quern_engine *qn_engine_create(const quern_model *model, const quern_engine_options *options, uint64_t memory_cap,
                                quern_error *error);
