@@ -306,6 +306,12 @@ typedef struct quern_logit_bias {
 // The model's logits for what follows the token at `position`, before any sampling. Positions come once each, in order.
 typedef void quern_logits_callback(void *user_data, uint32_t position, const float *logits, uint32_t count);
 
+typedef enum quern_tool_choice {
+    QUERN_TOOL_CHOICE_AUTO = 0,     // the model decides
+    QUERN_TOOL_CHOICE_NONE = 1,     // it sees the tools, but calls none
+    QUERN_TOOL_CHOICE_REQUIRED = 2, // after any reasoning, the reply is one call or more
+} quern_tool_choice;
+
 typedef struct quern_request_options {
     size_t size;
 
@@ -342,6 +348,13 @@ typedef struct quern_request_options {
     // What the model thinks before it answers goes to `reasoning`, and only the answer to `text`, where stop strings
     // are looked for. With show_special, the markers that set the two apart go to `reasoning` too.
     bool split_reasoning;
+
+    // Calls of the tools in tools_json go to quern_request_get_tool_call, not to the text. Implies split_reasoning. The
+    // three settings after it need it. docs/tools.md has the formats, and what `strict` on a function does.
+    bool parse_tool_calls;
+    bool single_tool_call; // the reply ends after its first call
+    quern_tool_choice tool_choice;
+    const char *tool_name; // with QUERN_TOOL_CHOICE_REQUIRED: this tool and no other
 } quern_request_options;
 
 QUERN_API void quern_request_options_init(quern_request_options *options, size_t size);
@@ -399,11 +412,26 @@ typedef struct quern_result {
 
     const char *reasoning; // with split_reasoning: all of it so far; a NUL follows it once the request has finished
     size_t reasoning_size;
+    uint32_t reasoning_tokens; // of generated_tokens, with the markers around them
+    uint32_t tool_call_count;  // so far. A call counts once its name is known
 } quern_result;
 
 // Fills `result` at any time. Returns the request's own failure if its finish is QUERN_FINISH_ERROR.
 QUERN_API quern_status quern_request_get_result(quern_request *request, quern_result *result, size_t size,
                                                 quern_error *error);
+
+// The pointers last until the request is released.
+typedef struct quern_tool_call {
+    const char *name;
+    // The JSON text so far, in whole characters. It only ever grows, and a NUL follows it once the call is complete or
+    // the request has finished.
+    const char *arguments;
+    size_t arguments_size;
+    bool is_complete; // never, if the reply was cut or went astray inside the arguments
+} quern_tool_call;
+
+// Fills `call` at any time, for an index below quern_result.tool_call_count. False past the last.
+QUERN_API bool quern_request_get_tool_call(quern_request *request, size_t index, quern_tool_call *call, size_t size);
 
 // Safe in a signal handler too, and in the middle of a step, which then ends early if it was mostly this request's.
 // The request finishes in that step or the next. What it computed stays cached, and other requests are unharmed.

@@ -113,6 +113,9 @@ static bool check_form(const quern_request_options *options, quern_error *error)
         return qn_fail(error, QUERN_ERROR_ARGUMENT,
                        "a request needs exactly one of raw_prompt, tokens, user_message and messages_json");
     }
+    if (options->parse_tool_calls && options->tools_json) {
+        return qn_fail(error, QUERN_ERROR_UNSUPPORTED, "tool calls cannot be parsed");
+    }
     if (options->system_message && !options->user_message) {
         return qn_fail(error, QUERN_ERROR_ARGUMENT, "a system message goes only with a user message");
     }

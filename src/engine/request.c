@@ -48,6 +48,11 @@ quern_status quern_request_get_result(quern_request *request, quern_result *resu
     return qn_report(ours.finish != QUERN_FINISH_ERROR, &request->error, error);
 }
 
+bool quern_request_get_tool_call(quern_request *request, size_t index, quern_tool_call *call, size_t size) {
+    (void)request, (void)index, (void)call, (void)size; // submit refuses parse_tool_calls, so there are none
+    return false;
+}
+
 void quern_request_release(quern_request *request) {
     if (!request) {
         return;
