@@ -355,6 +355,10 @@ typedef struct quern_request_options {
     bool single_tool_call; // the reply ends after its first call
     quern_tool_choice tool_choice;
     const char *tool_name; // with QUERN_TOOL_CHOICE_REQUIRED: this tool and no other
+
+    // The answer is JSON that this schema accepts, and the reply ends with it. Reasoning before it stays free: this
+    // implies split_reasoning. A keyword that cannot be enforced is QUERN_ERROR_UNSUPPORTED, and the message names it.
+    const char *json_schema;
 } quern_request_options;
 
 QUERN_API void quern_request_options_init(quern_request_options *options, size_t size);

@@ -25,6 +25,9 @@ static bool import_options(quern_request_options *ours, const quern_request_opti
         (ours->forced_token_count && !ours->forced_tokens)) {
         return qn_fail(error, QUERN_ERROR_ARGUMENT, "a list in the request has a count, but is NULL");
     }
+    if (ours->json_schema) {
+        return qn_fail(error, QUERN_ERROR_UNSUPPORTED, "json_schema is not supported");
+    }
     return true;
 }
 
