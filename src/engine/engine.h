@@ -110,7 +110,7 @@ struct quern_engine {
     pthread_mutex_t lock;
     qn_state state;
     uint32_t *free_sequences; // a stack of [parallel - running.count]
-    qn_request_list running;  // each is older than all that wait
+    qn_request_list running;  // in the order that they started
     qn_request_list waiting;
     qn_request_list finished;
     qn_engine_totals totals;
@@ -148,7 +148,10 @@ void qn_request_destroy(quern_request *request);
 
 void qn_request_enqueue(quern_request *request);
 
-// Starts the oldest waiting request from its longest cached prefix. Returns false if it must go on waiting. A request
+// The length of a waiting request's longest cached prefix. It moves nothing.
+uint32_t qn_request_reusable(const quern_request *request);
+
+// Starts a waiting request from its longest cached prefix. Returns false if it must go on waiting. A request
 // that fails to start has finished.
 bool qn_request_admit(quern_request *request);
 

@@ -30,17 +30,23 @@ void qn_request_enqueue(quern_request *request) {
     insert(&request->engine->waiting, request, NULL);
 }
 
+// Logits are not cached, so the positions that want them are computed in any case.
+static uint32_t reuse_limit(const quern_request *request) {
+    return (uint32_t)qn_min(request->next_logits, request->length - 1);
+}
+
+uint32_t qn_request_reusable(const quern_request *request) {
+    return request->cached ? qn_state_reusable(&request->engine->state, request->tokens, reuse_limit(request)) : 0;
+}
+
 bool qn_request_admit(quern_request *request) {
     quern_engine *engine = request->engine;
     qn_state *state = &engine->state;
-    assert(request == engine->waiting.oldest);
     if (free_sequence_count(engine) == 0) {
         return false;
     }
 
-    // Logits are not cached, so the positions that want them are computed in any case.
-    uint32_t limit = (uint32_t)qn_min(request->next_logits, request->length - 1);
-    uint32_t reused = request->cached ? qn_state_reusable(state, request->tokens, limit) : 0;
+    uint32_t reused = qn_request_reusable(request);
 
     // Room for the whole prompt comes first, or two long prompts could each get half and throw it away in turn.
     if (!qn_state_has_room_to_open(state, request->tokens, reused, request->length)) {
@@ -49,7 +55,7 @@ bool qn_request_admit(quern_request *request) {
 
     qn_marks marks = request->marks;
     if (request->cached && qn_setup_has_recent_state(&engine->setup)) {
-        qn_marks_add_divergence(&marks, reused, qn_state_shared(state, request->tokens, limit));
+        qn_marks_add_divergence(&marks, reused, qn_state_shared(state, request->tokens, reuse_limit(request)));
     }
 
     uint32_t sequence = engine->free_sequences[free_sequence_count(engine) - 1];

@@ -1,7 +1,8 @@
 // Which rows the next step computes.
 //
-// Replies come first, a row each; prompts fill the rest, oldest first. When memory is short, cached prefixes are
-// evicted, then newer requests sit steps out, and only for the oldest request's sake are they preempted.
+// Replies come first, a row each; prompts fill the rest, oldest first, but much shorter ones may pass a long one. When
+// memory is short, cached prefixes are evicted, then newer requests sit steps out, and only for the oldest request's
+// sake are they preempted.
 #include "engine/row_choice.h"
 
 #include <string.h>
@@ -9,7 +10,8 @@
 #include "base/checked.h"
 
 enum {
-    PROMPT_ROWS_BESIDE_REPLIES = 128 // a longer step would make the replies in it stutter
+    PROMPT_ROWS_BESIDE_REPLIES = 128, // a longer step would make the replies in it stutter
+    PASSING_RATIO = 4,                // a prompt passes one that still needs this many times its rows
 };
 
 static uint32_t rows_left(const quern_engine *engine, qn_axis axis) {
@@ -51,15 +53,51 @@ static void add_replies(quern_engine *engine) {
     }
 }
 
+static uint32_t rows_needed(const quern_request *request) {
+    return request->length - (request->sequence == QN_NO_SEQUENCE ? qn_request_reusable(request) : request->computed);
+}
+
+// Starts the short prompts that may pass `long_prompt`, and returns how many rows those that have passed it want, up to
+// `most`. No request waits for ever, since nothing passes unless an older prompt is running.
+static uint32_t admit_passing(quern_engine *engine, const quern_request *long_prompt, uint32_t most) {
+    uint64_t wanted = 0;
+    for (const quern_request *request = long_prompt->newer; request; request = request->newer) {
+        wanted += qn_request_is_replying(request) ? 0 : rows_needed(request);
+    }
+
+    for (quern_request *request = engine->waiting.oldest, *next = NULL; request && wanted < most; request = next) {
+        next = request->newer;
+        uint32_t rows = rows_needed(request);
+        if (rows <= rows_needed(long_prompt) / PASSING_RATIO) {
+            if (!qn_request_admit(request)) {
+                break;
+            }
+            wanted += request->finish == QUERN_FINISH_NONE ? rows : 0;
+        }
+    }
+    return (uint32_t)qn_min(wanted, most);
+}
+
+// Returns the room that is left. Up to half goes to prompts that pass, and their step is then kept short.
+static uint32_t add_oldest_prompt(quern_engine *engine, quern_request *request, uint32_t room) {
+    uint32_t passing = rows_needed(request) > room ? admit_passing(engine, request, room / 2) : 0;
+    if (passing > 0) {
+        room = (uint32_t)qn_min(room, passing + qn_max(passing, PROMPT_ROWS_BESIDE_REPLIES));
+    }
+    return room - add_rows(engine, request, room - passing);
+}
+
 static void add_prompts(quern_engine *engine) {
     uint32_t room = rows_left(engine, QN_AXIS_TOKENS);
     if (engine->batch_count > 0) {
         room = (uint32_t)qn_min(room, PROMPT_ROWS_BESIDE_REPLIES);
     }
 
+    bool is_oldest = true;
     for (quern_request *request = engine->running.oldest; request; request = request->newer) {
         if (!qn_request_is_replying(request)) {
-            room -= add_rows(engine, request, room);
+            room = is_oldest ? add_oldest_prompt(engine, request, room) : room - add_rows(engine, request, room);
+            is_oldest = false;
         }
     }
 

@@ -127,6 +127,35 @@ static void test_a_reply_keeps_flowing_beside_a_long_prompt(void **state) {
     quern_engine_destroy(engine);
 }
 
+static void test_a_short_prompt_passes_long_ones_which_keep_their_order(void **state) {
+    quern_engine_options settings = engine_options();
+    settings.parallel = 4;
+    settings.ubatch = 64;
+    quern_engine *engine = create_engine(*state, &settings);
+    int32_t tokens[3][800];
+    const uint32_t lengths[] = {800, 400, 50};
+    quern_request *requests[3];
+    for (size_t index = 0; index < 3; index++) {
+        random_tokens(tokens[index], lengths[index], index + 1);
+        quern_request_options options = token_request(tokens[index], lengths[index], 1);
+        requests[index] = submit(engine, &options);
+    }
+
+    // The first step is the oldest's alone. Then it keeps at least half of each.
+    const uint32_t expected[][3] = {{64, 0, 0}, {96, 0, 32}, {142, 0, 50}, {206, 0, 50}};
+    for (size_t step = 0; step < QN_COUNT(expected); step++) {
+        quern_engine_step(engine);
+        for (size_t index = 0; index < 3; index++) {
+            assert_int_equal(result_of(requests[index]).processed_tokens, expected[step][index]);
+        }
+    }
+    assert_int_equal(result_of(requests[2]).finish, QUERN_FINISH_LENGTH);
+
+    run_until_idle(engine);
+    assert_int_equal(result_of(requests[1]).finish, QUERN_FINISH_LENGTH);
+    quern_engine_destroy(engine);
+}
+
 static void test_a_benchmark_times_its_tokens_apart_from_the_depth(void **state) {
     quern_engine_options settings = engine_options();
     quern_engine *engine = create_engine(*state, &settings);
@@ -285,6 +314,7 @@ int main(void) {
         cmocka_unit_test(test_a_conversation_survives_an_unrelated_request),
         cmocka_unit_test(test_a_request_can_stay_out_of_the_cache),
         cmocka_unit_test(test_a_reply_keeps_flowing_beside_a_long_prompt),
+        cmocka_unit_test(test_a_short_prompt_passes_long_ones_which_keep_their_order),
         cmocka_unit_test(test_a_benchmark_times_its_tokens_apart_from_the_depth),
         cmocka_unit_test(test_logits_that_are_not_finite_fail_their_request_alone),
         cmocka_unit_test(test_random_traffic_in_little_memory_changes_no_reply),
