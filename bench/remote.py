@@ -22,7 +22,7 @@ class Contest:
     title: str
     local: list[str]
     remote: list[str]
-    target: float  # for the ratio of their speeds
+    target: float | None  # for the ratio of their speeds
 
 
 def contests(options: argparse.Namespace) -> dict[str, Contest]:
@@ -30,6 +30,7 @@ def contests(options: argparse.Namespace) -> dict[str, Contest]:
     bench += ["--quant", options.quant] if options.quant else []
     decode = [*bench, "-p", "0", "-n", str(options.tokens), "-t", str(options.threads)]
     prefill = [*bench, "-p", str(options.prompt), "-n", "0", "-t", "1", "-ub", "128"]
+    replies = [*bench, "-p", "0", "-n", str(options.reply), "-t", "1", "-np", str(options.parallel)]
     return {
         "worker": Contest(
             f"tg{options.tokens} on a worker", [*decode, "-dev", "cpu"], [*decode, "-dev", "worker"], 0.95
@@ -39,6 +40,12 @@ def contests(options: argparse.Namespace) -> dict[str, Contest]:
             [*prefill, "-dev", "cpu"],
             [*shlex.split(options.mpirun), *prefill, "-dev", "mpi"],
             1.6,
+        ),
+        "parallel": Contest(
+            f"tg{options.reply} of {options.parallel} sequences on two ranks of one thread",
+            [*replies, "-dev", "cpu"],
+            [*shlex.split(options.mpirun), *replies, "-dev", "mpi"],
+            None,
         ),
     }
 
@@ -61,10 +68,11 @@ def race(contest: Contest, rounds: int) -> bool:
 
     ratios = [remote / local for local, remote in pairs]
     local, remote = (statistics.median(side) for side in zip(*pairs, strict=True))
-    is_met = statistics.median(ratios) >= contest.target
+    is_met = contest.target is None or statistics.median(ratios) >= contest.target
+    verdict = f", target {contest.target}: {'met' if is_met else 'MISSED'}" if contest.target else ""
     print(
         f"{contest.title}: {remote:.2f} t/s against {local:.2f}, ratio {statistics.median(ratios):.3f} "
-        f"({min(ratios):.3f} to {max(ratios):.3f}), target {contest.target}: {'met' if is_met else 'MISSED'}"
+        f"({min(ratios):.3f} to {max(ratios):.3f}){verdict}"
     )
     return is_met
 
@@ -74,11 +82,13 @@ def main() -> int:
     parser.add_argument("model", help="as quern takes it; the targets are for SmolLM2-1.7B")
     parser.add_argument("--quern", type=Path, default=Path(__file__).resolve().parent.parent / "build" / "quern")
     parser.add_argument("--quant", help="a type to quantize to while loading")
-    parser.add_argument("--only", choices=("worker", "mpi"))
+    parser.add_argument("--only", choices=("worker", "mpi", "parallel"))
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--threads", type=int, default=2, help="for decoding")
     parser.add_argument("--tokens", type=int, default=128, help="to decode")
     parser.add_argument("--prompt", type=int, default=2048, help="tokens to prefill")
+    parser.add_argument("--parallel", type=int, default=8, help="sequences to decode at once")
+    parser.add_argument("--reply", type=int, default=48, help="tokens of each of those")
     parser.add_argument("--mpirun", default=MPIRUN, help="the command that starts two ranks")
     options = parser.parse_args()
     if options.rounds < 1:

@@ -374,6 +374,7 @@ QUERN_API quern_status quern_engine_submit(quern_engine *engine, const quern_req
 
 // Advances the running requests together, each by a token or more, or by a part of its prompt. Returns false if there
 // was nothing to do. A failure belongs to the requests that it hit: see quern_request_get_result.
+// On several machines, some replies go on computing between two calls.
 QUERN_API bool quern_engine_step(quern_engine *engine);
 
 // What a reply gained since the last poll. The pointers last until the request is released.

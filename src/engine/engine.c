@@ -121,6 +121,8 @@ static bool load(quern_engine *engine, quern_error *error) {
         engine->speech = engine->step ? qn_speech_create(engine, error) : NULL;
         return engine->speech && load_weights(setup, error);
     }
+    // A draft model passes through the same devices several times before each step, so nothing could overlap.
+    engine->most_in_flight = setup->draft.runner ? 0 : qn_runner_most_in_flight(setup->runner);
     engine->sampler = qn_sampler_create(qn_model_vocabulary(engine->model), error);
     engine->batch = qn_alloc(setup->limits.sequences, sizeof(quern_request *), error);
     return engine->step && engine->sampler && engine->batch && create_state(engine, error) &&

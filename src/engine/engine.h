@@ -58,6 +58,7 @@ struct quern_request {
     uint32_t step_logit_rows;
     uint32_t draft_rows; // after those, each with logits
     qn_state_place place;
+    uint64_t flight;             // that step's number, if it is in flight
     atomic_uint rows_to_give_up; // step_rows, until a cancel takes them
     atomic_bool cancelled;
     bool released; // so the step frees it
@@ -106,6 +107,11 @@ struct quern_engine {
     qn_step_costs step_costs;
     bool drafts_are_free; // for tests: drafts are as long as they can be, whatever the clock says
 
+    // Steps of replies that were put in flight, and that have landed. Up to `most_in_flight` are between the two.
+    uint64_t launched;
+    uint64_t landed;
+    uint32_t most_in_flight;
+
     // Guards what follows. A step holds it except while the devices compute.
     pthread_mutex_t lock;
     qn_state state;
@@ -150,6 +156,9 @@ void qn_request_enqueue(quern_request *request);
 
 // The length of a waiting request's longest cached prefix. It moves nothing.
 uint32_t qn_request_reusable(const quern_request *request);
+
+// Whether there is a sequence for a waiting request, and memory for all its tokens. It moves nothing either.
+bool qn_request_can_start(const quern_request *request);
 
 // Starts a waiting request from its longest cached prefix. Returns false if it must go on waiting. A request
 // that fails to start has finished.

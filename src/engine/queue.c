@@ -39,20 +39,21 @@ uint32_t qn_request_reusable(const quern_request *request) {
     return request->cached ? qn_state_reusable(&request->engine->state, request->tokens, reuse_limit(request)) : 0;
 }
 
+// Room for the whole prompt comes first, or two long prompts could each get half and throw it away in turn.
+bool qn_request_can_start(const quern_request *request) {
+    const quern_engine *engine = request->engine;
+    return free_sequence_count(engine) > 0 &&
+           qn_state_has_room_to_open(&engine->state, request->tokens, qn_request_reusable(request), request->length);
+}
+
 bool qn_request_admit(quern_request *request) {
     quern_engine *engine = request->engine;
     qn_state *state = &engine->state;
-    if (free_sequence_count(engine) == 0) {
+    if (!qn_request_can_start(request)) {
         return false;
     }
 
     uint32_t reused = qn_request_reusable(request);
-
-    // Room for the whole prompt comes first, or two long prompts could each get half and throw it away in turn.
-    if (!qn_state_has_room_to_open(state, request->tokens, reused, request->length)) {
-        return false;
-    }
-
     qn_marks marks = request->marks;
     if (request->cached && qn_setup_has_recent_state(&engine->setup)) {
         qn_marks_add_divergence(&marks, reused, qn_state_shared(state, request->tokens, reuse_limit(request)));

@@ -1,12 +1,14 @@
 // One step: choose its rows, run it, and give each request what it computed.
 #include "base/os.h"
 #include "engine/accept.h"
+#include "engine/flights.h"
 #include "engine/row_choice.h"
 
+// Those in flight finish when they land.
 static void finish_cancelled(const qn_request_list *list) {
     for (quern_request *request = list->oldest, *next = NULL; request; request = next) {
         next = request->newer;
-        if (atomic_load(&request->cancelled)) {
+        if (atomic_load(&request->cancelled) && request->step_rows == 0) {
             qn_request_finish(request, QUERN_FINISH_CANCELLED);
         }
     }
@@ -92,12 +94,7 @@ static bool has_only_replies(const quern_engine *engine) {
     return true;
 }
 
-// Runs without the lock.
-static bool compute(quern_engine *engine, float **logits, quern_error *error) {
-    if (!qn_speculation_draft(engine, error)) {
-        return false;
-    }
-
+static void fill_step(quern_engine *engine) {
     qn_step_clear(engine->step);
     for (uint32_t index = 0; index < engine->batch_count; index++) {
         const quern_request *request = engine->batch[index];
@@ -105,6 +102,14 @@ static bool compute(quern_engine *engine, float **logits, quern_error *error) {
         qn_state_fill_step(engine->step, &request->place, request->tokens, request->computed, end,
                            request->step_logit_rows + request->draft_rows);
     }
+}
+
+// Runs without the lock.
+static bool compute(quern_engine *engine, float **logits, quern_error *error) {
+    if (!qn_speculation_draft(engine, error)) {
+        return false;
+    }
+    fill_step(engine);
     return qn_runner_run(engine->setup.runner, engine->step, engine->step_cancel, logits, error);
 }
 
@@ -125,7 +130,8 @@ static void run_batch(quern_engine *engine, uint64_t start_time) {
     qn_phase phase = phase_of_step(engine);
     bool only_replies = has_only_replies(engine);
     if (only_replies) {
-        qn_speculation_plan(engine);
+        qn_speculation_plan(engine, (qn_draft_room){.step_rows = engine->setup.limits.rows[QN_AXIS_LOGITS],
+                                                    .draft_rows = engine->setup.capacity.draft_rows});
     }
     prepare_state(engine, only_replies);
     qn_profile_begin(engine->profile, engine->running.oldest->submit_time, start_time);
@@ -146,6 +152,58 @@ static void run_batch(quern_engine *engine, uint64_t start_time) {
     qn_profile_end(engine->profile, phase, ran ? engine->step : NULL);
 }
 
+// ---- Several steps in flight ----------------------------------------------------------------------------------------
+
+// There is no draft model, so drafts are quick and cannot fail.
+static void launch_groups(quern_engine *engine) {
+    qn_draft_room room;
+    while (qn_flights_choose_group(engine, &room)) {
+        qn_speculation_plan(engine, room);
+        prepare_state(engine, true);
+        (void)qn_speculation_draft(engine, NULL);
+        fill_step(engine);
+        qn_runner_launch(engine->setup.runner, engine->step);
+    }
+}
+
+// The time that a step spends behind the others says nothing of its own cost.
+static void land_group(quern_engine *engine, uint64_t start_time) {
+    qn_profile_begin(engine->profile, engine->running.oldest->submit_time, start_time);
+    pthread_mutex_unlock(&engine->lock);
+
+    quern_error error;
+    qn_landing landing;
+    bool ran = qn_runner_land(engine->setup.runner, &landing, &error);
+    if (ran) {
+        qn_step_costs_add(&engine->step_costs, landing.step->live[QN_AXIS_TOKENS], landing.computing);
+    }
+
+    pthread_mutex_lock(&engine->lock);
+    qn_runner_read_counts(engine->setup.runner, &engine->counts);
+    qn_flights_take_oldest(engine);
+    end_step(engine, landing.logits, ran ? NULL : &error, start_time);
+    qn_profile_lap(engine->profile, QN_ACTIVITY_SAMPLING);
+    qn_profile_end(engine->profile, QN_PHASE_DECODE, ran ? landing.step : NULL);
+}
+
+// Lands each group once. All but the last set out again at once, and are in flight until the next call. False if the
+// requests need one step for all of them.
+static bool run_groups(quern_engine *engine, uint64_t start_time) {
+    launch_groups(engine);
+    uint64_t end = engine->launched;
+    if (engine->landed == end) {
+        return false;
+    }
+
+    land_group(engine, start_time);
+    while (engine->landed < end) {
+        start_time = qn_os_time();
+        launch_groups(engine);
+        land_group(engine, start_time);
+    }
+    return true;
+}
+
 bool quern_engine_step(quern_engine *engine) {
     uint64_t start_time = qn_os_time();
     pthread_mutex_lock(&engine->lock);
@@ -153,10 +211,12 @@ bool quern_engine_step(quern_engine *engine) {
 
     finish_cancelled(&engine->running);
     finish_cancelled(&engine->waiting);
-    qn_choose_rows(engine);
 
-    if (engine->batch_count > 0) {
-        run_batch(engine, start_time);
+    if (engine->most_in_flight < 2 || !run_groups(engine, start_time)) {
+        qn_choose_rows(engine);
+        if (engine->batch_count > 0) {
+            run_batch(engine, start_time);
+        }
     }
     pthread_mutex_unlock(&engine->lock);
     return has_work;

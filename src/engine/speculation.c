@@ -56,8 +56,9 @@ static double next_chance(const quern_request *request) {
     return request->guesser.chances[kind_of_guess(request, request->draft_rows)];
 }
 
-// Adds rows one by one, each to the draft that is likeliest to keep it, then takes back those past the best rate.
-static void choose_rows(quern_engine *engine, uint32_t most_rows) {
+// Adds rows one by one, each to the draft that is likeliest to keep it, then takes back those past the best rate. A
+// longer step also holds up `other_replies`, which gain nothing.
+static void choose_rows(quern_engine *engine, uint32_t most_rows, uint32_t other_replies) {
     uint32_t plain_rows = engine->batch_count;
     double kept[QN_MOST_VERIFIED_ROWS] = {0}; // for each request, the chance that its next row is kept
     for (uint32_t index = 0; index < plain_rows; index++) {
@@ -84,7 +85,7 @@ static void choose_rows(quern_engine *engine, uint32_t most_rows) {
         tokens += kept[likeliest];
         kept[likeliest] *= next_chance(owner);
 
-        double speedup = tokens / plain_rows / cost;
+        double speedup = (tokens + other_replies) / (plain_rows + other_replies) / cost;
         if (speedup > best_speedup || engine->drafts_are_free) {
             best_speedup = speedup;
             best_rows = rows;
@@ -96,14 +97,14 @@ static void choose_rows(quern_engine *engine, uint32_t most_rows) {
     }
 }
 
-void qn_speculation_plan(quern_engine *engine) {
-    uint32_t most_rows = (uint32_t)qn_min(engine->setup.limits.rows[QN_AXIS_LOGITS], QN_MOST_VERIFIED_ROWS);
-    most_rows = (uint32_t)qn_min(most_rows, engine->batch_count + engine->setup.capacity.draft_rows);
+void qn_speculation_plan(quern_engine *engine, qn_draft_room room) {
+    uint32_t most_rows = (uint32_t)qn_min(room.step_rows, QN_MOST_VERIFIED_ROWS);
+    most_rows = (uint32_t)qn_min(most_rows, engine->batch_count + room.draft_rows);
     if (engine->batch_count >= most_rows) {
         return;
     }
 
-    choose_rows(engine, most_rows);
+    choose_rows(engine, most_rows, room.other_replies);
     for (uint32_t index = 0; index < engine->batch_count; index++) {
         quern_request *request = engine->batch[index];
         if (!qn_state_reserve(&engine->state, request->sequence, request->length + request->draft_rows)) {

@@ -21,8 +21,14 @@ typedef struct qn_guesser {
 // Once the request has its prompt and its forced tokens.
 bool qn_speculation_prepare(quern_request *request, quern_error *error);
 
+typedef struct qn_draft_room {
+    uint32_t step_rows; // the most, drafts included
+    uint32_t draft_rows;
+    uint32_t other_replies; // whose steps take turns with this one on the same devices
+} qn_draft_room;
+
 // Sets the draft_rows of the step's requests, which all are replying, and reserves their state. Needs the lock.
-void qn_speculation_plan(quern_engine *engine);
+void qn_speculation_plan(quern_engine *engine, qn_draft_room room);
 
 // Writes the drafts. A draft model runs over every row of the step, prompts too. It uses the engine's qn_step, and does
 // not need the lock.

@@ -193,7 +193,7 @@ bool qn_runner_replay(qn_runner *runner, qn_plan *plan, qn_submission submission
     runner->last_plan = plan;
     qn_profile_lap(runner->profile, QN_ACTIVITY_SETUP);
     if (runner->pipeline && result) {
-        return qn_step_pipeline_run(runner, plan, submission, result, error);
+        return qn_step_pipeline_run(runner->pipeline, plan, submission, result, error);
     }
 
     replay r = {runner, plan, submission, .input = {.host = (void *)input, .size = qn_runner_input_bytes(runner)}};

@@ -4,6 +4,7 @@
 
 #include "base/alloc.h"
 #include "base/checked.h"
+#include "device/remote/remote.h"
 #include "plan/runner_state.h"
 
 // The decode plan has room for a draft to verify, or for a row from every sequence if that is more.
@@ -138,6 +139,7 @@ void qn_runner_destroy(qn_runner *runner) {
         return;
     }
 
+    qn_step_pipeline_settle(runner->pipeline);
     for (uint32_t i = 0; i < QN_PLAN_CLASS_COUNT; i++) {
         release_plan(runner, &runner->plans[i]);
     }
@@ -183,6 +185,19 @@ uint64_t qn_runner_most_streamed(const qn_runner *runner, qn_weight_kind kind) {
     return bytes;
 }
 
+// A step holds a device until it has been there for the last time, so steps that return to one would only queue.
+uint32_t qn_runner_most_in_flight(const qn_runner *runner) {
+    uint32_t far_sides = 0;
+    for (uint32_t d = 0; d < runner->options.device_count; d++) {
+        uint32_t segments = runner->counts.devices[d].segments;
+        if (segments > 1 || runner->options.chunk_rows == 0 || runner->options.no_reuse) {
+            return 0;
+        }
+        far_sides += segments > 0 && qn_device_is_remote(runner->devices[d]);
+    }
+    return far_sides;
+}
+
 void qn_runner_limit_streaming(qn_runner *runner, uint32_t rows) {
     runner->streaming_limit = rows;
 }
@@ -195,7 +210,9 @@ const qn_fallback *qn_runner_fallback(const qn_runner *runner, uint32_t index) {
 void qn_runner_read_counts(const qn_runner *runner, qn_runner_counts *counts) {
     *counts = runner->counts;
     for (uint32_t d = 0; d < runner->options.device_count; d++) {
-        counts->devices[d].round_trips = runner->devices[d]->waits;
+        const qn_device *device = runner->devices[d];
+        counts->devices[d].round_trips =
+            qn_device_is_remote(device) ? qn_remote_counts_of(device).round_trips : device->waits;
     }
 }
 

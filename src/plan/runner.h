@@ -87,7 +87,7 @@ typedef struct qn_runner_needs {
 typedef struct qn_runner_device_counts {
     uint32_t segments; // in a decode step
     uint64_t submits;
-    uint64_t round_trips;    // times that the host has waited for the device since it was opened
+    uint64_t round_trips;    // times that the host has waited for the device, or for a far side's reply
     uint64_t streamed_bytes; // of weights sent after loading
     uint64_t copied_bytes;   // of computed values, to it and from it
 } qn_runner_device_counts;
@@ -161,6 +161,23 @@ bool qn_runner_run(qn_runner *runner, const qn_step *step, const atomic_bool *ca
 // The same, but for the graph's readout [tokens, its width] instead of the logits.
 bool qn_runner_read_out(qn_runner *runner, const qn_step *step, const atomic_bool *cancel, float **readout,
                         quern_error *error);
+
+// How many steps can be in flight, each at work on another far side. 0 unless the options have `chunk_rows`.
+uint32_t qn_runner_most_in_flight(const qn_runner *runner);
+
+// Puts a copy of `step` in flight, behind the others. It has at most `chunk_rows` tokens, shares no sequence with them,
+// reads no write-once block, and cannot be cancelled. Until all have landed, nothing else is run or copied.
+void qn_runner_launch(qn_runner *runner, const qn_step *step);
+
+// Both pointers last until the next launch or run.
+typedef struct qn_landing {
+    const qn_step *step;
+    float *logits;
+    uint64_t computing; // nanoseconds, on all far sides
+} qn_landing;
+
+// Moves the steps in flight along until the oldest has ended, and leaves the others at work. A failure is that step's.
+bool qn_runner_land(qn_runner *runner, qn_landing *landing, quern_error *error);
 
 // Copies one page or slot over another, in every layer. Blocks are shared, never copied.
 bool qn_runner_copy_unit(qn_runner *runner, qn_state_store store, uint32_t from, uint32_t to, quern_error *error);

@@ -110,6 +110,16 @@ bool qn_runner_read_out(qn_runner *runner, const qn_step *step, const atomic_boo
     return run_step(runner, QN_PLAN_READOUT, (qn_submission){.step = step, .cancel = cancel}, readout, error);
 }
 
+void qn_runner_launch(qn_runner *runner, const qn_step *step) {
+    runner->counts.steps++;
+    qn_step_pipeline_launch(runner->pipeline, &runner->plans[class_for(runner, step)], step);
+}
+
+bool qn_runner_land(qn_runner *runner, qn_landing *landing, quern_error *error) {
+    qn_profile_lap(runner->profile, QN_ACTIVITY_SETUP);
+    return qn_step_pipeline_land(runner->pipeline, landing, error);
+}
+
 bool qn_runner_copy_unit(qn_runner *runner, qn_state_store store, uint32_t from, uint32_t to, quern_error *error) {
     qn_fence fence = {0};
     bool queued = true;

@@ -137,6 +137,13 @@ def test_a_token_is_one_segment_and_one_round_trip_on_each_rank(cli, mpirun, tin
     assert trips(cli.read_stats()) == {"mpi0": (1, 8, 8), "mpi1": (1, 8, 8), "mpi2": (1, 8, 8), "cpu": (0, 0, 0)}
 
 
+def test_parallel_replies_form_a_group_for_each_rank(cli, mpirun, tiny_gguf):
+    flags = "-p", 0, "-n", 10, "-np", 6, "-r", 1, "-t", 1, "--no-warmup", "--stats", "stats.json", "--profile", "p.csv"
+    mpirun.ok(*job(cli, "bench", tiny_gguf, *flags))
+    steps = 1 + 9 * 3  # the first token of each is its prompt, and those share a step
+    assert trips(cli.read_stats()) == {f"mpi{rank}": (1, steps, steps) for rank in range(3)} | {"cpu": (0, 0, 0)}
+
+
 def test_ranks_chat_when_mpirun_is_on_a_terminal(cli, mpirun, tiny_gguf):
     with Terminal(mpirun, *job(cli, "run", tiny_gguf, "-n", 4, *GREEDY, "-t", 1, "--stats", "stats.json")) as terminal:
         for line in "Hi", "Again":

@@ -1,5 +1,4 @@
 // The remote device against far sides on threads: pipelining, what they refuse, and what happens when they fail.
-#include <pthread.h>
 #include <string.h>
 
 #include "base/checked.h"
@@ -8,88 +7,14 @@
 #include "device/remote/server_state.h"
 #include "engine/engine.h"
 #include "plan/runner_state.h"
-#include "support/splits.h"
+#include "support/far_sides.h"
 #include "support/tiny_speech.h"
 
 enum {
-    FAR_SIDES = 3,
-    SHORT_SILENCE = 5 * QN_LINK_PATIENCE,
+    SHORT_SILENCE = 5 * QN_LINK_PATIENCE
 };
 
-// The host's end of a link to a thread, which notes what passes.
-typedef struct tap {
-    qn_link link;
-    qn_link *host;
-    qn_link *far;
-    pthread_t thread;
-    bool is_asked; // something has been sent since the last reply
-    uint64_t bytes_sent;
-} tap;
-
-static tap taps[FAR_SIDES];
-static uint32_t most_asked; // at once
-static atomic_bool has_pulsed;
 static quern_error error;
-
-static int64_t tap_send(qn_link *link, const void *data, uint64_t size) {
-    tap *t = (tap *)link;
-    t->is_asked = true;
-    most_asked = (uint32_t)qn_max(most_asked, taps[0].is_asked + taps[1].is_asked + taps[2].is_asked);
-    int64_t moved = t->host->class->send(t->host, data, size);
-    t->bytes_sent += (uint64_t)moved;
-    return moved;
-}
-
-static int64_t tap_receive(qn_link *link, void *data, uint64_t size) {
-    tap *t = (tap *)link;
-    t->is_asked = false;
-    int64_t moved = t->host->class->receive(t->host, data, size);
-    if (moved == sizeof(qn_wire_reply) && memcmp(data, &(uint32_t){QN_WIRE_PULSE}, sizeof(uint32_t)) == 0) {
-        atomic_store(&has_pulsed, true);
-    }
-    return moved;
-}
-
-static void tap_cancel(qn_link *link, uint32_t number) {
-    ((tap *)link)->host->class->cancel(((tap *)link)->host, number);
-}
-
-static void tap_close(qn_link *link, bool is_lost) {
-    tap *t = (tap *)link;
-    t->host->class->close(t->host, is_lost);
-    pthread_join(t->thread, NULL);
-    t->far->class->close(t->far, false);
-}
-
-static const qn_link_class tap_class = {tap_send, tap_receive, tap_cancel, .close = tap_close};
-
-static qn_link *make_ends(qn_link **far) {
-    qn_link_descriptors descriptors;
-    qn_link *host = qn_shared_link_create(&descriptors, &error);
-    assert_succeeded(host, &error);
-    *far = qn_shared_link_attach(descriptors, &error);
-    assert_succeeded(*far, &error);
-    return host;
-}
-
-static void *serve(void *link) {
-    qn_serve(link, &(qn_server_options){"cpu", 1}, NULL);
-    return NULL;
-}
-
-// far0 to far2, and the registry's devices.
-static qn_device *open_named(const char *name, const qn_device_options *options, quern_error *cause) {
-    if (strncmp(name, "far", 3) != 0) {
-        return qn_device_open(name, options, cause);
-    }
-    tap *t = &taps[name[3] - '0'];
-    *t = (tap){.link.class = &tap_class};
-    t->host = make_ends(&t->far);
-    assert_int_equal(pthread_create(&t->thread, NULL, serve, t->far), 0);
-    return qn_remote_open(&t->link, name, QN_REMOTE_SILENCE, options, cause);
-}
-
-static const qn_device_source source = {qn_device_automatic_name, open_named};
 
 static quern_model *open_tiny(const char *variant) {
     char path[TEST_PATH_SIZE];
@@ -138,9 +63,9 @@ static void pipelined_sequences_keep_all_devices_at_work_and_have_the_cpus_bits(
         options.devices = "far0,far1,far2";
         options.tensor_split = "1,1,1";
         options.ubatch = 13;
-        most_asked = 0;
-        run_sequences(create_engine_on(model, &options, &source), records);
-        assert_in_range(most_asked, v == 0 ? FAR_SIDES : 2, FAR_SIDES);
+        memset(asked_at_once, 0, sizeof asked_at_once);
+        run_sequences(create_engine_on(model, &options, &far_side_source), records);
+        assert_true(asked_at_once[v == 0 ? FAR_SIDES : 2] > 0);
         for (uint32_t i = 0; i < SEQUENCES; i++) {
             assert_same_logits(&records[i], &expected[i]);
         }
@@ -155,7 +80,7 @@ static void three_far_sides_share_the_weights_and_a_step_sends_little(void **sta
     quern_engine *local = create_engine(model, &options);
     options.devices = "far0,far1,far2";
     options.disable = "speculation";
-    quern_engine *engine = create_engine_on(model, &options, &source);
+    quern_engine *engine = create_engine_on(model, &options, &far_side_source);
 
     for (uint32_t device = 0; device < FAR_SIDES; device++) {
         assert_in_range(engine->setup.needs[device].weights, 1, local->setup.needs[0].weights * 45 / 100);
@@ -259,7 +184,7 @@ static qn_weight_info ones(void) {
 }
 
 static qn_device *open_with_buffers(void) {
-    qn_device *device = open_named("far0", &(qn_device_options){.threads = 1}, &error);
+    qn_device *device = far_side_source.open("far0", &(qn_device_options){.threads = 1}, &error);
     assert_succeeded(device, &error);
     qn_weight_info weight = ones();
     const uint64_t sizes[] = {0, 3 * VALUE_BYTES, 16 << 20, qn_weight_bytes(&weight), 0, PAGES * qn_kv_page_bytes(&kv)};
@@ -401,6 +326,28 @@ static void a_busy_far_side_sends_pulses_and_heeds_a_cancel(void **state) {
     qn_step_destroy(step);
 }
 
+// The far side does not read while it computes, so a second submit must wait for the first one's reply.
+static void round_trips_count_waits_that_no_fence_shows(void **state) {
+    (void)state;
+    const qn_command command = {QN_OP_EMBED, .inputs = {matrix}, .output = value(0)};
+    qn_step *step = qn_step_create(&limits, &error);
+    qn_step_add(step, &(int32_t){0}, 1, 0, &(qn_step_place){0}, 0);
+    qn_device *device = open_with_buffers();
+    qn_prepared *prepared = device->class->prepare(device, &(qn_command_list){&command, 1, limits}, slots, &error);
+    assert_succeeded(prepared, &error);
+
+    qn_fence fence = {0};
+    for (int i = 0; i < 3; i++) {
+        assert_true(device->class->submit(device, prepared, &(qn_submission){.step = step}, &fence, &error));
+    }
+    assert_true(qn_fence_wait(fence, &error) && qn_fence_wait(fence, &error));
+    assert_int_equal(qn_remote_counts_of(device).round_trips, 3);
+
+    device->class->release(device, prepared);
+    close_with_buffers(device);
+    qn_step_destroy(step);
+}
+
 // The far side has said `words`, and then says nothing more.
 static void assert_open_fails(const uint32_t *words, size_t count, bool has_gone, const char *message) {
     qn_link *far = NULL;
@@ -448,6 +395,7 @@ int main(void) {
         cmocka_unit_test(a_far_side_refuses_commands_weights_and_copies_that_reach_outside),
         cmocka_unit_test(a_far_side_refuses_steps_that_reach_outside),
         cmocka_unit_test(a_busy_far_side_sends_pulses_and_heeds_a_cancel),
+        cmocka_unit_test(round_trips_count_waits_that_no_fence_shows),
         cmocka_unit_test(a_far_side_that_is_gone_silent_confused_or_of_another_version_is_named),
         cmocka_unit_test(a_far_side_names_a_host_of_another_version),
     };

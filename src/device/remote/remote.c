@@ -275,6 +275,10 @@ bool qn_device_is_remote(const qn_device *device) {
     return device->class == &remote_class;
 }
 
+qn_remote_counts qn_remote_counts_of(const qn_device *device) {
+    return qn_device_is_remote(device) ? session_of(device)->counts : (qn_remote_counts){0};
+}
+
 qn_device *qn_remote_open(qn_link *link, const char *name, uint64_t silence, const qn_device_options *options,
                           quern_error *error) {
     qn_remote *remote = qn_alloc(1, sizeof *remote, error);

@@ -14,6 +14,14 @@ qn_device *qn_remote_open(qn_link *link, const char *name, uint64_t silence, con
 
 bool qn_device_is_remote(const qn_device *device);
 
+typedef struct qn_remote_counts {
+    uint64_t round_trips; // times that the host has sent something and then needed a reply, from its first submit on
+    uint64_t computing;   // nanoseconds of the submits that are answered, by the far side's clock
+} qn_remote_counts;
+
+// Zeroed for a device that is not remote.
+qn_remote_counts qn_remote_counts_of(const qn_device *device);
+
 // ---- By name --------------------------------------------------------------------------------------------------------
 
 // A worker is run as PROGRAM --serve-as-worker DEVICE, with the far end of a shared link at these descriptors.

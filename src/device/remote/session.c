@@ -92,6 +92,9 @@ bool qn_session_start(qn_session *s, quern_error *error) {
 // Takes the oldest request's reply. Fills `refusal` if that is a failure, and returns false if the far side is lost.
 static bool take_reply(qn_session *s, uint64_t timeout, quern_error *refusal) {
     const qn_call *call = &s->unanswered[(s->answered + 1) % QN_MOST_UNANSWERED];
+    s->counts.round_trips += s->has_submitted && s->has_sent;
+    s->has_sent = false;
+
     qn_wire_reply reply = {.status = QN_WIRE_PULSE};
     for (uint64_t waited = 0; reply.status == QN_WIRE_PULSE;) {
         if (waited > timeout) {
@@ -120,6 +123,7 @@ static bool take_reply(qn_session *s, uint64_t timeout, quern_error *refusal) {
     }
 
     s->computing += reply.computing;
+    s->counts.computing += reply.computing;
     if (++s->answered == s->link->requests) {
         uint64_t elapsed = qn_os_time() - s->busy_since;
         *s->transport_time += elapsed > s->computing ? elapsed - s->computing : 0;
@@ -152,6 +156,9 @@ static bool send_request(qn_session *s, const qn_call *call) {
         s->busy_since = qn_os_time();
         s->computing = 0;
     }
+    s->has_sent = true;
+    s->has_submitted |= call->kind == QN_WIRE_SUBMIT;
+
     uint64_t number = ++s->link->requests;
     s->unanswered[number % QN_MOST_UNANSWERED] = *call;
     qn_wire_request request = {call->kind, (uint32_t)number, call->head_size + call->tail_size};

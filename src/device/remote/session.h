@@ -4,7 +4,7 @@
 
 #include <stdatomic.h>
 
-#include "device/remote/link.h"
+#include "device/remote/remote.h"
 #include "device/remote/wire.h"
 
 enum {
@@ -39,6 +39,10 @@ typedef struct qn_session {
     uint64_t *transport_time;
     uint64_t busy_since;
     uint64_t computing;
+
+    qn_remote_counts counts;
+    bool has_submitted;
+    bool has_sent; // since it last took a reply
 } qn_session;
 
 // Exchanges greetings. The session has its link, name, silence and transport_time, and is otherwise zeroed.
