@@ -1,6 +1,7 @@
 // A stand-in for libcdsprpc.so, whose DSP is the emulator. It aborts on a call that breaks FastRPC's rules.
 //
-// STAND_IN_FAULT may be no-library, signed-only, other-version or little-memory. At the exit it prints its counts.
+// STAND_IN_FAULT may be no-library, signed-only, other-version, little-memory or few-addresses. At the exit it prints
+// its counts.
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -24,12 +25,14 @@ typedef struct buffer {
     char *memory; // NULL: its descriptor is free
     size_t size;
     qn_dsp_region region; // zeroed unless it is mapped
+    bool is_attached;
 } buffer;
 
 static buffer buffers[MOST_BUFFERS]; // by their descriptors
 static qn_dsp_driver *dsp;
 static bool allows_unsigned;
-static unsigned invocations;
+static bool has_ended;       // the DSP's process
+static unsigned invocations; // of the exchange
 static unsigned kills;
 
 static bool has_fault(const char *name) {
@@ -78,22 +81,22 @@ void rpcmem_free(void *memory) {
     free(memory);
 }
 
-int remote_mem_map(int domain, int descriptor, int flags, uint64_t host, size_t size, uint64_t *address) {
-    REQUIRE(dsp && domain == QN_RPC_COMPUTE_DOMAIN && flags == QN_RPC_MAP_STATIC && descriptor >= 0);
-    buffer *b = &buffers[descriptor];
-    REQUIRE(host == (uintptr_t)b->memory && size == b->size && size % 4096 == 0 && b->region.address == 0);
-    b->region.size = (uint32_t)size;
-    bool mapped = dsp->class->map(dsp, &b->region);
-    *address = b->region.address;
-    return mapped ? 0 : FAILED;
+static buffer *whole_buffer(int domain, int descriptor, const void *memory, size_t size) {
+    REQUIRE(dsp && domain == QN_RPC_COMPUTE_DOMAIN && descriptor >= 0 && descriptor < MOST_BUFFERS);
+    REQUIRE(memory && memory == buffers[descriptor].memory && size == buffers[descriptor].size && size % 4096 == 0);
+    return &buffers[descriptor];
 }
 
-int remote_mem_unmap(int domain, uint64_t address, size_t size) {
-    buffer *b = buffers;
-    while (b->region.address != address) {
-        REQUIRE(++b < buffers + MOST_BUFFERS);
-    }
-    REQUIRE(dsp && domain == QN_RPC_COMPUTE_DOMAIN && size == b->size);
+int fastrpc_mmap(int domain, int descriptor, void *memory, int offset, size_t size, unsigned flags) {
+    buffer *b = whole_buffer(domain, descriptor, memory, size);
+    REQUIRE(offset == 0 && flags == QN_RPC_MAP_BY_DESCRIPTOR && b->region.address == 0);
+    b->region.size = (uint32_t)size;
+    return dsp->class->map(dsp, &b->region) ? 0 : FAILED;
+}
+
+int fastrpc_munmap(int domain, int descriptor, void *memory, size_t size) {
+    buffer *b = whole_buffer(domain, descriptor, memory, size);
+    REQUIRE(b->region.address != 0 && (!b->is_attached || has_ended));
     dsp->class->unmap(dsp, &b->region);
     b->region.address = 0;
     return 0;
@@ -114,9 +117,25 @@ int remote_session_control(uint32_t request, void *data, uint32_t size) {
 
 static int invoke(uint32_t scalars, size_t size) {
     uint32_t code = FAILED;
-    return qn_emulator_ask(dsp, (qn_emulator_order){QN_EMULATOR_INVOKE, scalars, (uint32_t)size}, &code, NULL)
-               ? (int)code
-               : FAILED;
+    has_ended = !qn_emulator_ask(dsp, (qn_emulator_order){QN_EMULATOR_INVOKE, scalars, (uint32_t)size}, &code, NULL);
+    return has_ended ? FAILED : (int)code;
+}
+
+// Keeps the books of HAP_mmap_get and HAP_mmap_put. The emulator knows a buffer by its address.
+static int attach_or_detach(uint32_t scalars, const qn_rpc_argument *arguments) {
+    REQUIRE(arguments[0].buffer.size == sizeof(int32_t) && arguments[1].buffer.size == sizeof(uint32_t));
+    int32_t descriptor = *(const int32_t *)arguments[0].buffer.address;
+    bool attaches = scalars >> 24 == QN_DSP_ATTACH;
+    REQUIRE(descriptor >= 0 && descriptor < MOST_BUFFERS);
+    buffer *b = &buffers[descriptor];
+    REQUIRE(b->region.address != 0 && b->is_attached != attaches);
+
+    uint32_t address = attaches && descriptor >= FEW_BUFFERS && has_fault("few-addresses") ? 0 : b->region.address;
+    memcpy(&dsp->mailbox->call, &address, sizeof address);
+    int code = invoke(scalars, sizeof address);
+    memcpy(arguments[1].buffer.address, &dsp->mailbox->result, sizeof address);
+    b->is_attached = code == 0 ? attaches && address != 0 : b->is_attached;
+    return code;
 }
 
 int remote_handle64_open(const char *uri, uint64_t *handle) {
@@ -128,6 +147,9 @@ int remote_handle64_open(const char *uri, uint64_t *handle) {
 
 int remote_handle64_invoke(uint64_t handle, uint32_t scalars, qn_rpc_argument *arguments) {
     REQUIRE(dsp && handle == HANDLE && (scalars & 0xffffff) == QN_RPC_SCALARS(0, 1, 1) && scalars >> 24 > 1);
+    if (scalars >> 24 != QN_DSP_EXCHANGE) {
+        return attach_or_detach(scalars, arguments);
+    }
     REQUIRE(descriptor_of(arguments[0].buffer.address, arguments[0].buffer.size) >= 0);
     REQUIRE(descriptor_of(arguments[1].buffer.address, arguments[1].buffer.size) >= 0);
     invocations++;

@@ -148,6 +148,7 @@ def test_host_transport_and_device_time_add_up(cli, model):
         ("signed-only", "unsigned code"),
         ("other-version", "another version of Quern"),
         ("little-memory", "no room"),
+        ("few-addresses", "no room"),
     ],
 )
 def test_a_phone_that_refuses_is_an_error_and_no_reason_to_emulate(phone, model, fault, words):

@@ -59,22 +59,38 @@ static void *allocate(size_t size) {
     return rpc.rpcmem_alloc(QN_RPC_SYSTEM_HEAP, QN_RPC_CACHED, (int)size);
 }
 
+// QN_DSP_ATTACH or QN_DSP_DETACH. 0 if the call fails.
+static uint32_t ask_about(const qn_dsp_driver *driver, uint32_t method, int32_t descriptor) {
+    uint32_t address = 0;
+    qn_rpc_argument arguments[] = {{{&descriptor, sizeof descriptor}}, {{&address, sizeof address}}};
+    int code = rpc.remote_handle64_invoke(((const fastrpc *)driver)->handle, QN_RPC_SCALARS(method, 1, 1), arguments);
+    return code == 0 ? address : 0;
+}
+
+// Not remote_mem_map, which would give the address at once: mainline Linux's driver refuses its kind of mapping.
 static bool fastrpc_map(qn_dsp_driver *driver, qn_dsp_region *region) {
-    (void)driver;
-    uint64_t address = 0;
     region->memory = allocate(region->size);
-    if (region->memory && rpc.remote_mem_map(QN_RPC_COMPUTE_DOMAIN, rpc.rpcmem_to_fd(region->memory), QN_RPC_MAP_STATIC,
-                                             (uintptr_t)region->memory, region->size, &address) != 0) {
-        rpc.rpcmem_free(region->memory);
+    if (!region->memory) {
         return false;
     }
-    region->address = (uint32_t)address;
-    return region->memory != NULL;
+
+    int descriptor = rpc.rpcmem_to_fd(region->memory);
+    if (rpc.fastrpc_mmap(QN_RPC_COMPUTE_DOMAIN, descriptor, region->memory, 0, region->size,
+                         QN_RPC_MAP_BY_DESCRIPTOR) == 0) {
+        region->address = ask_about(driver, QN_DSP_ATTACH, descriptor);
+        if (region->address != 0) {
+            return true;
+        }
+        rpc.fastrpc_munmap(QN_RPC_COMPUTE_DOMAIN, descriptor, region->memory, region->size);
+    }
+    rpc.rpcmem_free(region->memory);
+    return false;
 }
 
 static void fastrpc_unmap(qn_dsp_driver *driver, const qn_dsp_region *region) {
-    (void)driver;
-    rpc.remote_mem_unmap(QN_RPC_COMPUTE_DOMAIN, region->address, region->size);
+    int descriptor = rpc.rpcmem_to_fd(region->memory);
+    ask_about(driver, QN_DSP_DETACH, descriptor);
+    rpc.fastrpc_munmap(QN_RPC_COMPUTE_DOMAIN, descriptor, region->memory, region->size);
     rpc.rpcmem_free(region->memory);
 }
 

@@ -8,9 +8,9 @@
 
 enum {
     QN_RPC_COMPUTE_DOMAIN = 3,
-    QN_RPC_ALLOW_UNSIGNED = 2, // with a qn_rpc_switch
-    QN_RPC_KILL = 6,           // with the domain, as an int
-    QN_RPC_MAP_STATIC = 0,
+    QN_RPC_ALLOW_UNSIGNED = 2,    // with a qn_rpc_switch
+    QN_RPC_KILL = 6,              // with the domain, as an int
+    QN_RPC_MAP_BY_DESCRIPTOR = 2, // by which the DSP then asks for the address
     QN_RPC_SYSTEM_HEAP = 25,
     QN_RPC_CACHED = 1,
 };
@@ -37,8 +37,8 @@ typedef struct qn_rpc_switch {
     X(int, remote_handle64_open, (const char *uri, uint64_t *handle))                                                  \
     X(int, remote_handle64_invoke, (uint64_t handle, uint32_t scalars, qn_rpc_argument * arguments))                   \
     X(int, remote_handle64_close, (uint64_t handle))                                                                   \
-    X(int, remote_mem_map, (int domain, int descriptor, int flags, uint64_t host, size_t size, uint64_t *address))     \
-    X(int, remote_mem_unmap, (int domain, uint64_t address, size_t size))                                              \
+    X(int, fastrpc_mmap, (int domain, int descriptor, void *memory, int offset, size_t size, unsigned flags))          \
+    X(int, fastrpc_munmap, (int domain, int descriptor, void *memory, size_t size))                                    \
     X(void *, rpcmem_alloc, (int heap, uint32_t flags, int size))                                                      \
     X(void, rpcmem_free, (void *memory))                                                                               \
     X(int, rpcmem_to_fd, (void *memory))

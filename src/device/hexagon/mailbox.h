@@ -6,11 +6,18 @@
 #include <stdint.h>
 
 enum {
-    QN_DSP_VERSION = 1,               // of this file
+    QN_DSP_VERSION = 2,               // of this file
     QN_DSP_MAILBOX_BYTES = 1 << 20,   // each way
     QN_DSP_STATE_BYTES = 1 << 20,     // for its tables and its threads' stacks
-    QN_DSP_EXCHANGE = 2,              // FastRPC's number for the one method. 0 opens a handle, and 1 closes it
     QN_DSP_OTHER_VERSION = 0x51560000 // what an exchange returns to a host of another version
+};
+
+// FastRPC's numbers for the methods: 0 opens a handle, and 1 closes it. Each has one buffer in and one out. The last
+// two come before any exchange has compared versions, so they never change.
+enum {
+    QN_DSP_EXCHANGE = 2, // qn_dsp_call -> qn_dsp_result
+    QN_DSP_ATTACH = 3,   // the int32_t descriptor of a buffer that the host has mapped -> its uint32_t address, or 0
+    QN_DSP_DETACH = 4,   // likewise, before the host unmaps it -> 0
 };
 
 // Addresses are the DSP's. A region is zeroed, and starts at a page.

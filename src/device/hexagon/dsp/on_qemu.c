@@ -60,6 +60,15 @@ uint64_t qn_dsp_true_time(void) {
     return time[0] * 1000000000ULL + time[1];
 }
 
+// Here a buffer's descriptor is its address.
+uint32_t qn_dsp_attach(int32_t descriptor) {
+    return (uint32_t)descriptor;
+}
+
+void qn_dsp_detach(int32_t descriptor) {
+    (void)descriptor;
+}
+
 void *qn_dsp_vtcm_take(uint32_t size) {
     static _Alignas(128) uint8_t memory[VTCM_BYTES];
     return size <= sizeof memory ? memory : NULL;

@@ -27,6 +27,8 @@ SUPPLIED uint32_t qurt_thread_get_id(void);
 SUPPLIED int qurt_thread_get_priority(uint32_t id);
 SUPPLIED int qurt_futex_wait(void *word, int value);
 SUPPLIED int qurt_futex_wake(void *word, int count);
+SUPPLIED int HAP_mmap_get(int descriptor, void **address, uint64_t *physical);
+SUPPLIED int HAP_mmap_put(int descriptor);
 OPTIONAL int qurt_hvx_get_units(void);
 OPTIONAL void *HAP_request_VTCM(uint32_t size, uint32_t in_one_page);
 OPTIONAL int HAP_release_VTCM(void *memory);
@@ -46,6 +48,16 @@ uint64_t qn_dsp_time(void) {
 
 uint64_t qn_dsp_true_time(void) {
     return qn_dsp_time();
+}
+
+uint32_t qn_dsp_attach(int32_t descriptor) {
+    void *address = NULL;
+    uint64_t physical = 0;
+    return HAP_mmap_get(descriptor, &address, &physical) == 0 ? (uintptr_t)address : 0;
+}
+
+void qn_dsp_detach(int32_t descriptor) {
+    HAP_mmap_put(descriptor);
 }
 
 void *qn_dsp_vtcm_take(uint32_t size) {

@@ -20,6 +20,10 @@ qn_dsp_platform qn_dsp_platform_facts(void);
 uint64_t qn_dsp_time(void);
 uint64_t qn_dsp_true_time(void);
 
+// The address of a buffer that the host has mapped, or 0. The host can unmap it once it is detached.
+uint32_t qn_dsp_attach(int32_t descriptor);
+void qn_dsp_detach(int32_t descriptor);
+
 // Fast memory beside the vector units. NULL if there is not that much.
 void *qn_dsp_vtcm_take(uint32_t size);
 void qn_dsp_vtcm_give_back(void *memory);

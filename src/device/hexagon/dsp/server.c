@@ -150,6 +150,21 @@ static void exchange(const qn_dsp_call *call, qn_dsp_result *result) {
 }
 // NOLINTEND(performance-no-int-to-ptr)
 
+static int attach_or_detach(uint32_t scalars, const qn_rpc_argument *arguments) {
+    bool attaches = scalars == QN_RPC_SCALARS(QN_DSP_ATTACH, 1, 1);
+    if ((!attaches && scalars != QN_RPC_SCALARS(QN_DSP_DETACH, 1, 1)) || arguments[0].buffer.size < sizeof(int32_t) ||
+        arguments[1].buffer.size < sizeof(uint32_t)) {
+        return BAD_ARGUMENTS;
+    }
+
+    int32_t descriptor = *(const int32_t *)arguments[0].buffer.address;
+    if (!attaches) {
+        qn_dsp_detach(descriptor);
+    }
+    *(uint32_t *)arguments[1].buffer.address = attaches ? qn_dsp_attach(descriptor) : 0;
+    return 0;
+}
+
 // All state is in the host's regions, so a handle stands for nothing, and sessions may share a process.
 int quern_skel_handle_invoke(uint64_t handle, uint32_t scalars, qn_rpc_argument *arguments) {
     (void)handle;
@@ -157,8 +172,8 @@ int quern_skel_handle_invoke(uint64_t handle, uint32_t scalars, qn_rpc_argument 
     if (method == 0) {
         arguments[(scalars >> 16 & 255) + (scalars >> 8 & 255)].handle = 1; // after the buffers
     }
-    if (method < QN_DSP_EXCHANGE) {
-        return 0;
+    if (method != QN_DSP_EXCHANGE) {
+        return method < QN_DSP_EXCHANGE ? 0 : attach_or_detach(scalars, arguments);
     }
 
     const size_t header = offsetof(qn_dsp_call, bytes);
