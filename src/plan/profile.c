@@ -112,9 +112,16 @@ static bool add_op_rows(qn_profile *profile, quern_error *error) {
     return true;
 }
 
+static void add_device_row(qn_profile *profile, uint32_t device, const char *op) {
+    qn_profile_row *row = &profile->rows[profile->row_count++];
+    *row = (qn_profile_row){.op = op, .device = device};
+    qn_print(row->name, sizeof row->name, "%s/%s", profile->devices[device].name, op);
+    qn_print(row->kernel, sizeof row->kernel, "%s", profile->devices[device].name);
+}
+
 static bool add_rows(qn_profile *profile, quern_error *error) {
     uint32_t ids = profile->runner->plans[QN_PLAN_DECODE].id_count;
-    size_t most_rows = QN_ACTIVITY_COUNT + profile->device_count + profile->runner->graph->node_count;
+    size_t most_rows = QN_ACTIVITY_COUNT + 2 * profile->device_count + profile->runner->graph->node_count;
     for (uint32_t kind = 0; kind < QN_PLAN_CLASS_COUNT; kind++) {
         most_rows += profile->runner->plans[kind].command_count;
     }
@@ -133,10 +140,10 @@ static bool add_rows(qn_profile *profile, quern_error *error) {
     for (uint32_t device = 0; device < profile->device_count; device++) {
         if (!profile->devices[device].is_host) {
             profile->transfer_rows[device] = profile->row_count;
-            qn_profile_row *row = &profile->rows[profile->row_count++];
-            *row = (qn_profile_row){.op = activity_names[QN_ACTIVITY_TRANSFERS], .device = device};
-            qn_print(row->name, sizeof row->name, "%s/%s", profile->devices[device].name, row->op);
-            qn_print(row->kernel, sizeof row->kernel, "%s", profile->devices[device].name);
+            add_device_row(profile, device, activity_names[QN_ACTIVITY_TRANSFERS]);
+        }
+        if (profile->is_remote[device]) {
+            add_device_row(profile, device, "between_ops");
         }
     }
     return add_op_rows(profile, error);
@@ -200,6 +207,7 @@ void qn_profile_begin(qn_profile *profile, uint64_t busy_since, uint64_t start) 
     }
     for (uint32_t device = 0; profile && device < profile->device_count; device++) {
         profile->copy_times[device] = profile->runner->devices[device]->copy_time; // loading is no part of a step
+        profile->far_times[device] = qn_remote_counts_of(profile->runner->devices[device]).computing;
     }
 }
 
@@ -249,6 +257,7 @@ static uint64_t count_segment(qn_profile *profile, qn_phase phase, const qn_step
         counters->bytes += work.bytes;
         counters->operations +=
             work.int8_operations + work.int16_operations + work.bf16_operations + work.float_operations;
+        profile->between_ops[segment->device][phase] -= (int64_t)time;
         host_time += on_host;
         *clock += time;
     }
@@ -280,6 +289,18 @@ static void count_transfers(qn_profile *profile, qn_phase phase) {
     }
 }
 
+static void count_between_ops(qn_profile *profile, qn_phase phase) {
+    for (uint32_t device = 0; device < profile->device_count; device++) {
+        uint64_t time = qn_remote_counts_of(profile->runner->devices[device]).computing - profile->far_times[device];
+        if (profile->is_remote[device]) {
+            int64_t total = profile->between_ops[device][phase] += (int64_t)time;
+            qn_profile_counters *counters = &profile->rows[profile->transfer_rows[device] + 1].phases[phase];
+            counters->calls += time > 0;
+            counters->device_time = total > 0 ? (uint64_t)total : 0;
+        }
+    }
+}
+
 void qn_profile_end(qn_profile *profile, qn_phase phase, const qn_step *step) {
     if (!profile) {
         return;
@@ -304,5 +325,6 @@ void qn_profile_end(qn_profile *profile, qn_phase phase, const qn_step *step) {
         count_lap(profile, phase, *lap, in_ops);
     }
     count_transfers(profile, phase);
+    count_between_ops(profile, phase);
     count_lap(profile, phase, (qn_profile_lap_end){QN_ACTIVITY_PROFILING, qn_os_time()}, 0);
 }

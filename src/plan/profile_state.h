@@ -45,11 +45,12 @@ struct qn_profile {
     bool is_remote[QN_MAX_DEVICES];
     uint32_t device_count;
 
-    // The activities, each accelerator's transfers, the plans' commands, then the graph's ops that have no command.
+    // The activities, each accelerator's transfers and a far side's time between ops, the plans' commands, then the
+    // graph's ops that have no command.
     qn_profile_row *rows;
     uint32_t row_count;
     uint32_t *command_rows;                 // by the ids of commands, the first row
-    uint32_t transfer_rows[QN_MAX_DEVICES]; // 0 for a host
+    uint32_t transfer_rows[QN_MAX_DEVICES]; // 0 for a host. A far side has the next row too
     uint32_t phase_count;                   // that the graph has
     uint64_t steps[QN_PHASE_COUNT];
     uint64_t tokens[QN_PHASE_COUNT];
@@ -62,6 +63,10 @@ struct qn_profile {
     // Each device's totals, as far as they have been counted.
     uint64_t copy_times[QN_MAX_DEVICES];
     uint64_t copy_bytes[QN_MAX_DEVICES];
+    uint64_t far_times[QN_MAX_DEVICES];
+
+    // A far side's time in submits, less that of their ops. With steps in flight, the first is counted earlier.
+    int64_t between_ops[QN_MAX_DEVICES][QN_PHASE_COUNT];
 
     // The step under way.
     uint64_t counted_until;

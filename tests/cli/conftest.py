@@ -1,5 +1,6 @@
 """Fixtures for driving the program: tiny models, and a way to call it that can reach no hub."""
 
+import os
 import shutil
 import subprocess
 from pathlib import Path
@@ -14,6 +15,17 @@ from driving import Program
 def cli(quern, tmp_path) -> Program:
     """The program, offline and with an empty cache of its own."""
     return Program(quern, tmp_path)
+
+
+@pytest.fixture
+def opencl(cli) -> None:
+    """Lets the program find the drivers. PoCL keeps its usual cache, so that no test compiles what another has."""
+    del cli.environment["OCL_ICD_VENDORS"]
+    caches = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+    cli.environment.setdefault("POCL_CACHE_DIR", str(caches / "pocl" / "kcache"))
+    cli.environment |= {"LSAN_OPTIONS": "detect_leaks=0", "XDG_CACHE_HOME": str(cli.folder)}  # drivers leak
+    if "opencl0" not in cli.ok("devices").text:
+        pytest.skip("there is no OpenCL device")
 
 
 def write_model(build_dir: Path, variant: str, path: Path) -> Path:

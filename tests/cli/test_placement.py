@@ -2,24 +2,11 @@
 
 import csv
 import json
-import os
 import re
-from pathlib import Path
 
 import pytest
 
 from driving import GREEDY
-
-
-@pytest.fixture
-def opencl(cli):
-    """Lets the program find the drivers. PoCL keeps its usual cache, so that no test compiles what another has."""
-    del cli.environment["OCL_ICD_VENDORS"]
-    caches = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    cli.environment.setdefault("POCL_CACHE_DIR", str(caches / "pocl" / "kcache"))
-    cli.environment |= {"LSAN_OPTIONS": "detect_leaks=0", "XDG_CACHE_HOME": str(cli.folder)}  # drivers leak
-    if "opencl0" not in cli.ok("devices").text:
-        pytest.skip("there is no OpenCL device")
 
 
 @pytest.fixture

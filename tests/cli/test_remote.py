@@ -1,6 +1,7 @@
 """The program with a worker, and as the ranks of an MPI job on this machine."""
 
 import contextlib
+import csv
 import os
 import re
 import shlex
@@ -33,7 +34,8 @@ def mpirun(cli) -> Program:
     if not shutil.which("mpirun") or not (cli.path.parent / "quern-mpi.so").exists():
         pytest.skip("Quern was built without Open MPI")
     program = Program(Path(shutil.which("mpirun")), cli.folder)
-    program.environment |= {"LSAN_OPTIONS": "detect_leaks=0", "HWLOC_COMPONENTS": "-opencl,-gl"}  # Open MPI leaks
+    leaks = {"LSAN_OPTIONS": "detect_leaks=0"}  # Open MPI's
+    program.environment = cli.environment | leaks | {"HWLOC_COMPONENTS": "-opencl,-gl"}
     return program
 
 
@@ -155,21 +157,47 @@ def test_ranks_chat_when_mpirun_is_on_a_terminal(cli, mpirun, tiny_gguf):
     assert cli.read_stats()["cached_tokens"] > 0
 
 
-def assert_times_add_up(cli, *command):
+def assert_times_add_up(program, *command):
     errors = []
-    for _ in range(3):  # a process that loses its core between two clocks' readings spoils one try
-        text = cli.ok(*command, "--profile", "p.csv", "-v").err.partition("decode: ")[2]
+    for _ in range(5):  # a process that loses its core between two clocks' readings spoils one try
+        text = program.ok(*command, "--profile", "p.csv", "-v").err.partition("decode: ")[2]
         parts = re.search(r"host ([\d.]+) ms \+ transport ([\d.]+) ms \+ device ([\d.]+) ms", text).groups()
         assert all(float(part) > 0 for part in parts)
-        errors.append(abs(sum(map(float, parts)) / float(text.split()[0]) - 1))
+
+        rows = [row for row in csv.DictReader((program.folder / "p.csv").open()) if row["phase"] == "decode"]
+        computing = sum(float(row["device_ms"]) for row in rows if row["op"] != "transfers")
+        assert computing == pytest.approx(float(parts[2]), abs=0.01)
+        errors.append(abs(sum(map(float, parts)) / sum(float(row["host_ms"]) for row in rows) - 1))
         if errors[-1] <= 0.03:
-            return
+            return rows
     pytest.fail(f"they are off by {errors}")
 
 
-def test_host_transport_and_device_time_add_up(cli, tiny_gguf):
-    """The ref device is slow enough that the far side's own few microseconds do not count."""
-    assert_times_add_up(cli, "run", tiny_gguf, "-p", "Hi", "-n", 40, *GREEDY, "-dev", "worker:ref")
+@pytest.mark.parametrize("device", ["worker", "worker:ref", "mpi"])
+def test_host_transport_and_device_time_add_up(request, cli, tiny_gguf, device):
+    command = "run", tiny_gguf, *REPLY, "-n", 40 if device == "worker:ref" else 400
+    if device == "mpi":
+        rows = assert_times_add_up(request.getfixturevalue("mpirun"), *job(cli, *command, ranks=2))
+    else:
+        rows = assert_times_add_up(cli, *command, "-dev", device)
+    between = [float(row["device_ms"]) for row in rows if row["op"] == "between_ops"]
+    assert len(between) == (2 if device == "mpi" else 1) and min(between) > 0
+
+
+@pytest.mark.parametrize("far_side", ["worker", "mpi"])
+def test_a_far_side_computes_on_its_own_gpu(request, cli, tiny_gguf, opencl, far_side):
+    cli.environment["POCL_EXTRA_BUILD_FLAGS"] = "-cl-opt-disable"  # so that PoCL has these programs from another test
+    command = "run", tiny_gguf, *REPLY, "-n", 4, "--raw", "-ub", 1, "--strict", "--stats", "stats.json", "-dev"
+    expected = cli.ok(*command, "cpu").out
+    if far_side == "worker":
+        assert cli.ok(*command, "worker:opencl0").out == expected
+    else:
+        ranks = [("-n", 1, cli.path, *command, device, "-ts", "1,1") for device in ("mpi", "mpi:opencl0")]
+        assert request.getfixturevalue("mpirun").ok(*MPIRUN, *ranks[0], ":", *ranks[1]).out == expected
+
+    *others, gpu, host = cli.read_stats()["devices"]
+    assert gpu["submits"] > 0 and gpu["kernels"] != host["kernels"]
+    assert all(other["submits"] > 0 and other["kernels"] == host["kernels"] for other in others)
 
 
 def test_a_rank_with_no_copy_or_a_different_one_is_sent_its_weights(cli, mpirun, tiny_gguf):
