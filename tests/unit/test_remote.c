@@ -1,9 +1,12 @@
 // The remote device against far sides on threads: pipelining, what they refuse, and what happens when they fail.
+#include <math.h>
+#include <poll.h>
 #include <string.h>
 
 #include "base/checked.h"
 #include "device/kv_layout.h"
 #include "device/remote/remote.h"
+#include "device/remote/remote_state.h"
 #include "device/remote/server_state.h"
 #include "engine/engine.h"
 #include "plan/runner_state.h"
@@ -290,14 +293,52 @@ static void a_far_side_refuses_steps_that_reach_outside(void **state) {
     qn_step_destroy(step);
 }
 
-// ---- Slow and lost far sides ----------------------------------------------------------------------------------------
-
 static float first_number_of(qn_device *device, uint64_t index) {
     float number = 0;
     qn_copy copy = {&(qn_buffer){.host = &number}, 0, &slots[QN_SLOT_ARENA], value(index).offset, sizeof number};
     assert_succeeded(qn_device_copy_now(device, &copy, &error), &error);
     return number;
 }
+
+static void set_first_number(qn_device *device, uint32_t slot, uint64_t offset, float number) {
+    qn_copy copy = {&slots[slot], offset, &(qn_buffer){.host = &number}, 0, sizeof number};
+    assert_succeeded(qn_device_copy_now(device, &copy, &error), &error);
+}
+
+// Each counts as number 0: a row of ones then gives the sum of ones, and equal weights for all frames.
+static void an_expert_or_a_head_that_does_not_exist_is_harmless(void **state) {
+    (void)state;
+    const qn_operand routes = {2 * VALUE_BYTES, QN_SLOT_ARENA, QN_TYPE_F32, ROWS, 2};
+    const qn_operand heads = {0, QN_SLOT_WEIGHTS, QN_TYPE_F32, 1, 1};
+    const qn_command embed = {QN_OP_EMBED, .inputs = {matrix}, .output = value(0)};
+    const qn_command product = {QN_OP_EXPERT_MATMUL, .attributes.experts = 2, .inputs = {value(0), matrix, routes},
+                                .output = {VALUE_BYTES, QN_SLOT_ARENA, QN_TYPE_F32, ROWS, WIDTH / 2}};
+    const qn_command map = {QN_OP_ATTENTION_MAP,
+                            .attributes = {.kv = kv, .store = QN_STORE_BLOCKS, .kv_frames = 4, .scale = 1},
+                            .inputs = {value(0), {.slot = QN_SLOT_FIRST_FREE}, heads},
+                            .output = {VALUE_BYTES, QN_SLOT_ARENA, QN_TYPE_F32, ROWS, 4}};
+    qn_step *step = qn_step_create(&limits, &error);
+    qn_step_add(step, &(int32_t){0}, 1, 0, &(qn_step_place){0}, 0);
+    const qn_submission submission = {.step = step};
+    qn_device *device = open_with_buffers();
+    assert_succeeded(run_list(device, (qn_command_list){&embed, 1, limits}, submission), &error);
+
+    const float numbers[] = {1e6F, -1e6F, NAN};
+    for (size_t i = 0; i < QN_COUNT(numbers); i++) {
+        set_first_number(device, QN_SLOT_WEIGHTS, heads.offset, 1);
+        set_first_number(device, QN_SLOT_ARENA, routes.offset, numbers[i]);
+        assert_succeeded(run_list(device, (qn_command_list){&product, 1, limits}, submission), &error);
+        assert_true(first_number_of(device, 1) == WIDTH);
+
+        set_first_number(device, QN_SLOT_WEIGHTS, heads.offset, numbers[i]);
+        assert_succeeded(run_list(device, (qn_command_list){&map, 1, limits}, submission), &error);
+        assert_float_equal(first_number_of(device, 1), 0.25, 1e-6);
+    }
+    close_with_buffers(device);
+    qn_step_destroy(step);
+}
+
+// ---- Slow and lost far sides ----------------------------------------------------------------------------------------
 
 // The list would take many seconds. Its first pulse cancels it.
 static void a_busy_far_side_sends_pulses_and_heeds_a_cancel(void **state) {
@@ -348,6 +389,37 @@ static void round_trips_count_waits_that_no_fence_shows(void **state) {
     qn_step_destroy(step);
 }
 
+static const qn_link_class *running_class;
+
+// To the host, being stopped is a wait that took very long and brought nothing.
+static int64_t receive_after_a_stop(qn_link *link, void *data, uint64_t size) {
+    (void)data;
+    (void)size;
+    link->class = running_class;
+    poll(NULL, 0, 1300);
+    return 0;
+}
+
+static void a_host_that_was_stopped_for_longer_than_the_limit_blames_no_far_side(void **state) {
+    (void)state;
+    const uint64_t limit = 1200ULL * 1000 * 1000;
+    qn_device *device = open_with_buffers();
+    ((qn_remote *)device)->session.silence = limit;
+    float number = 1;
+    qn_fence fence = {0};
+    qn_copy copy = {&(qn_buffer){.host = &number}, 0, &slots[QN_SLOT_ARENA], 0, sizeof number};
+    assert_succeeded(device->class->copy(device, &copy, &fence, &error), &error);
+
+    running_class = taps[0].link.class;
+    static qn_link_class stopping;
+    stopping = *running_class;
+    stopping.receive = receive_after_a_stop;
+    taps[0].link.class = &stopping;
+    assert_succeeded(device->class->wait(device, fence.sequence, limit, &error), &error);
+    assert_true(number == 0 && taps[0].link.class == running_class);
+    close_with_buffers(device);
+}
+
 // The far side has said `words`, and then says nothing more.
 static void assert_open_fails(const uint32_t *words, size_t count, bool has_gone, const char *message) {
     qn_link *far = NULL;
@@ -394,8 +466,10 @@ int main(void) {
         cmocka_unit_test(every_operand_of_every_op_is_checked_against_its_buffer),
         cmocka_unit_test(a_far_side_refuses_commands_weights_and_copies_that_reach_outside),
         cmocka_unit_test(a_far_side_refuses_steps_that_reach_outside),
+        cmocka_unit_test(an_expert_or_a_head_that_does_not_exist_is_harmless),
         cmocka_unit_test(a_busy_far_side_sends_pulses_and_heeds_a_cancel),
         cmocka_unit_test(round_trips_count_waits_that_no_fence_shows),
+        cmocka_unit_test(a_host_that_was_stopped_for_longer_than_the_limit_blames_no_far_side),
         cmocka_unit_test(a_far_side_that_is_gone_silent_confused_or_of_another_version_is_named),
         cmocka_unit_test(a_far_side_names_a_host_of_another_version),
     };

@@ -389,7 +389,9 @@ static void map_row(const qn_cpu_call *call, uint32_t row, uint32_t block) {
 
     int16_t *codes = (int16_t *)(call->own_scratch + layout.queries);
     for (size_t choice = 0; choice < command->inputs[2].width; choice++) {
-        uint32_t head = (uint32_t)heads[choice];
+        // A far side checks commands, but not the numbers in their buffers.
+        bool exists = heads[choice] >= 0 && heads[choice] < (float)(group * attributes->kv.heads);
+        uint32_t head = exists ? (uint32_t)heads[choice] : 0;
         const float *query = qn_host_row(call->slots, &command->inputs[0], row) + (size_t)head * size;
         float unit = kernels->stage_query(query, size, attributes->scale, 0, codes);
         qn_query_block one = {codes,

@@ -53,11 +53,15 @@ static bool lose(qn_gpu *gpu, const quern_error *cause, quern_error *error) {
     return is_alive(gpu, error);
 }
 
+// No nap takes a second, unless this process was stopped. That is not held against the device.
 static bool wait_for_event(const qn_gpu *gpu, qn_gpu_event *event, uint64_t timeout, quern_error *cause) {
-    uint64_t start = qn_os_time();
+    uint64_t last = qn_os_time();
+    uint64_t waited = 0;
     bool passed = false;
     while (gpu->calls->poll(gpu->driver, event, &passed, cause)) {
-        uint64_t waited = qn_os_time() - start;
+        uint64_t now = qn_os_time();
+        waited += qn_min(now - last, 1000000000);
+        last = now;
         if (passed) {
             return true;
         }

@@ -161,7 +161,9 @@ void qn_ref_attention_map(const qn_ref_call *call) {
         }
 
         for (uint32_t choice = 0; choice < command->inputs[2].width; choice++) {
-            query q = query_of(call, row, (uint32_t)qn_ref_vector(call, 2)[choice]);
+            float chosen = qn_ref_vector(call, 2)[choice];
+            uint32_t heads = command->inputs[0].width / command->attributes.kv.key_size;
+            query q = query_of(call, row, chosen >= 0 && chosen < (float)heads ? (uint32_t)chosen : 0);
             double total = weigh(&q, -INFINITY, weights);
             for (uint32_t at = 0; at <= q.last; at++, weights++) {
                 *weights = (float)(*weights / total);

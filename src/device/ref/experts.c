@@ -60,7 +60,8 @@ void qn_ref_expert_matmul(const qn_ref_call *call) {
         for (size_t assignment = 0; assignment < (size_t)call->rows * choices; assignment++) {
             size_t row = assignment / choices;
             size_t choice = assignment % choices;
-            if ((uint32_t)qn_ref_input(call, 2, row)[choice] != line / outputs) {
+            uint32_t expert = line / outputs;
+            if (qn_ref_input(call, 2, row)[choice] != (float)expert) {
                 continue;
             }
 
