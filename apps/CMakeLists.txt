@@ -2,5 +2,6 @@
 
 add_subdirectory(audio)
 add_subdirectory(hub)
+add_subdirectory(server)
 add_subdirectory(worker)
 add_subdirectory(cli)

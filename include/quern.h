@@ -132,6 +132,7 @@ enum {
     QUERN_TOKENIZE_NO_BOS = 1,           // adds no token that the text does not hold
     QUERN_TOKENIZE_NO_PARSE_SPECIAL = 2, // marker text such as <|im_end|> stays text
     QUERN_DETOKENIZE_SPECIAL = 4,        // control tokens give their marker text, not nothing
+    QUERN_DETOKENIZE_BYTES = 8,          // the tokens' own bytes, which need not be UTF-8, with any space before them
 };
 
 // Give `*tokens` to quern_free.

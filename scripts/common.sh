@@ -21,6 +21,7 @@ build_needs=(
     library:soxr:libsoxr-dev
     library:libcurl:libcurl4-openssl-dev
     library:libcrypto:libssl-dev
+    library:libmicrohttpd:libmicrohttpd-dev
     library:libedit:libedit-dev
     header:CL/cl.h:opencl-c-headers
 )

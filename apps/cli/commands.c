@@ -8,6 +8,8 @@ const cli_command cli_commands[] = {
      "quern run -p \"Why is the sky blue?\""},
     {"transcribe", CLI_TRANSCRIBE, cli_transcribe, 0, 1, "[MODEL] AUDIO...",
      "Turn speech into text or subtitles, with a Whisper model.", "quern transcribe meeting.m4a -o meeting.srt"},
+    {"serve", CLI_SERVE, cli_serve, 1, CLI_MAX_LIST, "MODEL...",
+     "Serve OpenAI's and Anthropic's APIs, and a chat page.", "quern serve HuggingFaceTB/SmolLM2-1.7B-Instruct:Q4_K_M"},
     {"pull", CLI_PULL, cli_pull, 1, CLI_MAX_LIST, "MODEL...",
      "Download or update models from the hub, and print their paths.",
      "quern pull HuggingFaceTB/SmolLM2-1.7B-Instruct"},
@@ -46,7 +48,7 @@ const size_t cli_command_count = CLI_COUNT(cli_commands);
 // What other programs call the same thing.
 static const char *const synonyms[][2] = {
     {"chat", "run"},     {"generate", "run"}, {"download", "pull"},   {"remove", "rm"},          {"delete", "rm"},
-    {"show", "inspect"}, {"info", "inspect"}, {"benchmark", "bench"}, {"whisper", "transcribe"},
+    {"show", "inspect"}, {"info", "inspect"}, {"benchmark", "bench"}, {"whisper", "transcribe"}, {"server", "serve"},
 };
 
 const cli_command *cli_find_command(const char *name, quern_error *error) {

@@ -27,6 +27,7 @@ enum {
     CLI_QUANTIZE = 1 << 14,
     CLI_TRANSCRIBE = 1 << 15,
     CLI_TUNE = 1 << 16,
+    CLI_SERVE = 1 << 17,
     CLI_EVERY_COMMAND = INT32_MAX,
 };
 
@@ -51,6 +52,7 @@ const cli_command *cli_find_command(const char *name, quern_error *error);
 
 cli_action cli_run;
 cli_action cli_transcribe;
+cli_action cli_serve;
 cli_action cli_pull;
 cli_action cli_list;
 cli_action cli_remove;

@@ -378,7 +378,11 @@ static bool parse_command(const char *word, cli_settings *settings, quern_error 
 }
 
 bool cli_parse(int count, char *const *arguments, cli_settings *settings, quern_error *error) {
-    *settings = (cli_settings){.max_tokens = -1, .bench = {.repetitions = 5, .format = "md"}};
+    *settings = (cli_settings){
+        .max_tokens = -1,
+        .bench = {.repetitions = 5, .format = "md"},
+        .serve = {.port = 8080, .max_connections = 512, .max_queue = 256, .idle_seconds = 60, .ping_seconds = 10},
+    };
     quern_engine_options_init(&settings->engine, sizeof settings->engine);
     quern_transcription_options_init(&settings->transcription, sizeof settings->transcription);
 

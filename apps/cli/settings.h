@@ -36,6 +36,23 @@ typedef struct cli_bench_settings {
     bool progress;
 } cli_bench_settings;
 
+typedef struct cli_serve_settings {
+    const char *host;
+    uint32_t port;
+    cli_strings aliases;
+    cli_strings api_keys;
+    const char *api_key_path;
+    cli_strings allowed_hosts;
+    cli_strings allowed_origins;
+    bool no_page;
+    uint32_t max_connections;
+    uint32_t max_queue;
+    uint32_t idle_seconds;
+    uint32_t ping_seconds;
+    const char *reasoning;
+    const char *reasoning_format;
+} cli_serve_settings;
+
 // Strings point into the arguments, and are NULL unless given.
 typedef struct cli_settings {
     const struct cli_command *command; // NULL for `quern --help` and `quern --version`
@@ -100,6 +117,7 @@ typedef struct cli_settings {
     bool markdown;
 
     cli_bench_settings bench;
+    cli_serve_settings serve;
 } cli_settings;
 
 // `arguments` leaves out the program's name, and must outlive `settings`. Release those even after a failure.

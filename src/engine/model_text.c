@@ -25,7 +25,16 @@ quern_status quern_tokenize(const quern_model *model, const char *text, size_t t
     return qn_report(encoded, &cause, error);
 }
 
-static bool decode(const quern_model *model, const int32_t *tokens, size_t count, bool show_special, qn_bytes *text,
+static size_t write_bytes(const qn_decoder *decoder, int32_t token, char *text) {
+    qn_token_text part = qn_tokenizer_text(decoder->tokenizer, token);
+    if (part.size == 0 || (!decoder->show_special && qn_tokenizer_is_control(decoder->tokenizer, token))) {
+        return 0;
+    }
+    memcpy(text, part.bytes, part.size);
+    return part.size;
+}
+
+static bool decode(const quern_model *model, const int32_t *tokens, size_t count, uint32_t flags, qn_bytes *text,
                    quern_error *error) {
     if (!qn_model_check_tokens(model, tokens, count, error)) {
         return false;
@@ -41,11 +50,13 @@ static bool decode(const quern_model *model, const int32_t *tokens, size_t count
 
     qn_decoder decoder = {
         .tokenizer = model->tokenizer,
-        .show_special = show_special,
+        .show_special = flags & QUERN_DETOKENIZE_SPECIAL,
         .drop_space = qn_tokenizer_adds_leading_space(model->tokenizer),
     };
     for (size_t at = 0; at < count; at++) {
-        text->size += qn_decoder_write(&decoder, tokens[at], text->data + text->size);
+        char *end = text->data + text->size;
+        text->size += flags & QUERN_DETOKENIZE_BYTES ? write_bytes(&decoder, tokens[at], end)
+                                                     : qn_decoder_write(&decoder, tokens[at], end);
     }
     text->size += qn_stream_finish(&decoder.stream, text->data + text->size);
     text->data[text->size] = '\0';
@@ -67,7 +78,7 @@ quern_status quern_detokenize(const quern_model *model, const int32_t *tokens, s
                               char **text, size_t *text_size, quern_error *error) {
     quern_error cause;
     qn_bytes bytes = {0};
-    bool decoded = decode(model, tokens, token_count, flags & QUERN_DETOKENIZE_SPECIAL, &bytes, &cause);
+    bool decoded = decode(model, tokens, token_count, flags, &bytes, &cause);
     hand_over(decoded, &bytes, text, text_size);
     return qn_report(decoded, &cause, error);
 }

@@ -23,7 +23,7 @@ COMMANDS = [
     "template",
     "logits",
 ]
-COMMANDS += ["transcribe"]
+COMMANDS += ["transcribe", "serve"]
 
 
 def test_the_version_is_the_projects(cli):

@@ -1,0 +1,236 @@
+// The fields of a chat: messages, tools and the template's variables. They are only checked here, since the library
+// fits them to the template.
+#include <stdio.h>
+#include <string.h>
+
+#include "server/fields.h"
+#include "server/request.h"
+
+// ---- Messages -------------------------------------------------------------------------------------------------------
+
+static bool check_part(server_call *call, json_object *part, const char *place) {
+    json_object *type = server_member(part, "type");
+    const char *key = server_is_string(type, "text") ? "text" : server_is_string(type, "refusal") ? "refusal" : NULL;
+    if (key) {
+        return json_object_is_type(server_member(part, key), json_type_string) ||
+               server_refuse(call, place, "a part of %s has no string `%s`", place, key);
+    }
+    if (!json_object_is_type(type, json_type_string)) {
+        return server_refuse(call, place, "each part of %s must be an object with a `type`", place);
+    }
+    server_failure_set(call, 400, "unsupported_content", place,
+                       "%s has a part of type '%.64s', but the model takes only text: no image, audio or file", place,
+                       json_object_get_string(type));
+    return false;
+}
+
+static bool check_message(server_call *call, json_object *message, size_t index) {
+    char place[48];
+    snprintf(place, sizeof place, "messages[%zu]", index);
+    if (!json_object_is_type(server_member(message, "role"), json_type_string)) {
+        return server_refuse(call, place, "%s must be an object with a `role`", place);
+    }
+
+    json_object *content = server_member(message, "content");
+    if (!json_object_is_type(content, json_type_array)) {
+        return !content || json_object_is_type(content, json_type_string) ||
+               server_refuse(call, place, "the `content` of %s must be a string, an array of parts or null", place);
+    }
+    for (size_t i = 0; i < json_object_array_length(content); i++) {
+        if (!check_part(call, json_object_array_get_idx(content, i), place)) {
+            return false;
+        }
+    }
+    return true;
+}
+
+static bool read_messages(server_request *request, json_object *json) {
+    server_call *call = request->call;
+    json_object *messages = server_member(json, "messages");
+    if (!json_object_is_type(messages, json_type_array) || json_object_array_length(messages) == 0) {
+        return server_refuse(call, "messages", "`messages` must be an array of at least one message");
+    }
+    for (size_t i = 0; i < json_object_array_length(messages); i++) {
+        if (!check_message(call, json_object_array_get_idx(messages, i), i)) {
+            return false;
+        }
+    }
+    request->options.messages_json = server_json_text(call, messages);
+    return request->options.messages_json != NULL;
+}
+
+// ---- Tools ----------------------------------------------------------------------------------------------------------
+
+static json_object *name_of(json_object *tool) {
+    return server_member(server_member(tool, "function"), "name");
+}
+
+// `allowed` is the list of an allowed_tools choice, or NULL for all.
+static bool is_allowed(json_object *tool, json_object *allowed) {
+    for (size_t i = 0; allowed && i < json_object_array_length(allowed); i++) {
+        if (json_object_equal(name_of(json_object_array_get_idx(allowed, i)), name_of(tool))) {
+            return true;
+        }
+    }
+    return !allowed;
+}
+
+// Other kinds than functions are left out: clients offer those that some provider would run itself.
+static bool add_tool(server_call *call, json_object *tool, size_t index, json_object *allowed, json_object *functions) {
+    json_object *type = server_member(tool, "type");
+    if (type && !server_is_string(type, "function")) {
+        return true;
+    }
+    if (!json_object_is_type(name_of(tool), json_type_string)) {
+        return server_refuse(call, "tools", "tools[%zu] must have a `function` with a `name`", index);
+    }
+    if (is_allowed(tool, allowed) && json_object_array_add(functions, json_object_get(tool)) != 0) {
+        json_object_put(tool);
+        return server_out_of_memory(call);
+    }
+    return true;
+}
+
+static bool read_tool_choice(server_request *request, json_object *choice, json_object **allowed) {
+    static const char *const modes[] = {[QUERN_TOOL_CHOICE_AUTO] = "auto",
+                                        [QUERN_TOOL_CHOICE_NONE] = "none",
+                                        [QUERN_TOOL_CHOICE_REQUIRED] = "required"};
+    quern_request_options *options = &request->options;
+    if (name_of(choice)) {
+        options->tool_choice = QUERN_TOOL_CHOICE_REQUIRED;
+        return server_as_string(request->call, name_of(choice), "tool_choice.function.name", &options->tool_name);
+    }
+
+    json_object *subset = server_member(choice, "allowed_tools");
+    json_object *mode = subset ? server_member(subset, "mode") : choice;
+    for (size_t i = 0; i < SERVER_COUNT(modes); i++) {
+        if (server_is_string(mode, modes[i])) {
+            options->tool_choice = (quern_tool_choice)i;
+            return server_get_array(request->call, subset, "tools", allowed);
+        }
+    }
+    return !choice || server_refuse(request->call, "tool_choice",
+                                    "`tool_choice` must be auto, none, required, a function or allowed_tools");
+}
+
+static bool read_tools(server_request *request, json_object *json) {
+    server_call *call = request->call;
+    quern_request_options *options = &request->options;
+    json_object *tools = NULL;
+    json_object *allowed = NULL;
+    bool may_be_parallel = true;
+    json_object *functions = server_keep(call, json_object_new_array());
+    bool is_read = functions && server_get_array(call, json, "tools", &tools) &&
+                   server_get_bool(call, json, "parallel_tool_calls", &may_be_parallel) &&
+                   read_tool_choice(request, server_member(json, "tool_choice"), &allowed);
+    for (size_t i = 0; is_read && tools && i < json_object_array_length(tools); i++) {
+        is_read = add_tool(call, json_object_array_get_idx(tools, i), i, allowed, functions);
+    }
+    if (!is_read) {
+        return false;
+    }
+
+    if (json_object_array_length(functions) == 0) {
+        bool needs_tool = options->tool_choice == QUERN_TOOL_CHOICE_REQUIRED;
+        options->tool_choice = QUERN_TOOL_CHOICE_AUTO;
+        return !needs_tool ||
+               server_refuse(call, "tool_choice", "`tool_choice` needs a call, but `tools` has no function");
+    }
+    options->parse_tool_calls = true;
+    options->single_tool_call = !may_be_parallel;
+    options->tools_json = server_json_text(call, functions);
+    return options->tools_json != NULL;
+}
+
+// ---- The template's variables ---------------------------------------------------------------------------------------
+
+static bool copy_members(server_call *call, json_object *from, json_object *to) {
+    struct json_object_iterator end = json_object_iter_end(from);
+    for (struct json_object_iterator at = json_object_iter_begin(from); !json_object_iter_equal(&at, &end);
+         json_object_iter_next(&at)) {
+        json_object *value = json_object_get(json_object_iter_peek_value(&at));
+        if (json_object_object_add(to, json_object_iter_peek_name(&at), value) != 0) {
+            json_object_put(value);
+            return server_out_of_memory(call);
+        }
+    }
+    return true;
+}
+
+// Templates know an effort by that name, or have only the switch.
+static bool add_thinking(const server_request *request, const char *effort, json_object *variables) {
+    server_call *call = request->call;
+    server_thinking thinking = request->model->options.thinking;
+    if (!effort && thinking == SERVER_THINKING_AUTO) {
+        return true;
+    }
+    bool thinks = effort ? strcmp(effort, "none") != 0 : thinking == SERVER_THINKING_ON;
+    return server_set_member(call, variables, "enable_thinking", json_object_new_boolean(thinks)) &&
+           (!thinks || !effort ||
+            server_set_member(call, variables, "reasoning_effort", json_object_new_string(effort)));
+}
+
+// The server's own come first, and chat_template_kwargs has the last word.
+static bool read_variables(server_request *request, json_object *json) {
+    server_call *call = request->call;
+    const char *defaults = request->model->options.template_kwargs_json;
+    defaults = defaults ? defaults : "{}";
+    json_object *variables = NULL;
+    json_object *given = NULL;
+    const char *effort = NULL;
+    bool opens_turn = true;
+
+    bool is_read =
+        server_parse_json(call, "--chat-template-kwargs", defaults, strlen(defaults), &variables) &&
+        server_get_string(call, json, "reasoning_effort", &effort) && add_thinking(request, effort, variables) &&
+        server_get_bool(call, json, "add_generation_prompt", &opens_turn) &&
+        (opens_turn || server_set_member(call, variables, "add_generation_prompt", json_object_new_boolean(false))) &&
+        server_get_object(call, json, "chat_template_kwargs", &given) &&
+        (!given || copy_members(call, given, variables));
+    request->options.template_kwargs_json = is_read ? server_json_text(call, variables) : NULL;
+    return request->options.template_kwargs_json != NULL;
+}
+
+// ---- The whole ------------------------------------------------------------------------------------------------------
+
+static bool check_modalities(server_call *call, json_object *json) {
+    json_object *list = NULL;
+    bool is_valid = server_get_array(call, json, "modalities", &list);
+    for (size_t i = 0; is_valid && list && i < json_object_array_length(list); i++) {
+        is_valid = server_is_string(json_object_array_get_idx(list, i), "text") ||
+                   server_refuse(call, "modalities", "`modalities` may hold only text: no model here makes audio");
+    }
+    return is_valid;
+}
+
+static bool read_scoring(server_request *request, json_object *json) {
+    server_call *call = request->call;
+    int32_t count = 0;
+    bool is_read = server_get_bool(call, json, "logprobs", &request->has_scores) &&
+                   server_get_int32(call, json, "top_logprobs", 0, SERVER_MOST_TOP_SCORES, &count);
+    request->top_count = (uint32_t)count;
+    return is_read && (request->has_scores || count == 0 ||
+                       server_refuse(call, "top_logprobs", "`top_logprobs` needs `logprobs` to be true"));
+}
+
+server_request *server_read_chat(server_call *call, json_object *json) {
+    server_request *request = server_read_common(call, json);
+    if (!request) {
+        return NULL;
+    }
+    json_object *format = server_member(json, "reasoning_format");
+    request->options.split_reasoning =
+        format ? !server_is_string(format, "none") : request->model->options.splits_reasoning;
+    bool is_read = read_messages(request, json) && read_tools(request, json) && read_variables(request, json) &&
+                   check_modalities(call, json) && read_scoring(request, json);
+    return is_read ? request : NULL;
+}
+
+bool server_count_tokens(const server_request *request, size_t *count) {
+    quern_error error;
+    int32_t *tokens = NULL;
+    quern_status status =
+        quern_engine_tokenize(request->model->options.engine, &request->options, &tokens, count, &error);
+    quern_free(tokens);
+    return status == QUERN_OK || server_fail_from(request->call, &error);
+}
