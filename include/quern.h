@@ -350,8 +350,8 @@ typedef struct quern_request_options {
     // are looked for. With show_special, the markers that set the two apart go to `reasoning` too.
     bool split_reasoning;
 
-    // Calls of the tools in tools_json go to quern_request_get_tool_call, not to the text. Implies split_reasoning. The
-    // three settings after it need it. docs/tools.md has the formats, and what `strict` on a function does.
+    // Calls of the tools in tools_json go to quern_request_get_tool_call, not to the text. Implies split_reasoning, and
+    // is implied by the next two. docs/tools.md has the formats, and what `strict` on a function does.
     bool parse_tool_calls;
     bool single_tool_call; // the reply ends after its first call
     quern_tool_choice tool_choice;

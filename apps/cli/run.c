@@ -218,8 +218,7 @@ static bool answer(run *state, quern_finish *finish, quern_error *error) {
 
 static bool converse(run *state, quern_error *error) {
     prepare_request(state);
-    if (!state->is_raw &&
-        !cli_check_template_keeps_messages(&state->session, &state->request, state->system_prompt.size > 0, error)) {
+    if (!state->is_raw && !cli_check_template_keeps_messages(&state->session, &state->request, error)) {
         return false;
     }
 

@@ -45,15 +45,15 @@ bool cli_check_template_exists(const cli_session *session, quern_error *error) {
                     session->argument);
 }
 
-// Whether the prompt stays the same when `*message`, a field of `request`, changes. A template that fails is not
+// Whether the prompt stays the same when the user's message changes. A template that fails is not
 // judged: the real request will report that.
-static bool is_left_out(quern_engine *engine, quern_request_options *request, const char **message) {
+static bool is_left_out(quern_engine *engine, quern_request_options *request) {
     static const char *const trials[] = {"Hello", "Answer in 3 words."};
     int32_t *tokens[2] = {NULL, NULL};
     size_t counts[2] = {0, 0};
     bool is_same = true;
     for (size_t i = 0; is_same && i < CLI_COUNT(trials); i++) {
-        *message = trials[i];
+        request->user_message = trials[i];
         is_same = quern_engine_tokenize(engine, request, &tokens[i], &counts[i], NULL) == QUERN_OK;
     }
 
@@ -65,21 +65,16 @@ static bool is_left_out(quern_engine *engine, quern_request_options *request, co
 }
 
 bool cli_check_template_keeps_messages(const cli_session *session, const quern_request_options *request,
-                                       bool has_system_message, quern_error *error) {
+                                       quern_error *error) {
     const char *path = session->settings->template_path;
     const char *owner = path ? cli_input_name(path) : session->argument;
 
     quern_request_options trial = *request;
-    if (is_left_out(session->engine, &trial, &trial.user_message)) {
+    if (is_left_out(session->engine, &trial)) {
         return cli_fail(error, QUERN_ERROR_TEMPLATE,
                         "%s: the chat template leaves out the user's message.\n"
                         "Give a Jinja template that reads `messages` with --chat-template-file, or use --raw.",
                         owner);
-    }
-    if (has_system_message && is_left_out(session->engine, &trial, &trial.system_message)) {
-        cli_warn("%s: the chat template leaves out the system message, so the model will not see it.\n"
-                 "Put that text at the start of your own message.",
-                 owner);
     }
     return true;
 }

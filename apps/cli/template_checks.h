@@ -10,9 +10,8 @@ bool cli_is_base_model(const cli_session *session);
 // For an open session. Fails, with the likely cause, if neither the model nor the flags give a template.
 bool cli_check_template_exists(const cli_session *session, quern_error *error);
 
-// For a loaded session. Fails if the template leaves out the user's message, and warns if it leaves out the system's.
-// `request` has no prompt.
+// For a loaded session. Fails if the template leaves out the user's message. `request` has no prompt.
 bool cli_check_template_keeps_messages(const cli_session *session, const quern_request_options *request,
-                                       bool has_system_message, quern_error *error);
+                                       quern_error *error);
 
 #endif

@@ -37,9 +37,9 @@ static quern_finish add_token(quern_engine *engine, quern_request *request, floa
     if (!is_forced && qn_tokenizer_is_end(engine->model->tokenizer, token)) {
         return QUERN_FINISH_END;
     }
-    qn_reply_add(&request->reply, token);
-    if (request->reply.stop_index >= 0) {
-        return QUERN_FINISH_STOP_STRING;
+    quern_finish finish = qn_reply_add(&request->reply, token);
+    if (finish != QUERN_FINISH_NONE) {
+        return finish;
     }
     return request->length == request->max_length ? QUERN_FINISH_LENGTH : QUERN_FINISH_NONE;
 }

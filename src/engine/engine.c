@@ -100,6 +100,10 @@ static bool load(quern_engine *engine, quern_error *error) {
             return false;
         }
     }
+    const qn_chat_template *chat = engine->chat ? engine->chat : engine->model->chat;
+    if (chat && !qn_template_probe(chat, engine->model->tokenizer, &engine->traits, error)) {
+        return false;
+    }
 
     if (options->profile) {
         engine->profile = qn_profile_create(setup->runner, QN_PROFILE_EVENTS, error);

@@ -11,6 +11,7 @@
 #include "engine/step_costs.h"
 #include "plan/profile.h"
 #include "state/state.h"
+#include "text/tools/traits.h"
 
 #define QN_NO_SEQUENCE UINT32_MAX
 
@@ -89,6 +90,7 @@ struct quern_engine {
     const quern_model *model;
     qn_setup setup;
     qn_chat_template *chat; // NULL: the model's own
+    qn_template_traits traits;
     uint64_t quantized_matrices;
     uint64_t cache_hits; // entries of the model cache, the draft model's too
     uint64_t cache_writes;

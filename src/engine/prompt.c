@@ -6,21 +6,10 @@
 
 #include "base/alloc.h"
 #include "base/utf8.h"
+#include "text/tools/fit.h"
+#include "text/tools/json_edits.h"
 
 static const qn_encode_options whole_prompt = {.add_bos = true, .parse_special = true};
-
-static bool out_of_memory(quern_error *error) {
-    return qn_fail(error, QUERN_ERROR_MEMORY, "out of memory for the conversation");
-}
-
-// Takes over `value`, which is NULL if making it failed.
-static bool set_member(json_object *object, const char *key, json_object *value, quern_error *error) {
-    if (!value || json_object_object_add(object, key, value) != 0) {
-        json_object_put(value);
-        return out_of_memory(error);
-    }
-    return true;
-}
 
 static bool add_message(json_object *messages, const char *role, const char *content, quern_error *error) {
     size_t size = strlen(content);
@@ -35,74 +24,82 @@ static bool add_message(json_object *messages, const char *role, const char *con
     }
 
     json_object *message = json_object_new_object();
-    if (!message || json_object_array_add(messages, message) != 0) {
-        json_object_put(message);
-        return out_of_memory(error);
-    }
-    return set_member(message, "role", json_object_new_string(role), error) &&
-           set_member(message, "content", json_object_new_string(content), error);
+    return qn_json_push(messages, message, error) && qn_json_set_text(message, "role", role, error) &&
+           qn_json_set_text(message, "content", content, error);
 }
 
-static bool set_array(json_object *variables, const char *key, const char *json, quern_error *error) {
-    json_object *array = NULL;
-    if (!qn_json_parse(json, strlen(json), &array, error)) {
-        qn_error_prefix(error, "the %s", key);
+// The caller releases `*array` even after a failure.
+static bool parse_array(const char *json, const char *name, json_object **array, quern_error *error) {
+    if (!qn_json_parse(json, strlen(json), array, error)) {
+        qn_error_prefix(error, "the %s", name);
         return false;
     }
-    if (!json_object_is_type(array, json_type_array)) {
-        json_object_put(array);
-        return qn_fail(error, QUERN_ERROR_ARGUMENT, "the %s must be a JSON array", key);
-    }
-    return set_member(variables, key, array, error);
+    return json_object_is_type(*array, json_type_array) ||
+           qn_fail(error, QUERN_ERROR_ARGUMENT, "the %s must be a JSON array", name);
 }
 
-static bool set_messages(json_object *variables, const quern_request_options *options, quern_error *error) {
+static bool read_messages(const quern_request_options *options, json_object **messages, quern_error *error) {
     if (options->messages_json) {
-        return set_array(variables, "messages", options->messages_json, error);
+        return parse_array(options->messages_json, "messages", messages, error);
     }
 
-    json_object *messages = json_object_new_array();
-    return set_member(variables, "messages", messages, error) &&
-           (!options->system_message || add_message(messages, "system", options->system_message, error)) &&
-           add_message(messages, "user", options->user_message, error);
+    *messages = json_object_new_array();
+    return (*messages || qn_fail(error, QUERN_ERROR_MEMORY, "out of memory for the conversation")) &&
+           (!options->system_message || add_message(*messages, "system", options->system_message, error)) &&
+           add_message(*messages, "user", options->user_message, error);
 }
 
-static bool fill_variables(json_object *variables, const quern_request_options *options, quern_error *error) {
-    if (qn_json_member(variables, "messages")) {
-        return qn_fail(error, QUERN_ERROR_ARGUMENT, "the template's further variables may not set \"messages\"");
-    }
-    return set_messages(variables, options, error) &&
-           (!options->tools_json || set_array(variables, "tools", options->tools_json, error)) &&
-           (qn_json_member(variables, "add_generation_prompt") ||
-            set_member(variables, "add_generation_prompt", json_object_new_boolean(true), error));
-}
-
-static json_object *make_variables(const quern_request_options *options, quern_error *error) {
+static bool read_variables(const quern_request_options *options, json_object **variables, quern_error *error) {
     const char *further = options->template_kwargs_json ? options->template_kwargs_json : "{}";
-    json_object *variables = qn_json_parse_object(further, strlen(further), 0, error);
-    if (!variables) {
+    *variables = qn_json_parse_object(further, strlen(further), 0, error);
+    if (!*variables) {
         qn_error_prefix(error, "the template's further variables");
-    } else if (!fill_variables(variables, options, error)) {
-        json_object_put(variables);
-        variables = NULL;
+        return false;
     }
-
-    // It is the caller's JSON that is at fault, not a file.
-    if (!variables && error->status == QUERN_ERROR_FORMAT) {
-        error->status = QUERN_ERROR_ARGUMENT;
-    }
-    return variables;
+    return !qn_json_member(*variables, "messages") ||
+           qn_fail(error, QUERN_ERROR_ARGUMENT, "the template's further variables may not set \"messages\"");
 }
 
-static bool encode_chat(const quern_model *model, const qn_chat_template *chat, const quern_request_options *options,
-                        qn_tokens *tokens, quern_error *error) {
-    chat = chat ? chat : qn_model_template(model, error);
-    json_object *variables = chat ? make_variables(options, error) : NULL;
+// Some templates take an empty list for one with tools, so they get none.
+static bool read_tools(const quern_request_options *options, json_object *variables, qn_arena *arena, qn_prompt *prompt,
+                       quern_error *error) {
+    return !options->tools_json ||
+           (parse_array(options->tools_json, "tools", &prompt->tools, error) &&
+            qn_toolset_read(&prompt->toolset, prompt->tools, arena, error) &&
+            (prompt->toolset.count == 0 || qn_json_set(variables, "tools", json_object_get(prompt->tools), error)));
+}
 
-    qn_chat_prompt prompt = {0};
-    bool encoded = variables && qn_chat_template_render(chat, variables, &prompt, error) &&
-                   qn_tokenizer_encode(model->tokenizer, qn_chat_prompt_view(&prompt), whole_prompt, tokens, error);
-    qn_chat_prompt_release(&prompt);
+static bool encode_chat(const quern_engine *engine, const quern_request_options *options, qn_arena *arena,
+                        qn_prompt *prompt, quern_error *error) {
+    qn_fitting fitting = {
+        .chat = engine->chat ? engine->chat : qn_model_template(engine->model, error),
+        .traits = &engine->traits,
+        .parses_calls = options->parse_tool_calls,
+    };
+    if (!fitting.chat) {
+        return false;
+    }
+
+    json_object *variables = NULL;
+    json_object *messages = NULL;
+    qn_conversation conversation = {0};
+    bool is_read = read_variables(options, &variables, error) && read_messages(options, &messages, error) &&
+                   qn_conversation_read(&conversation, messages, error) &&
+                   read_tools(options, variables, arena, prompt, error);
+    if (!is_read && error->status == QUERN_ERROR_FORMAT) {
+        error->status = QUERN_ERROR_ARGUMENT; // it is the caller's JSON that is at fault, not a file
+    }
+
+    qn_chat_prompt text = {0};
+    bool encoded =
+        is_read && qn_fit_and_render(&fitting, &conversation, variables, &text, error) &&
+        qn_tokenizer_encode(engine->model->tokenizer, qn_chat_prompt_view(&text), whole_prompt, &prompt->tokens, error);
+    prompt->is_prefilled = fitting.is_prefilled;
+    prompt->format = options->parse_tool_calls && prompt->toolset.count > 0 ? fitting.format : NULL;
+
+    qn_chat_prompt_release(&text);
+    qn_conversation_release(&conversation);
+    json_object_put(messages);
     json_object_put(variables);
     return encoded;
 }
@@ -112,9 +109,6 @@ static bool check_form(const quern_request_options *options, quern_error *error)
     if (forms != 1) {
         return qn_fail(error, QUERN_ERROR_ARGUMENT,
                        "a request needs exactly one of raw_prompt, tokens, user_message and messages_json");
-    }
-    if (options->parse_tool_calls && options->tools_json) {
-        return qn_fail(error, QUERN_ERROR_UNSUPPORTED, "tool calls cannot be parsed");
     }
     if (options->system_message && !options->user_message) {
         return qn_fail(error, QUERN_ERROR_ARGUMENT, "a system message goes only with a user message");
@@ -126,17 +120,18 @@ static bool check_form(const quern_request_options *options, quern_error *error)
     return true;
 }
 
-bool qn_prompt_encode(const quern_model *model, const qn_chat_template *chat, const quern_request_options *options,
-                      qn_tokens *tokens, quern_error *error) {
+bool qn_prompt_encode(const quern_engine *engine, const quern_request_options *options, qn_arena *arena,
+                      qn_prompt *prompt, quern_error *error) {
+    qn_tokens *tokens = &prompt->tokens;
     if (!check_form(options, error)) {
         return false;
     }
     if (qn_prompt_is_chat(options)) {
-        return encode_chat(model, chat, options, tokens, error);
+        return encode_chat(engine, options, arena, prompt, error);
     }
     if (options->raw_prompt) {
         qn_marked_text text = {.text = options->raw_prompt, .size = strlen(options->raw_prompt)};
-        return qn_tokenizer_encode(model->tokenizer, text, whole_prompt, tokens, error);
+        return qn_tokenizer_encode(engine->model->tokenizer, text, whole_prompt, tokens, error);
     }
 
     if (!qn_reserve(&tokens->ids, &tokens->capacity, options->token_count, sizeof *tokens->ids, error)) {
@@ -146,4 +141,10 @@ bool qn_prompt_encode(const quern_model *model, const qn_chat_template *chat, co
         tokens->ids[tokens->count] = options->tokens[tokens->count];
     }
     return true;
+}
+
+void qn_prompt_release(qn_prompt *prompt) {
+    qn_tokens_release(&prompt->tokens);
+    json_object_put(prompt->tools);
+    *prompt = (qn_prompt){0};
 }

@@ -113,7 +113,7 @@ void qn_request_finish(quern_request *request, quern_finish finish) {
     }
     insert(&engine->finished, request, NULL);
 
-    qn_reply_finish(&request->reply);
+    qn_reply_finish(&request->reply, finish);
     request->finish =
         request->reply.stop_index >= 0 && finish != QUERN_FINISH_ERROR ? QUERN_FINISH_STOP_STRING : finish;
     add_to_totals(&engine->totals, request);

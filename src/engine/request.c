@@ -11,9 +11,9 @@ bool quern_request_poll(quern_request *request, quern_piece *piece, size_t size)
         .tokens = request->tokens + request->polled_tokens,
         .token_count = request->length - request->polled_tokens,
         .reasoning = qn_reply_reasoning(&request->reply) + request->polled_reasoning,
-        .reasoning_size = request->reply.reasoning_size - request->polled_reasoning,
+        .reasoning_size = request->reply.reasoning_settled - request->polled_reasoning,
     };
-    request->polled_reasoning = request->reply.reasoning_size;
+    request->polled_reasoning = request->reply.reasoning_settled;
     request->polled_text = request->reply.settled;
     request->polled_tokens = request->length;
     pthread_mutex_unlock(&request->engine->lock);
@@ -35,8 +35,10 @@ quern_status quern_request_get_result(quern_request *request, quern_result *resu
         .processed_tokens = request->processed,
         .generated_tokens = request->length - request->prompt_length,
         .reasoning = qn_reply_reasoning(&request->reply),
-        .reasoning_size = request->reply.reasoning_size,
+        .reasoning_size = request->reply.reasoning_settled,
+        .reasoning_tokens = request->reply.reasoning_tokens,
     };
+    qn_reply_calls(&request->reply, &ours.tool_call_count);
     if (request->prompt_end_time > 0) {
         ours.first_token_ms = qn_milliseconds(request->prompt_end_time - request->submit_time);
         ours.prompt_ms = qn_milliseconds(request->prompt_end_time - request->prompt_start_time);
@@ -49,8 +51,14 @@ quern_status quern_request_get_result(quern_request *request, quern_result *resu
 }
 
 bool quern_request_get_tool_call(quern_request *request, size_t index, quern_tool_call *call, size_t size) {
-    (void)request, (void)index, (void)call, (void)size; // submit refuses parse_tool_calls, so there are none
-    return false;
+    pthread_mutex_lock(&request->engine->lock);
+    uint32_t count = 0;
+    const quern_tool_call *calls = qn_reply_calls(&request->reply, &count);
+    if (index < count) {
+        qn_export_struct(call, size, &calls[index], sizeof *calls);
+    }
+    pthread_mutex_unlock(&request->engine->lock);
+    return index < count;
 }
 
 void quern_request_release(quern_request *request) {

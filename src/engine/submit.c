@@ -6,6 +6,7 @@
 #include "base/checked.h"
 #include "base/os.h"
 #include "engine/boundary.h"
+#include "engine/calls.h"
 #include "engine/engine.h"
 #include "engine/marks.h"
 #include "engine/prompt.h"
@@ -25,6 +26,8 @@ static bool import_options(quern_request_options *ours, const quern_request_opti
         (ours->forced_token_count && !ours->forced_tokens)) {
         return qn_fail(error, QUERN_ERROR_ARGUMENT, "a list in the request has a count, but is NULL");
     }
+    ours->parse_tool_calls |= ours->single_tool_call || ours->tool_choice != QUERN_TOOL_CHOICE_AUTO;
+    ours->split_reasoning |= ours->parse_tool_calls;
     if (ours->json_schema) {
         return qn_fail(error, QUERN_ERROR_UNSUPPORTED, "json_schema is not supported");
     }
@@ -68,14 +71,6 @@ static bool take_prompt(quern_request *request, const quern_request_options *opt
         memcpy(request->tokens, prompt->ids, length * sizeof *request->tokens);
     }
     return request->tokens != NULL;
-}
-
-static bool read_prompt(quern_request *request, const quern_request_options *options, quern_error *error) {
-    qn_tokens prompt = {0};
-    bool read = qn_prompt_encode(request->engine->model, request->engine->chat, options, &prompt, error) &&
-                take_prompt(request, options, &prompt, error);
-    qn_tokens_release(&prompt);
-    return read;
 }
 
 static bool read_sampling(quern_request *request, const quern_request_options *options, quern_error *error) {
@@ -146,19 +141,35 @@ static bool read_forced_tokens(quern_request *request, const quern_request_optio
     return qn_model_check_tokens(request->engine->model, tokens, count, error);
 }
 
-static bool prepare_reply(quern_request *request, const quern_request_options *options, quern_error *error) {
+static bool prepare_reply(quern_request *request, const quern_request_options *options, const qn_prompt *prompt,
+                          quern_error *error) {
     const qn_tokenizer *tokenizer = request->engine->model->tokenizer;
     qn_reply *reply = &request->reply;
     reply->decoder = (qn_decoder){
         .tokenizer = tokenizer,
         .show_special = options->show_special,
-        .drop_space = qn_prompt_is_chat(options) && qn_tokenizer_adds_leading_space(tokenizer),
+        .drop_space = qn_prompt_is_chat(options) && !prompt->is_prefilled && qn_tokenizer_adds_leading_space(tokenizer),
     };
+    if (!qn_prepare_calls(reply, options, prompt, error)) {
+        return false;
+    }
+
     if (options->split_reasoning) {
         reply->splitter = qn_splitter_start(reply->decoder, request->tokens, request->prompt_length);
     }
+    if (prompt->is_prefilled) {
+        qn_splitter_continue_answer(&reply->splitter);
+    }
     return qn_stops_init(&reply->stops, options->stop_strings, options->stop_string_count, &request->arena, error) &&
            qn_reply_reserve(reply, request->max_length - request->prompt_length, error);
+}
+
+static bool read_prompt(quern_request *request, const quern_request_options *options, quern_error *error) {
+    qn_prompt prompt = {0};
+    bool read = qn_prompt_encode(request->engine, options, &request->arena, &prompt, error) &&
+                take_prompt(request, options, &prompt.tokens, error) && prepare_reply(request, options, &prompt, error);
+    qn_prompt_release(&prompt);
+    return read;
 }
 
 static quern_request *create_request(quern_engine *engine, const quern_request_options *options, quern_error *error) {
@@ -179,7 +190,7 @@ static quern_request *create_request(quern_engine *engine, const quern_request_o
 
     if (!read_sampling(request, options, error) || !read_biases(request, options, error) ||
         !read_forced_tokens(request, options, error) || !read_prompt(request, options, error) ||
-        !prepare_reply(request, options, error) || !qn_speculation_prepare(request, error)) {
+        !qn_speculation_prepare(request, error)) {
         qn_request_destroy(request);
         return NULL;
     }
@@ -217,13 +228,15 @@ quern_status quern_engine_tokenize(const quern_engine *engine, const quern_reque
                                    size_t *token_count, quern_error *error) {
     quern_error cause;
     quern_request_options ours;
-    qn_tokens prompt = {0};
-    bool encoded =
-        import_options(&ours, options, &cause) && qn_prompt_encode(engine->model, engine->chat, &ours, &prompt, &cause);
-    if (!encoded) {
-        qn_tokens_release(&prompt);
+    qn_arena arena = {0};
+    qn_prompt prompt = {0};
+    bool encoded = import_options(&ours, options, &cause) && qn_prompt_encode(engine, &ours, &arena, &prompt, &cause);
+    *tokens = encoded ? prompt.tokens.ids : NULL;
+    *token_count = encoded ? prompt.tokens.count : 0;
+    if (encoded) {
+        prompt.tokens = (qn_tokens){0};
     }
-    *tokens = prompt.ids;
-    *token_count = prompt.count;
+    qn_prompt_release(&prompt);
+    qn_arena_release(&arena);
     return qn_report(encoded, &cause, error);
 }

@@ -6,6 +6,7 @@
 
 #include "base/checked.h"
 #include "base/strings.h"
+#include "base/utf8.h"
 
 typedef struct qn_reply_format {
     const char *markers[QN_MARKER_COUNT];
@@ -93,6 +94,10 @@ static void end_header(qn_splitter *splitter, qn_split *split) {
     begin_run(splitter, QN_PART_ANSWER);
     add_to_run(splitter, recipient + 1, strcspn(recipient + 1, " "), split);
     add_to_run(splitter, "\n", 1, split);
+    if (split) {
+        split->recipient = recipient + strlen(" to=");
+        split->recipient_size = qn_utf8_valid_length(split->recipient, strcspn(split->recipient, " "));
+    }
 }
 
 // The size of `word` if the text begins with it, or of the text if that ends inside the word. Otherwise 0.
@@ -194,7 +199,7 @@ void qn_splitter_add(qn_splitter *splitter, int32_t token, qn_split *split) {
         splitter->label_left = marker == QN_MARKER_OPEN ? splitter->format->label : NULL;
     } else if (is_control && splitter->is_in_header) {
         add_to_header(splitter, " ", 1, split);
-    } else if (text.size > 0 && (!is_control || shows_markers(splitter))) {
+    } else if (text.size > 0 && (!is_control || qn_decoder_shows(decoder, token))) {
         size_t skipped = decoder->drop_space && text.bytes[0] == ' ';
         decoder->drop_space = decoder->drop_space && !split;
         add_text(splitter, text.bytes + skipped, text.size - skipped, split);
@@ -250,4 +255,11 @@ qn_splitter qn_splitter_start(qn_decoder decoder, const int32_t *prompt, size_t 
         }
     }
     return splitter;
+}
+
+void qn_splitter_continue_answer(qn_splitter *splitter) {
+    if (splitter->part == QN_PART_ANSWER) {
+        splitter->is_at_start = false;
+        splitter->has_text[QN_PART_ANSWER] = true;
+    }
 }

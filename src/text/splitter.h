@@ -44,11 +44,18 @@ typedef struct qn_splitter {
 typedef struct qn_split {
     char *texts[QN_PART_COUNT];
     size_t sizes[QN_PART_COUNT];
+
+    // If the token began a message to a tool: such as "functions.weather", until the next token.
+    const char *recipient;
+    size_t recipient_size;
 } qn_split;
 
 // The prompt may have opened the reasoning. With the decoder's `show_special`, the markers and headers that set the
 // parts apart go into the reasoning. The other functions need a splitter that found a format.
 qn_splitter qn_splitter_start(qn_decoder decoder, const int32_t *prompt, size_t prompt_length);
+
+// The prompt ends with the start of an answer.
+void qn_splitter_continue_answer(qn_splitter *splitter);
 
 // Allocates nothing.
 void qn_splitter_add(qn_splitter *splitter, int32_t token, qn_split *split);

@@ -54,10 +54,18 @@ size_t qn_stream_write(qn_stream *stream, const char *bytes, size_t size, char *
     return written;
 }
 
+bool qn_decoder_shows(const qn_decoder *decoder, int32_t token) {
+    bool shows = decoder->show_special;
+    for (size_t i = 0; i < decoder->shown_count; i++) {
+        shows = shows || decoder->shown[i] == token;
+    }
+    return shows;
+}
+
 size_t qn_decoder_write(qn_decoder *decoder, int32_t token, char *text) {
     qn_token_text part = qn_tokenizer_text(decoder->tokenizer, token);
     if (qn_tokenizer_is_control(decoder->tokenizer, token)) {
-        return decoder->show_special ? qn_stream_write(&decoder->stream, part.bytes, part.size, text) : 0;
+        return qn_decoder_shows(decoder, token) ? qn_stream_write(&decoder->stream, part.bytes, part.size, text) : 0;
     }
     if (part.size == 0) {
         return 0;

@@ -21,13 +21,22 @@ size_t qn_stream_write(qn_stream *stream, const char *bytes, size_t size, char *
 // Ends the stream: writes U+FFFD if it stops inside a character. Returns the size written.
 size_t qn_stream_finish(qn_stream *stream, char *text);
 
+enum {
+    QN_MAX_SHOWN_MARKERS = 3
+};
+
 // A stream that reads tokens.
 typedef struct qn_decoder {
     const qn_tokenizer *tokenizer;
-    bool show_special; // control tokens give their marker text, not nothing
-    bool drop_space;   // a space at the start of the text is the tokenizer's own, and is left out
+    bool show_special;                   // control tokens give their marker text, not nothing
+    bool drop_space;                     // a space at the start of the text is the tokenizer's own, and is left out
+    int32_t shown[QN_MAX_SHOWN_MARKERS]; // control tokens that give their marker text in any case
+    uint8_t shown_count;
     qn_stream stream;
 } qn_decoder;
+
+// Whether a control token gives its marker text.
+bool qn_decoder_shows(const qn_decoder *decoder, int32_t token);
 
 // As qn_stream_write, for a token's bytes.
 size_t qn_decoder_write(qn_decoder *decoder, int32_t token, char *text);

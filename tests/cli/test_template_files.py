@@ -51,11 +51,11 @@ def test_a_template_that_loses_the_users_message_is_refused(cli, tiny_gguf, tmp_
     assert "own.jinja: the chat template leaves out the user's message" in message
 
 
-def test_a_lost_system_message_gets_a_warning(cli, tiny_gguf, tmp_path):
-    (tmp_path / "own.jinja").write_text("{{ messages[-1].content }}")
-    run, own = ("run", tiny_gguf, "-p", "Hi", "-n", 1), ("--chat-template-file", "own.jinja")
-    assert "leaves out the system message" in cli.ok(*run, *own, "-sys", "Be brief.").err
-    assert "quern:" not in cli.ok(*run, *own).err + cli.ok(*run, "-sys", "Be brief.").err
+def test_a_system_message_with_no_place_leads_the_users(cli, tiny_gguf, tmp_path):
+    source = "{% set last = messages[-1].content %}{{ raise_exception(last | tojson) if 'Hi' in last else last }}"
+    (tmp_path / "own.jinja").write_text(source)
+    run = ("run", tiny_gguf, "-p", "Hi", "-sys", "Be brief.", "--chat-template-file", "own.jinja")
+    assert r'"Be brief.\n\nHi"' in cli.fails(1, *run)
 
 
 def test_a_missing_tokenizer_config_is_named(cli, own_folder):

@@ -3,9 +3,8 @@
 #include <string.h>
 
 #include "base/checked.h"
-#include "base/file.h"
 #include "base/utf8.h"
-#include "support/engine_testing.h"
+#include "support/marker_models.h"
 
 #define ANALYSIS "<|channel|>analysis<|message|>"
 #define FINAL "<|channel|>final<|message|>"
@@ -15,19 +14,10 @@
 
 enum {
     TEXT_SIZE = 512,
-    TYPE_CONTROL = 3,
-    TYPE_USER_DEFINED = 4,
-    FIRST_SPARE_TOKEN = 14, // up to 31, these are control characters
     TURNS = 10,
     MESSAGE = 40,
     SLACK = 32,
 };
-
-// Lists end with NULL.
-typedef struct vocabulary {
-    const char *controls[8];
-    const char *words[8];
-} vocabulary;
 
 static const vocabulary harmony = {
     {"<|start|>", "<|end|>", "<|channel|>", "<|message|>", "<|constrain|>", "<|return|>"},
@@ -36,32 +26,6 @@ static const vocabulary harmony = {
 static const vocabulary gemma = {{"<|turn>", "<turn|>", "<|channel>", "<channel|>", "<|think|>"}, {"model", "user"}};
 static const vocabulary qwen = {{NULL}, {"<think>", "</think>", "assistant", "user"}};
 static const vocabulary granite = {{"<|start_of_role|>", "<|end_of_role|>", "<|end_of_text|>"}, {"assistant", "user"}};
-
-static quern_model *open_with(const char *variant, const vocabulary *added) {
-    json_object *recipe = tiny_model_recipe(variant);
-    json_object *common = tiny_model_recipe("common");
-    json_object *shared = json_object_object_get(common, "metadata");
-    json_object *tokens = json_object_object_get(shared, "tokenizer.ggml.tokens");
-    json_object *types = json_object_object_get(shared, "tokenizer.ggml.token_type");
-
-    size_t id = FIRST_SPARE_TOKEN;
-    for (int is_word = 0; is_word < 2; is_word++) {
-        for (const char *const *text = is_word ? added->words : added->controls; *text; text++, id++) {
-            json_object_array_put_idx(tokens, id, json_object_new_string(*text));
-            json_object_array_put_idx(types, id, json_object_new_int(is_word ? TYPE_USER_DEFINED : TYPE_CONTROL));
-        }
-    }
-    json_object *metadata = json_object_object_get(recipe, "metadata");
-    json_object_object_add(metadata, "tokenizer.ggml.tokens", json_object_get(tokens));
-    json_object_object_add(metadata, "tokenizer.ggml.token_type", json_object_get(types));
-
-    char path[TEST_PATH_SIZE];
-    test_scratch_path(path, "reasoning.gguf");
-    tiny_model_write_recipe(recipe, TINY_GGUF, path);
-    json_object_put(common);
-    json_object_put(recipe);
-    return open_model(path);
-}
 
 static void append_piece(char whole[TEXT_SIZE], const char *text, size_t size) {
     assert_int_equal(qn_utf8_valid_length(text, size), size);
@@ -230,27 +194,10 @@ static json_object *add_message(json_object *messages, const char *role, const c
     return message;
 }
 
-static quern_engine *engine_with_template(const quern_model *model, const char *name) {
-    char file[128];
-    char path[TEST_PATH_SIZE];
-    qn_print(file, sizeof file, "templates/permissive/%s.jinja", name);
-    test_data_path(path, file);
-
-    quern_error error;
-    qn_bytes source = {0};
-    assert_succeeded(qn_file_read_whole(path, 1 << 20, &source, &error), &error);
-    quern_engine_options settings = engine_options();
-    settings.context = 2 * TINY_CONTEXT;
-    settings.chat_template = source.data;
-    quern_engine *engine = create_engine(model, &settings);
-    qn_bytes_release(&source);
-    return engine;
-}
-
 // Every other message is so short that the end of the turn before it is near the end of the prompt.
 static void assert_turns_are_cheap(const char *variant, const chat_case *chat) {
     quern_model *model = open_with(variant, chat->added);
-    quern_engine *engine = engine_with_template(model, chat->template_name);
+    quern_engine *engine = engine_with_template(model, chat->template_name, 2 * TINY_CONTEXT);
     json_object *messages = json_object_new_array();
     for (uint32_t turn = 0; turn < TURNS; turn++) {
         char text[MESSAGE + 1] = "";

@@ -15,6 +15,14 @@ static jinja_value import_string(jinja_run *run, const char *text, size_t size) 
     return qn_jinja_with_origin(qn_jinja_string(text, size), QN_ORIGIN_INPUT);
 }
 
+static jinja_value import_text(jinja_run *run, json_object *json) {
+    jinja_value text = import_string(run, json_object_get_string(json), (size_t)json_object_get_string_len(json));
+    if (text.kind == JINJA_STRING) {
+        text.origins = json_object_get_userdata(json);
+    }
+    return text;
+}
+
 static jinja_value import_integer(jinja_run *run, const json_object *json) {
     uint64_t magnitude = json_object_get_uint64(json);
     if (magnitude <= INT64_MAX) {
@@ -62,7 +70,7 @@ static jinja_value import(jinja_run *run, json_object *json) {
     case json_type_double:
         return qn_jinja_float(json_object_get_double(json));
     case json_type_string:
-        return import_string(run, json_object_get_string(json), (size_t)json_object_get_string_len(json));
+        return import_text(run, json);
     case json_type_array:
         return import_array(run, json);
     case json_type_object:

@@ -7,7 +7,7 @@
 struct json_object;
 
 // The value of the caller's JSON, all of it QN_ORIGIN_INPUT. Its strings are borrowed from `json`. Raises the run's
-// allowance of steps to suit.
+// allowance of steps to suit. A string that the library made may have a qn_origin for each byte as its user data.
 jinja_value qn_jinja_from_json(jinja_run *run, struct json_object *json);
 
 // The options of json.dumps.
