@@ -28,6 +28,9 @@ endif()
 add_executable(write_tiny_model tools/write_tiny_model.c)
 target_link_libraries(write_tiny_model PRIVATE test_support)
 
+add_executable(walk_schemas tools/walk_schemas.c)
+target_link_libraries(walk_schemas PRIVATE test_support)
+
 add_executable(speech_logits tools/speech_logits.c)
 target_link_libraries(speech_logits PRIVATE test_support)
 

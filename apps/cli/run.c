@@ -20,6 +20,7 @@ typedef struct run {
     bool is_raw; // by --raw, or for want of a chat template
     cli_text prompt;
     cli_text system_prompt;
+    cli_text schema; // of -jf
     cli_text stop_texts[CLI_MAX_LIST];
     const char *stop_strings[CLI_MAX_LIST];
     quern_sampling sampling;
@@ -47,6 +48,9 @@ static const char *flag_that_needs_template(const cli_settings *settings) {
 static bool check_flags(const cli_settings *settings, quern_error *error) {
     if (settings->system_prompt && settings->system_prompt_path) {
         return cli_wrong_usage(error, "give the system message with -sys or with -sysf, not both");
+    }
+    if (settings->json_schema && settings->json_schema_path) {
+        return cli_wrong_usage(error, "give the schema with -j or with -jf, not both");
     }
     const char *needs_template = flag_that_needs_template(settings);
     if (settings->raw && needs_template) {
@@ -131,6 +135,13 @@ static bool read_stop_strings(run *state, quern_error *error) {
     return true;
 }
 
+static bool read_schema(run *state, quern_error *error) {
+    const char *path = state->settings->json_schema_path;
+    return !path ||
+           (cli_read_string(path, &state->schema, error) &&
+            (state->schema.size > 0 || cli_wrong_usage(error, "the schema in %s is empty", cli_input_name(path))));
+}
+
 static void prepare_request(run *state) {
     const cli_settings *settings = state->settings;
     quern_model_get_sampling(state->session.model, &state->sampling, sizeof state->sampling);
@@ -145,6 +156,7 @@ static void prepare_request(run *state) {
     request->ignore_eos = settings->ignore_eos;
     request->show_special = settings->show_special;
     request->split_reasoning = !state->is_raw;
+    request->json_schema = settings->json_schema_path ? state->schema.data : settings->json_schema;
     request->template_kwargs_json = settings->template_kwargs;
 }
 
@@ -233,12 +245,13 @@ static bool converse(run *state, quern_error *error) {
 
 bool cli_run(const cli_settings *settings, quern_error *error) {
     run state = {.settings = settings, .start = cli_seconds()};
-    bool ok = check_flags(settings, error) && read_stop_strings(&state, error) && read_prompts(&state, error) &&
-              load_model(&state, error) && converse(&state, error);
+    bool ok = check_flags(settings, error) && read_stop_strings(&state, error) && read_schema(&state, error) &&
+              read_prompts(&state, error) && load_model(&state, error) && converse(&state, error);
 
     cli_session_close(&state.session);
     cli_text_release(&state.prompt);
     cli_text_release(&state.system_prompt);
+    cli_text_release(&state.schema);
     for (size_t i = 0; i < settings->stop_strings.count; i++) {
         cli_text_release(&state.stop_texts[i]);
     }

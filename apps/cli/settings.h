@@ -94,6 +94,8 @@ typedef struct cli_settings {
     quern_sampling sampling; // only the fields that were given count: see cli_override_sampling
     cli_strings stop_strings;
     int32_t max_tokens;
+    const char *json_schema;
+    const char *json_schema_path;
     bool ignore_eos;
     bool show_special;
 

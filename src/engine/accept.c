@@ -23,13 +23,33 @@ static bool deliver_logits(quern_request *request, const float *logits, uint32_t
     return true;
 }
 
-static quern_finish add_token(quern_engine *engine, quern_request *request, float *logits) {
+// QN_NO_TOKEN if there can be none, which is the request's error.
+static int32_t next_token(quern_engine *engine, quern_request *request, bool is_forced, float *logits) {
+    qn_token_matcher *matcher = request->constraint.matcher;
     uint32_t generated = request->length - request->prompt_length;
-    bool is_forced = generated < request->forced_count;
-    int32_t token = is_forced ? request->forced_tokens[generated]
-                              : qn_sample(engine->sampler, &request->rules, request->tokens, request->length, logits);
+    int32_t token = QN_NO_TOKEN;
+    if (is_forced) {
+        token = request->forced_tokens[generated];
+    } else if (matcher) {
+        token = qn_sample_allowed(engine->sampler, &request->rules, matcher, request->tokens, request->length, logits);
+    } else {
+        token = qn_sample(engine->sampler, &request->rules, request->tokens, request->length, logits);
+    }
+
     if (token < 0) {
-        qn_error_set(&request->error, QUERN_ERROR_ARGUMENT, "the logit biases ban every token");
+        qn_error_set(&request->error, QUERN_ERROR_ARGUMENT, "the logit biases ban every token%s",
+                     matcher ? " that the schema allows next, or the vocabulary has none" : "");
+    } else if (matcher && !qn_token_matcher_take(matcher, token)) {
+        qn_error_set(&request->error, QUERN_ERROR_ARGUMENT, "forced token %u breaks the schema", generated);
+        return QN_NO_TOKEN;
+    }
+    return token;
+}
+
+static quern_finish add_token(quern_engine *engine, quern_request *request, float *logits) {
+    bool is_forced = request->length - request->prompt_length < request->forced_count;
+    int32_t token = next_token(engine, request, is_forced, logits);
+    if (token < 0) {
         return QUERN_FINISH_ERROR;
     }
 
@@ -40,6 +60,9 @@ static quern_finish add_token(quern_engine *engine, quern_request *request, floa
     quern_finish finish = qn_reply_add(&request->reply, token);
     if (finish != QUERN_FINISH_NONE) {
         return finish;
+    }
+    if (request->constraint.matcher && qn_token_matcher_must_end(request->constraint.matcher)) {
+        return QUERN_FINISH_END;
     }
     return request->length == request->max_length ? QUERN_FINISH_LENGTH : QUERN_FINISH_NONE;
 }

@@ -209,6 +209,7 @@ void quern_engine_destroy(quern_engine *engine) {
     qn_free(engine->batch);
     qn_free(engine->draft_logits);
     qn_sampler_destroy(engine->sampler);
+    qn_token_trie_destroy(atomic_load(&engine->token_trie));
     qn_step_destroy(engine->step);
     qn_chat_template_destroy(engine->chat);
     qn_profile_destroy(engine->profile);

@@ -4,6 +4,7 @@
 
 #include <pthread.h>
 
+#include "engine/constraint.h"
 #include "engine/reply.h"
 #include "engine/sampler.h"
 #include "engine/setup.h"
@@ -46,6 +47,7 @@ struct quern_request {
     uint32_t cached_length; // of the prompt
     uint32_t processed;     // of the prompt; a preemption does not lower it
     qn_reply reply;
+    qn_constraint constraint;
     qn_guesser guesser;
     quern_finish finish;
     quern_error error;
@@ -128,6 +130,8 @@ struct quern_engine {
     uint64_t drafted_tokens;
     uint64_t accepted_tokens;
     qn_profile *profile; // NULL unless it was asked for
+
+    qn_token_trie *_Atomic token_trie; // NULL until a request has a constraint
 
     atomic_int rows_to_interrupt; // once cancels have given up this many of the step's rows, it is not worth finishing
     atomic_bool interrupt;

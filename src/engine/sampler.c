@@ -10,7 +10,12 @@
 #include "base/checked.h"
 
 enum {
-    BLOCK_SIZE = 64
+    BLOCK_SIZE = 64,
+
+    // Under a grammar.
+    FEWEST_MASK_STEPS = 2048, // enough between the parts of JSON
+    CHECKED_WITHOUT_TOP_K = 64,
+    MOST_BLIND_DRAWS = 4,
 };
 
 typedef struct candidate {
@@ -25,6 +30,7 @@ struct qn_sampler {
     float *maxima;         // [block_count]
     candidate *candidates; // [vocabulary]
     uint32_t *occurrences; // [vocabulary], zero between calls
+    bool *allowed;         // [vocabulary], a matcher's mask
 };
 
 qn_sampler *qn_sampler_create(uint32_t vocabulary, quern_error *error) {
@@ -38,7 +44,8 @@ qn_sampler *qn_sampler_create(uint32_t vocabulary, quern_error *error) {
     sampler->maxima = qn_alloc(sampler->block_count, sizeof *sampler->maxima, error);
     sampler->candidates = qn_alloc(vocabulary, sizeof *sampler->candidates, error);
     sampler->occurrences = qn_alloc(vocabulary, sizeof *sampler->occurrences, error);
-    if (!sampler->maxima || !sampler->candidates || !sampler->occurrences) {
+    sampler->allowed = qn_alloc(vocabulary, sizeof *sampler->allowed, error);
+    if (!sampler->maxima || !sampler->candidates || !sampler->occurrences || !sampler->allowed) {
         qn_sampler_destroy(sampler);
         return NULL;
     }
@@ -50,6 +57,7 @@ void qn_sampler_destroy(qn_sampler *sampler) {
         qn_free(sampler->maxima);
         qn_free(sampler->candidates);
         qn_free(sampler->occurrences);
+        qn_free(sampler->allowed);
         qn_free(sampler);
     }
 }
@@ -281,9 +289,8 @@ static int32_t draw(const candidate *candidates, uint32_t count, double target) 
     return candidates[at].token;
 }
 
-int32_t qn_sample(qn_sampler *sampler, const qn_sample_rules *rules, const int32_t *history, uint32_t length,
-                  float *logits) {
-    const quern_sampling *sampling = &rules->sampling;
+static void adjust(qn_sampler *sampler, const qn_sample_rules *rules, const int32_t *history, uint32_t length,
+                   float *logits) {
     for (size_t at = 0; at < rules->bias_count; at++) {
         const quern_logit_bias *bias = &rules->biases[at];
         logits[bias->token] = clamp_logit((double)logits[bias->token] + bias->bias);
@@ -293,8 +300,11 @@ int32_t qn_sample(qn_sampler *sampler, const qn_sample_rules *rules, const int32
             logits[rules->suppressed->tokens[at]] = -INFINITY;
         }
     }
-    apply_penalties(sampler, sampling, history, length, logits);
+    apply_penalties(sampler, &rules->sampling, history, length, logits);
+}
 
+// `fraction` is the random number.
+static int32_t choose(qn_sampler *sampler, const quern_sampling *sampling, const float *logits, double fraction) {
     float best = find_maxima(sampler, logits);
     if (isinf(best)) {
         return -1;
@@ -306,5 +316,79 @@ int32_t qn_sample(qn_sampler *sampler, const qn_sample_rules *rules, const int32
 
     uint32_t count = filter(sampler, sampling, logits, best);
     double total = weigh(sampler->candidates, count, best, sampling->temperature);
-    return draw(sampler->candidates, count, total * random_fraction((uint64_t)sampling->seed, length));
+    return draw(sampler->candidates, count, total * fraction);
+}
+
+int32_t qn_sample(qn_sampler *sampler, const qn_sample_rules *rules, const int32_t *history, uint32_t length,
+                  float *logits) {
+    adjust(sampler, rules, history, length, logits);
+    return choose(sampler, &rules->sampling, logits, random_fraction((uint64_t)rules->sampling.seed, length));
+}
+
+// ---- Under a grammar ------------------------------------------------------------------------------------------------
+
+// False, with no change, if the mask takes more than `most_steps`.
+static bool apply_mask(qn_sampler *sampler, qn_token_matcher *matcher, uint64_t most_steps, float *logits) {
+    if (!qn_token_matcher_mask(matcher, sampler->allowed, most_steps)) {
+        return false;
+    }
+    const uint32_t ban = (float_bits){.value = -INFINITY}.bits;
+    const uint8_t *allowed = (const uint8_t *)sampler->allowed;
+    for (size_t token = 0, count = sampler->vocabulary; token < count; token++) {
+        uint32_t kept = 0U - allowed[token];
+        logits[token] = (float_bits){.bits = ((float_bits){.value = logits[token]}.bits & kept) | (ban & ~kept)}.value;
+    }
+    return true;
+}
+
+// Asks about the best `count` tokens, and bans those that are not allowed. Returns how many are.
+static uint32_t sift_best(qn_sampler *sampler, qn_token_matcher *matcher, uint32_t count, float *logits) {
+    find_maxima(sampler, logits);
+    uint32_t found = collect_top_k(sampler, logits, count);
+    uint32_t allowed = found;
+    for (uint32_t at = 0; at < found; at++) {
+        if (!qn_token_matcher_allows(matcher, sampler->candidates[at].token)) {
+            logits[sampler->candidates[at].token] = -INFINITY;
+            allowed--;
+        }
+    }
+    return allowed;
+}
+
+// Bans tokens until the best `wanted` of the rest are all allowed. A mask is quick where few tokens are allowed, and
+// asking about the best ones is quick where many are, so the two take turns with ever more room.
+static void ban_among_best(qn_sampler *sampler, qn_token_matcher *matcher, uint32_t wanted, float *logits) {
+    const uint64_t growth = 8;
+    for (uint64_t count = (uint64_t)wanted + wanted / 2 + 4; count < sampler->vocabulary / 2; count *= growth) {
+        if (sift_best(sampler, matcher, (uint32_t)count, logits) >= wanted ||
+            apply_mask(sampler, matcher, qn_max(count * growth, FEWEST_MASK_STEPS), logits)) {
+            return;
+        }
+    }
+    apply_mask(sampler, matcher, UINT64_MAX, logits);
+}
+
+int32_t qn_sample_allowed(qn_sampler *sampler, const qn_sample_rules *rules, qn_token_matcher *matcher,
+                          const int32_t *history, uint32_t length, float *logits) {
+    const quern_sampling *sampling = &rules->sampling;
+    bool has_top_k = sampling->top_k > 0 && (uint32_t)sampling->top_k < sampler->vocabulary;
+    adjust(sampler, rules, history, length, logits);
+    ban_among_best(sampler, matcher,
+                   sampling->temperature <= 0 ? 1
+                   : has_top_k                ? (uint32_t)sampling->top_k
+                                              : CHECKED_WITHOUT_TOP_K,
+                   logits);
+
+    // Only with no top-k can a draw reach a token that nobody has asked about. Another draw keeps the others' odds.
+    uint64_t seed = (uint64_t)sampling->seed;
+    for (uint32_t draws = 1;; draws++, seed = scramble(seed + draws)) {
+        int32_t token = choose(sampler, sampling, logits, random_fraction(seed, length));
+        if (token < 0 || qn_token_matcher_allows(matcher, token)) {
+            return token;
+        }
+        logits[token] = -INFINITY;
+        if (draws == MOST_BLIND_DRAWS) {
+            apply_mask(sampler, matcher, UINT64_MAX, logits);
+        }
+    }
 }

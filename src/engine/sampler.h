@@ -2,7 +2,7 @@
 #ifndef QN_ENGINE_SAMPLER_H
 #define QN_ENGINE_SAMPLER_H
 
-#include "base/error.h"
+#include "text/grammar/matcher.h"
 
 // Scratch for one vocabulary. It remembers nothing between calls, so one serves all of an engine's requests.
 typedef struct qn_sampler qn_sampler;
@@ -33,5 +33,10 @@ bool qn_all_finite(const float *logits, uint32_t count);
 // random number depends on the seed and on `length` alone, so not on what else was sampled, or when.
 int32_t qn_sample(qn_sampler *sampler, const qn_sample_rules *rules, const int32_t *history, uint32_t length,
                   float *logits);
+
+// The same, as if the biases also banned each token that the matcher does not allow. With top-p and no top-k, unlikely
+// tokens that it does not allow may count toward the mass of which top-p is a share.
+int32_t qn_sample_allowed(qn_sampler *sampler, const qn_sample_rules *rules, qn_token_matcher *matcher,
+                          const int32_t *history, uint32_t length, float *logits);
 
 #endif

@@ -27,10 +27,7 @@ static bool import_options(quern_request_options *ours, const quern_request_opti
         return qn_fail(error, QUERN_ERROR_ARGUMENT, "a list in the request has a count, but is NULL");
     }
     ours->parse_tool_calls |= ours->single_tool_call || ours->tool_choice != QUERN_TOOL_CHOICE_AUTO;
-    ours->split_reasoning |= ours->parse_tool_calls;
-    if (ours->json_schema) {
-        return qn_fail(error, QUERN_ERROR_UNSUPPORTED, "json_schema is not supported");
-    }
+    ours->split_reasoning |= ours->parse_tool_calls || ours->json_schema;
     return true;
 }
 
@@ -190,7 +187,7 @@ static quern_request *create_request(quern_engine *engine, const quern_request_o
 
     if (!read_sampling(request, options, error) || !read_biases(request, options, error) ||
         !read_forced_tokens(request, options, error) || !read_prompt(request, options, error) ||
-        !qn_speculation_prepare(request, error)) {
+        !qn_constraint_prepare(request, options, error) || !qn_speculation_prepare(request, error)) {
         qn_request_destroy(request);
         return NULL;
     }
@@ -203,6 +200,7 @@ static quern_request *create_request(quern_engine *engine, const quern_request_o
 
 void qn_request_destroy(quern_request *request) {
     qn_reply_release(&request->reply);
+    qn_constraint_release(&request->constraint);
     qn_ngrams_release(&request->guesser.ngrams);
     qn_arena_release(&request->arena);
     qn_free(request->tokens);

@@ -147,9 +147,8 @@ def test_an_unknown_name_lists_the_known_ones(cli, tiny_gguf, flag, value, choic
     assert choice in cli.fails(2, "run", tiny_gguf, "-p", "Hi", flag, value)
 
 
-@pytest.mark.parametrize("flag", ["-j", "--grammar", "--lora"])
-def test_a_missing_feature_is_refused(cli, tiny_gguf, flag):
-    assert f"{flag} is not available" in cli.fails(2, "run", tiny_gguf, "-p", "Hi", flag, "x")
+def test_a_missing_feature_is_refused(cli, tiny_gguf):
+    assert "--lora is not available" in cli.fails(2, "run", tiny_gguf, "-p", "Hi", "--lora", "x")
 
 
 def test_long_forms_mean_the_same_as_short_ones(cli, tiny_gguf):

@@ -1,0 +1,18 @@
+// What a reply may hold before a constrained answer, in the formats that the splitter knows.
+#ifndef QN_TEXT_GRAMMAR_OPENING_H
+#define QN_TEXT_GRAMMAR_OPENING_H
+
+#include "text/grammar/grammar.h"
+#include "text/splitter.h"
+
+// The first, then the second. Neither adds more than blanks to the answer.
+typedef struct qn_opening {
+    qn_rule
+        reasoning;  // free, and optional unless the prompt began it. With headers, it ends after "<|start|>assistant"
+    qn_rule header; // the rest of the final message's header, or nothing
+} qn_opening;
+
+// `splitter` has read the prompt and no more. It need not have found a format.
+qn_opening qn_grammar_opening(qn_grammar *grammar, const qn_tokenizer *tokenizer, const qn_splitter *splitter);
+
+#endif

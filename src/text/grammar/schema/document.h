@@ -1,0 +1,70 @@
+// A schema as it is written: its keywords, its references, and the errors that name a place in it.
+#ifndef QN_TEXT_GRAMMAR_SCHEMA_DOCUMENT_H
+#define QN_TEXT_GRAMMAR_SCHEMA_DOCUMENT_H
+
+#include <string.h>
+
+#include "text/grammar/rules.h"
+
+typedef struct qn_document {
+    qn_grammar *grammar;
+    qn_workshop *shop;
+    json_object *root;
+    bool is_lenient;
+    qn_memo cases;  // of each schema that has been expanded
+    uint32_t depth; // of the expansion that is running
+} qn_document;
+
+// Whole numbers are a type of their own, so "number" is two.
+enum {
+    QN_JSON_NULL = 1,
+    QN_JSON_BOOLEAN = 2,
+    QN_JSON_INTEGER = 4,
+    QN_JSON_FRACTION = 8,
+    QN_JSON_STRING = 16,
+    QN_JSON_ARRAY = 32,
+    QN_JSON_OBJECT = 64,
+    QN_JSON_ANY = 127,
+};
+
+// For the members of an object, or of NULL. The name and value are json-c's lh_entry_k and qn_member_value.
+#define QN_EACH_MEMBER(member, object)                                                                                 \
+    for (const struct lh_entry *member = qn_first_member(object); (member) != NULL; (member) = (member)->next)
+
+static inline const struct lh_entry *qn_first_member(const json_object *object) {
+    return json_object_is_type(object, json_type_object) ? json_object_get_object(object)->head : NULL;
+}
+
+static inline json_object *qn_member_value(const struct lh_entry *member) {
+    return lh_entry_v(member);
+}
+
+// 0 unless it is an array.
+static inline size_t qn_item_count(const json_object *array) {
+    return json_object_is_type(array, json_type_array) ? json_object_array_length(array) : 0;
+}
+
+static inline qn_word qn_string_of(json_object *string) {
+    return (qn_word){json_object_get_string(string), (size_t)json_object_get_string_len(string)};
+}
+
+// Refuses each keyword of a schema that is unknown or malformed. Returns whether the schema says anything of a value by
+// itself, and not only through $ref, allOf and their like.
+bool qn_check_keywords(qn_document *document, json_object *schema);
+
+// NULL if the keyword is absent or malformed, or if `schema` is no object. Not for `const`, whose value may be null.
+json_object *qn_keyword(const json_object *schema, const char *name);
+
+// The types that a schema's `type` allows.
+unsigned qn_declared_types(const json_object *schema);
+
+// The schema that this one's $ref names. NULL if it has none, or after a refusal.
+json_object *qn_follow_reference(qn_document *document, json_object *schema);
+
+// Fails with the keyword's name and place, and `reason` after them. A lenient document goes on without the keyword.
+void qn_refuse_keyword(qn_document *document, json_object *schema, const char *name, const char *reason);
+
+// The same, if the workshop has just failed on the keyword's value. Its message is the reason.
+void qn_blame_keyword(qn_document *document, json_object *schema, const char *name);
+
+#endif
