@@ -22,7 +22,7 @@ static uint32_t group_size(const quern_engine *engine) {
 // Replies that are too many for the groups fill the far sides with the chunks of one step.
 static bool suits_groups(const quern_engine *engine) {
     const quern_request *oldest = engine->running.oldest;
-    if (engine->running.count < 2 || group_size(engine) > most_group_rows(engine)) {
+    if (!oldest || !oldest->newer || group_size(engine) > most_group_rows(engine)) {
         return false;
     }
     for (const quern_request *request = oldest; request; request = request->newer) {

@@ -146,6 +146,12 @@ def test_parallel_replies_form_a_group_for_each_rank(cli, mpirun, tiny_gguf):
     assert trips(cli.read_stats()) == {f"mpi{rank}": (1, steps, steps) for rank in range(3)} | {"cpu": (0, 0, 0)}
 
 
+def test_steps_in_flight_on_ranks_keep_their_bits_through_drafts_preemptions_and_cancels(cli, mpirun, build_dir):
+    shutil.copy(cli.path.parent / "quern-mpi.so", cli.folder)  # a program looks for it beside itself
+    program = shutil.copy(build_dir / "tests" / "test_flights", cli.folder)
+    assert mpirun.ok(*MPIRUN, "-n", 3, program, "mpi").err.count("[  PASSED  ] 4 test(s)") == 4
+
+
 def test_ranks_chat_when_mpirun_is_on_a_terminal(cli, mpirun, tiny_gguf):
     with Terminal(mpirun, *job(cli, "run", tiny_gguf, "-n", 4, *GREEDY, "-t", 1, "--stats", "stats.json")) as terminal:
         for line in "Hi", "Again":

@@ -1,4 +1,5 @@
-// Several steps in flight on three far sides, against the same requests alone on the CPU.
+// Several steps in flight on three far sides, against the same requests alone on the CPU. They are threads, or with
+// the argument `mpi` the ranks of a job.
 #include <sched.h>
 #include <string.h>
 
@@ -7,6 +8,7 @@
 #include "engine/engine.h"
 #include "state/kind.h"
 #include "support/far_sides.h"
+#include "worker/entry.h"
 
 enum {
     MATES = 6,
@@ -15,6 +17,7 @@ enum {
     STEADY_STEPS = 10,
 };
 
+static const char *devices = "far0,far1,far2";
 static const char *variant;
 static quern_model *model;
 static quern_engine *local;
@@ -61,7 +64,7 @@ static int close_references(void **state) {
 
 static void create_far_engine(uint32_t parallel, const char *disable) {
     quern_engine_options options = engine_options();
-    options.devices = "far0,far1,far2";
+    options.devices = devices;
     options.tensor_split = "1,1,1";
     options.context = 128;
     options.parallel = parallel;
@@ -250,29 +253,45 @@ static void a_lost_far_side_fails_every_group_after_only_right_tokens(void **sta
     }
 }
 
+// Replies are still on their way to its memory, and a job's ranks go on to serve the next engine.
 static void an_engine_may_be_destroyed_with_steps_in_flight(void **state) {
     (void)state;
     create_far_engine(MATES, NULL);
     start_mates();
-    assert_true(taps[0].is_asked || taps[1].is_asked || taps[2].is_asked);
     quern_engine_destroy(engine);
-    assert_false(taps[0].is_asked || taps[1].is_asked || taps[2].is_asked);
+
+    create_far_engine(MATES, NULL);
+    requests[0] = submit_mate(engine, 0, &records[0]);
+    run_until_idle(engine);
+    assert_whole(0);
+    quern_engine_destroy(engine);
 }
 
-int main(void) {
-    const struct CMUnitTest tests[] = {
-        cmocka_unit_test(each_far_side_is_asked_while_the_others_are_at_work),
+int main(int argc, char **argv) {
+    int failures = 0;
+    bool has_served = false;
+    quern_error error;
+    devices = argc > 1 ? argv[1] : devices;
+    if (worker_main(argc, argv, &failures) || !ranks_join(devices, &has_served, &error)) {
+        return 1;
+    }
+
+    const struct CMUnitTest anywhere[] = {
         cmocka_unit_test(drafts_arrivals_and_preemptions_change_no_bit),
         cmocka_unit_test(a_cancel_or_a_release_in_flight_harms_no_other_request),
         cmocka_unit_test(another_thread_may_release_at_any_time),
-        cmocka_unit_test(a_lost_far_side_fails_every_group_after_only_right_tokens),
         cmocka_unit_test(an_engine_may_be_destroyed_with_steps_in_flight),
     };
+    const struct CMUnitTest with_taps[] = {
+        cmocka_unit_test(each_far_side_is_asked_while_the_others_are_at_work),
+        cmocka_unit_test(a_lost_far_side_fails_every_group_after_only_right_tokens),
+    };
     static const char *const variants[] = {"llama", "gemma3", "qwen35", "mamba"};
-    int failures = 0;
-    for (size_t v = 0; v < QN_COUNT(variants); v++) {
+    for (size_t v = 0; v < QN_COUNT(variants) && !has_served; v++) {
         variant = variants[v];
-        failures += cmocka_run_group_tests_name(variant, tests, run_references, close_references);
+        failures += cmocka_run_group_tests_name(variant, anywhere, run_references, close_references);
+        failures += argc > 1 ? 0 : cmocka_run_group_tests_name(variant, with_taps, run_references, close_references);
     }
+    ranks_leave();
     return failures;
 }
