@@ -209,7 +209,7 @@ static bool check_template(const cli_session *session, quern_error *error) {
     quern_request_options request;
     quern_request_options_init(&request, sizeof request);
     request.template_kwargs_json = session->settings->template_kwargs;
-    return cli_check_template_keeps_messages(session, &request, false, error);
+    return cli_check_template_keeps_messages(session, &request, error);
 }
 
 static bool load_model(serving *state, size_t index, quern_error *error) {
