@@ -38,9 +38,10 @@ static int32_t next_token(quern_engine *engine, quern_request *request, bool is_
 
     if (token < 0) {
         qn_error_set(&request->error, QUERN_ERROR_ARGUMENT, "the logit biases ban every token%s",
-                     matcher ? " that the schema allows next, or the vocabulary has none" : "");
+                     matcher ? " that the schema or tool_choice allows next, or the vocabulary has none" : "");
     } else if (matcher && !qn_token_matcher_take(matcher, token)) {
-        qn_error_set(&request->error, QUERN_ERROR_ARGUMENT, "forced token %u breaks the schema", generated);
+        qn_error_set(&request->error, QUERN_ERROR_ARGUMENT, "forced token %u breaks the schema or tool_choice",
+                     generated);
         return QN_NO_TOKEN;
     }
     return token;

@@ -36,7 +36,7 @@ bool qn_prepare_calls(qn_reply *reply, const quern_request_options *options, con
     if (!check_choice(options, &prompt->toolset, error)) {
         return false;
     }
-    if (!prompt->format || options->tool_choice == QUERN_TOOL_CHOICE_NONE) {
+    if (!prompt->format) {
         return true;
     }
 
@@ -50,11 +50,14 @@ bool qn_prepare_calls(qn_reply *reply, const quern_request_options *options, con
         .most_calls = options->single_tool_call || options->tool_name ? 1 : QN_MAX_TOOL_CALLS,
         .is_exact = is_enforced(options, &prompt->toolset),
     };
+    if (options->tool_choice == QUERN_TOOL_CHOICE_NONE) {
+        reply->rules.most_calls = 0;
+    }
+
     qn_decoder *decoder = &reply->decoder;
-    for (size_t i = 0; i < QN_MAX_CALL_MARKERS && prompt->format->markers[i]; i++) {
+    for (size_t i = 0; reply->rules.most_calls > 0 && i < QN_MAX_CALL_MARKERS && prompt->format->markers[i]; i++) {
         decoder->shown[decoder->shown_count++] =
             qn_tokenizer_find_added(decoder->tokenizer, prompt->format->markers[i]);
     }
-    return !reply->rules.is_exact ||
-           qn_fail(error, QUERN_ERROR_UNSUPPORTED, "tool_choice and strict are not supported");
+    return true;
 }

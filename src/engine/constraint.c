@@ -5,6 +5,7 @@
 
 #include "engine/engine.h"
 #include "text/grammar/opening.h"
+#include "text/tools/call_grammar.h"
 
 enum {
     LARGEST_SCHEMA = 16 << 20 // bytes
@@ -32,18 +33,25 @@ static qn_rule schema_rule(qn_grammar *grammar, const char *text, quern_error *e
     return rule;
 }
 
-static bool is_constrained(const quern_request_options *options) {
-    return options->json_schema != NULL;
+static bool is_constrained(const quern_request *request, const quern_request_options *options) {
+    return options->json_schema || request->reply.rules.is_exact;
 }
 
 // The one place where a request's grammar is put together.
 static bool build_grammar(qn_grammar *grammar, const quern_request *request, const quern_request_options *options,
                           quern_error *error) {
-    qn_rule answer = schema_rule(grammar, options->json_schema, error);
-    if (answer == QN_RULE_NEVER) {
+    const qn_tokenizer *tokenizer = request->engine->model->tokenizer;
+    const qn_reply *reply = &request->reply;
+    qn_rule answer = options->json_schema ? schema_rule(grammar, options->json_schema, error) : QN_RULE_NEVER;
+    if (options->json_schema && answer == QN_RULE_NEVER) {
         return false;
     }
-    qn_opening opening = qn_grammar_opening(grammar, request->engine->model->tokenizer, &request->reply.splitter);
+
+    if (reply->rules.format) {
+        qn_call_demands demands = {&reply->rules, options->tool_choice, options->tool_name, answer};
+        return qn_grammar_finish_with_calls(grammar, &demands, tokenizer, &reply->splitter, error);
+    }
+    qn_opening opening = qn_grammar_opening(grammar, tokenizer, &reply->splitter);
     return qn_grammar_finish(grammar, QN_SEQUENCE(grammar, opening.reasoning, opening.header, answer), error);
 }
 
@@ -63,7 +71,7 @@ static const qn_token_trie *trie_of(quern_engine *engine, quern_error *error) {
 
 bool qn_constraint_prepare(quern_request *request, const quern_request_options *options, quern_error *error) {
     qn_constraint *constraint = &request->constraint;
-    if (!is_constrained(options)) {
+    if (!is_constrained(request, options)) {
         return true;
     }
     constraint->grammar = qn_grammar_create(error);

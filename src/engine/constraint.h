@@ -10,7 +10,7 @@ typedef struct qn_constraint {
     qn_token_matcher *matcher;
 } qn_constraint;
 
-// After the request's reply is prepared. Release the constraint even after a failure.
+// After the request's reply is prepared, while its tools' schemas live. Release the constraint even after a failure.
 bool qn_constraint_prepare(quern_request *request, const quern_request_options *options, quern_error *error);
 void qn_constraint_release(qn_constraint *constraint);
 

@@ -10,7 +10,7 @@ static bool reserve_for_calls(qn_reply *reply, quern_error *error) {
     reply->answer = qn_alloc_pages(reply->capacity, false, error);
     reply->scanner =
         reply->answer ? qn_call_scanner_create(&reply->rules, reply->answer, reply->capacity, error) : NULL;
-    if (!reply->scanner || !reply->reasoning || !reply->rules.format->opener || reply->rules.is_exact) {
+    if (!reply->scanner || !reply->reasoning || !reply->rules.format->opener) {
         return reply->scanner != NULL;
     }
 
@@ -29,7 +29,7 @@ bool qn_reply_reserve(qn_reply *reply, uint32_t max_tokens, quern_error *error) 
         reply->reasoning = qn_alloc_pages(reply->capacity, false, error);
     }
     return reply->text && (reply->reasoning || !reply->splitter.format) &&
-           (!reply->rules.format || reserve_for_calls(reply, error));
+           (reply->rules.most_calls == 0 || reserve_for_calls(reply, error));
 }
 
 void qn_reply_release(qn_reply *reply) {

@@ -12,7 +12,7 @@
 typedef struct qn_reply {
     qn_decoder decoder;
     qn_splitter splitter; // takes the decoder's place if it has a format
-    qn_call_rules rules;  // with no format, the answer is the text
+    qn_call_rules rules;  // if they allow no calls, the answer is the text
     qn_stops stops;
 
     // Address space for the longest reply there could be, so that the text never moves and a step never allocates.
@@ -27,7 +27,7 @@ typedef struct qn_reply {
     size_t reasoning_settled;
     uint32_t reasoning_tokens;
 
-    char *answer; // likewise, if the rules have a format
+    char *answer; // likewise, if the rules allow calls
     size_t answer_size;
     qn_call_scanner *scanner;
 

@@ -152,7 +152,8 @@ static bool prepare_reply(quern_request *request, const quern_request_options *o
     }
 
     if (options->split_reasoning) {
-        reply->splitter = qn_splitter_start(reply->decoder, request->tokens, request->prompt_length);
+        reply->splitter = qn_splitter_start(reply->decoder, request->engine->traits.has_think_tags, request->tokens,
+                                            request->prompt_length);
     }
     if (prompt->is_prefilled) {
         qn_splitter_continue_answer(&reply->splitter);
@@ -164,7 +165,8 @@ static bool prepare_reply(quern_request *request, const quern_request_options *o
 static bool read_prompt(quern_request *request, const quern_request_options *options, quern_error *error) {
     qn_prompt prompt = {0};
     bool read = qn_prompt_encode(request->engine, options, &request->arena, &prompt, error) &&
-                take_prompt(request, options, &prompt.tokens, error) && prepare_reply(request, options, &prompt, error);
+                take_prompt(request, options, &prompt.tokens, error) &&
+                prepare_reply(request, options, &prompt, error) && qn_constraint_prepare(request, options, error);
     qn_prompt_release(&prompt);
     return read;
 }
@@ -187,7 +189,7 @@ static quern_request *create_request(quern_engine *engine, const quern_request_o
 
     if (!read_sampling(request, options, error) || !read_biases(request, options, error) ||
         !read_forced_tokens(request, options, error) || !read_prompt(request, options, error) ||
-        !qn_constraint_prepare(request, options, error) || !qn_speculation_prepare(request, error)) {
+        !qn_speculation_prepare(request, error)) {
         qn_request_destroy(request);
         return NULL;
     }

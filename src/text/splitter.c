@@ -21,6 +21,8 @@ static const qn_reply_format formats[] = {
     {{"<seed:think>", "</seed:think>"}, NULL},
 };
 
+static const qn_reply_format *const think_tags = &formats[2];
+
 static const struct {
     const char *name;
     qn_reply_part part;
@@ -149,11 +151,73 @@ static void follow_message_marker(qn_splitter *splitter, qn_marker marker, qn_sp
     }
 }
 
+// ---- Markers as text ------------------------------------------------------------------------------------------------
+
+const char *qn_splitter_spelling(const qn_splitter *splitter, qn_marker marker) {
+    return splitter->format->markers[marker];
+}
+
+static const char *next_spelling(const qn_splitter *splitter) {
+    return qn_splitter_spelling(splitter, splitter->part == QN_PART_REASONING ? QN_MARKER_CLOSE : QN_MARKER_OPEN);
+}
+
+static void add_unmarked(qn_splitter *splitter, const char *bytes, size_t size, qn_split *split) {
+    if (splitter->part == QN_PART_REASONING && shows_markers(splitter)) {
+        write_bytes(splitter, QN_PART_REASONING, bytes, size, split);
+    }
+    add_to_run(splitter, bytes, size, split);
+}
+
+static void release_held(qn_splitter *splitter, qn_split *split) {
+    add_unmarked(splitter, next_spelling(splitter), splitter->held_size, split);
+    splitter->held_size = 0;
+}
+
+// A marker's first byte is nowhere else in it.
+static void add_spelled(qn_splitter *splitter, char byte, qn_split *split) {
+    const char *marker = next_spelling(splitter);
+    bool is_reasoning = splitter->part == QN_PART_REASONING;
+    if (byte != marker[splitter->held_size]) {
+        release_held(splitter, split);
+    }
+    if (byte != marker[splitter->held_size] || (!is_reasoning && splitter->has_text[QN_PART_ANSWER])) {
+        add_unmarked(splitter, &byte, 1, split);
+    } else if (marker[++splitter->held_size] == '\0') {
+        write_bytes(splitter, QN_PART_REASONING, marker, shows_markers(splitter) ? splitter->held_size : 0, split);
+        splitter->held_size = 0;
+        begin_run(splitter, is_reasoning ? QN_PART_ANSWER : QN_PART_REASONING);
+    }
+}
+
+// But for line ends after it.
+static bool ends_with(const qn_tokenizer *tokenizer, const int32_t *prompt, size_t length, const char *marker) {
+    size_t left = strlen(marker);
+    for (size_t at = length; at-- > 0;) {
+        qn_token_text text = qn_tokenizer_text(tokenizer, prompt[at]);
+        for (size_t i = text.size; i-- > 0;) {
+            if (text.bytes[i] == '\n' && marker[left] == '\0') {
+                continue;
+            }
+            if (text.bytes[i] != marker[--left]) {
+                return false;
+            }
+            if (left == 0) {
+                return true;
+            }
+        }
+    }
+    return false;
+}
+
 // ---- Tokens ---------------------------------------------------------------------------------------------------------
 
 static void add_text(qn_splitter *splitter, const char *bytes, size_t size, qn_split *split) {
     if (splitter->is_in_header && add_to_header(splitter, bytes, size, split)) {
         return;
+    }
+
+    for (; splitter->is_spelled && size > 0; size--) {
+        add_spelled(splitter, *bytes++, split);
     }
 
     for (; splitter->label_left && size > 0 && *splitter->label_left == *bytes; bytes++, size--) {
@@ -188,7 +252,8 @@ void qn_splitter_add(qn_splitter *splitter, int32_t token, qn_split *split) {
     bool is_control = qn_tokenizer_is_control(decoder->tokenizer, token);
     qn_marker marker = marker_of(splitter, token);
     bool is_marker = marker != QN_MARKER_COUNT && (is_control || !is_quoted(splitter, marker));
-    if (shows_markers(splitter) && (is_marker || splitter->is_in_header || splitter->part == QN_PART_REASONING)) {
+    bool is_outside_answer = is_marker || splitter->is_in_header || splitter->part == QN_PART_REASONING;
+    if (shows_markers(splitter) && is_outside_answer && !splitter->is_spelled) {
         write_bytes(splitter, QN_PART_REASONING, text.bytes, text.size, split);
     }
 
@@ -210,6 +275,7 @@ void qn_splitter_finish(qn_splitter *splitter, qn_split *split) {
     if (splitter->is_in_header) {
         abandon_header(splitter, split);
     }
+    release_held(splitter, split);
     for (qn_reply_part part = 0; part < QN_PART_COUNT; part++) {
         char *end = split->texts[part] + split->sizes[part];
         split->sizes[part] += qn_stream_finish(&splitter->decoders[part].stream, end);
@@ -243,7 +309,7 @@ static size_t find_opening(const qn_splitter *splitter, const int32_t *prompt, s
     return length;
 }
 
-qn_splitter qn_splitter_start(qn_decoder decoder, const int32_t *prompt, size_t prompt_length) {
+qn_splitter qn_splitter_start(qn_decoder decoder, bool has_think_tags, const int32_t *prompt, size_t prompt_length) {
     qn_splitter splitter = {.decoders = {decoder, decoder}, .is_at_start = true};
     for (size_t i = 0; !splitter.format && i < QN_COUNT(formats); i++) {
         splitter.format = find_markers(decoder.tokenizer, &formats[i], splitter.markers) ? &formats[i] : NULL;
@@ -252,6 +318,15 @@ qn_splitter qn_splitter_start(qn_decoder decoder, const int32_t *prompt, size_t 
     if (splitter.format) {
         for (size_t at = find_opening(&splitter, prompt, prompt_length); at < prompt_length; at++) {
             qn_splitter_add(&splitter, prompt[at], NULL);
+        }
+    } else if (has_think_tags) {
+        splitter.format = think_tags;
+        splitter.is_spelled = true;
+        for (qn_marker marker = 0; marker < QN_MARKER_COUNT; marker++) {
+            splitter.markers[marker] = QN_NO_TOKEN;
+        }
+        if (ends_with(decoder.tokenizer, prompt, prompt_length, next_spelling(&splitter))) {
+            splitter.part = QN_PART_REASONING;
         }
     }
     return splitter;

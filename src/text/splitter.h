@@ -28,6 +28,8 @@ typedef struct qn_splitter {
     const struct qn_reply_format *format; // NULL if the vocabulary has no markers for reasoning
     int32_t markers[QN_MARKER_COUNT];
     qn_decoder decoders[QN_PART_COUNT];
+    bool is_spelled;  // the markers are no tokens, but text that may be split anywhere
+    size_t held_size; // of the one that may come next, whose start has come
 
     qn_reply_part part;
     bool is_at_start; // of a run of text, whose first line ends are left out
@@ -52,7 +54,10 @@ typedef struct qn_split {
 
 // The prompt may have opened the reasoning. With the decoder's `show_special`, the markers and headers that set the
 // parts apart go into the reasoning. The other functions need a splitter that found a format.
-qn_splitter qn_splitter_start(qn_decoder decoder, const int32_t *prompt, size_t prompt_length);
+// With `has_think_tags`, a vocabulary that has no markers spells <think> and </think>.
+qn_splitter qn_splitter_start(qn_decoder decoder, bool has_think_tags, const int32_t *prompt, size_t prompt_length);
+
+const char *qn_splitter_spelling(const qn_splitter *splitter, qn_marker marker);
 
 // The prompt ends with the start of an answer.
 void qn_splitter_continue_answer(qn_splitter *splitter);

@@ -6,6 +6,10 @@
 #include "base/checked.h"
 #include "base/json.h"
 
+enum {
+    LONGEST_JSON = 4096
+};
+
 static const vocabulary plain = {{NULL}, {NULL}};
 static const vocabulary qwen = {{NULL}, {"<think>", "</think>", "<tool_call>", "</tool_call>"}};
 static const vocabulary granite = {{"<|start_of_role|>", "<|end_of_role|>", "<|end_of_text|>", "<|tool_call|>"},
@@ -40,10 +44,12 @@ static const char strict_turns[] = "{% for m in messages %}{% if m.role != ['use
 static const tool_family families[] = {
     {"qwen2.5", "Qwen-Qwen2.5-7B-Instruct", &plain, true, false},
     {"qwen3", "Qwen-Qwen3-0.6B", &qwen, true, false},
+    {"qwen3-spelled", "Qwen-Qwen3-0.6B", &plain, true, false},
     {"granite4.0", "ibm-granite-granite-4.0", &granite4, true, false},
     {"granite4.1", "ibm-granite-granite-4.1", &granite4, true, false},
     {"qwen3-coder", "Qwen3-Coder", &plain, true, false},
     {"qwen3.5", "Qwen3.5-4B", &qwen, true, false},
+    {"qwen3.5-spelled", "Qwen3.5-4B", &plain, true, false},
     {"llama", llama_like, &llama, true, true},
     {"nemo", "mistralai-Mistral-Nemo-Instruct-2407", &mistral, true, false},
     {"mistral-small", "Mistral-Small-3.2-24B-Instruct-2506", &mistral, true, false},
@@ -94,8 +100,39 @@ quern_request_options tool_request(const char *tools) {
     return options;
 }
 
+static char *render(const tool_bench *bench, const tool_family *family, const char *tools, const char *message) {
+    char variables[LONGEST_JSON];
+    qn_print(variables, sizeof variables,
+             "{'messages': [" QUESTION "%s%s], 'tools': %s, 'enable_thinking': true, 'bos_token': '', "
+             "'add_generation_prompt': %s}",
+             *message ? ", " : "", message, tools, *message ? "false" : "true");
+
+    quern_error error;
+    char *text = NULL;
+    qn_bytes source = read_template(family->source);
+    quern_status status = quern_render_template(bench->model, source.data, json(variables), &text, NULL, &error);
+    assert_succeeded(status == QUERN_OK, &error);
+    qn_bytes_release(&source);
+    return text;
+}
+
+char *write_reply(const tool_bench *bench, const tool_family *family, const char *tools, const char *arguments) {
+    char message[LONGEST_JSON];
+    qn_print(message, sizeof message,
+             "{'role': 'assistant', 'content': '', 'tool_calls': [{'id': 'abcdefghi', 'type': 'function', 'function': "
+             "{'name': 'write', 'arguments': %s}}%s]}",
+             arguments,
+             family->has_one_call ? "" : ", {'id': 'bcdefghij', 'function': {'name': 'clock.now-1', 'arguments': {}}}");
+    char *prompt = render(bench, family, tools, "");
+    char *whole = render(bench, family, tools, message);
+    assert_memory_equal(whole, prompt, strlen(prompt));
+    memmove(whole, whole + strlen(prompt), strlen(whole) - strlen(prompt) + 1);
+    quern_free(prompt);
+    return whole;
+}
+
 const char *json(const char *text) {
-    static char copies[16][4096];
+    static char copies[16][LONGEST_JSON];
     static size_t next;
     char *copy = copies[next++ % QN_COUNT(copies)];
     assert_true(strlen(text) < sizeof *copies);

@@ -29,6 +29,10 @@ void close_bench(tool_bench *bench);
 // Asks QUESTION, and parses calls of `tools`.
 quern_request_options tool_request(const char *tools);
 
+// What the family's template writes for a call of "write", and for one of "clock.now-1" if it takes two. The JSON is as
+// the next function takes it. Give the text to quern_free.
+char *write_reply(const tool_bench *bench, const tool_family *family, const char *tools, const char *arguments);
+
 // JSON with ' in place of ", which is easier to read in C. It lasts for the next 15 calls.
 const char *json(const char *text);
 

@@ -104,43 +104,12 @@ static void assert_any_split_is_the_same(const qn_reply *reply) {
 
 // ---- What templates write -------------------------------------------------------------------------------------------
 
-static char *render(const tool_bench *bench, const tool_family *family, const char *message) {
-    quern_error error;
-    qn_bytes variables = {0};
-    qn_bytes_print(&variables, NULL,
-                   "{\"messages\": [" QUESTION "%s%s], \"tools\": %s, \"enable_thinking\": true, "
-                   "\"bos_token\": \"\", \"add_generation_prompt\": %s}",
-                   *message ? ", " : "", message, json(TOOLS), *message ? "false" : "true");
-    qn_bytes source = read_template(family->source);
-    char *text = NULL;
-    assert_succeeded(quern_render_template(bench->model, source.data, variables.data, &text, NULL, &error) == QUERN_OK,
-                     &error);
-    qn_bytes_release(&source);
-    qn_bytes_release(&variables);
-    return text;
-}
-
-// What a template writes for a message with one call or two. Give it to quern_free.
-static char *write_reply(const tool_bench *bench, const tool_family *family) {
-    char message[SUMMARY_SIZE];
-    qn_print(message, sizeof message,
-             "{'role': 'assistant', 'content': '', 'tool_calls': [{'id': 'abcdefghi', 'type': 'function', 'function': "
-             "{'name': 'write', 'arguments': " HARD_ARGUMENTS "}}%s]}",
-             family->has_one_call ? "" : ", {'id': 'bcdefghij', 'function': {'name': 'clock.now-1', 'arguments': {}}}");
-    char *prompt = render(bench, family, "");
-    char *whole = render(bench, family, json(message));
-    assert_memory_equal(whole, prompt, strlen(prompt));
-    memmove(whole, whole + strlen(prompt), strlen(whole) - strlen(prompt) + 1);
-    quern_free(prompt);
-    return whole;
-}
-
 static void test_calls_come_back_as_each_template_was_given_them(void **state) {
     (void)state;
     const tool_family *family = NULL;
     for (size_t i = 0; (family = family_at(i))->writes_calls; i++) {
         tool_bench bench = open_bench(family);
-        char *reply = write_reply(&bench, family);
+        char *reply = write_reply(&bench, family, TOOLS, HARD_ARGUMENTS);
         quern_request_options options = tool_request(json(TOOLS));
         quern_request *request = feed(&bench, &options, reply, QUERN_FINISH_END);
 
@@ -165,7 +134,7 @@ static void test_a_reply_may_be_cut_anywhere(void **state) {
     static const char *const names[] = {"qwen2.5", "qwen3-coder", "llama", "mistral-small", "gemma4", "gpt-oss"};
     for (size_t i = 0; i < QN_COUNT(names); i++) {
         tool_bench bench = open_bench(family_named(names[i]));
-        char *reply = write_reply(&bench, family_named(names[i]));
+        char *reply = write_reply(&bench, family_named(names[i]), TOOLS, HARD_ARGUMENTS);
         size_t cut_calls = 0;
         for (size_t size = strlen(reply); size > 0; size = qn_utf8_valid_length(reply, size - qn_min(size, 5))) {
             reply[size] = '\0';
@@ -324,12 +293,27 @@ static void test_a_call_in_reasoning_counts_only_if_the_reply_ends_with_it(void 
         {"<think>Hm</think>" CALL("a", "{'b': '</think>'}"), "", "a{'b': '</think>'}", "Hm"},
     };
     assert_replies("qwen3", cases, QN_COUNT(cases));
+    assert_replies("qwen3-spelled", cases, QN_COUNT(cases));
 
     tool_bench bench = open_bench(family_named("qwen3"));
     quern_request_options options = tool_request(json(TOOLS));
     reply_case cut = {"<think>" CALL("a", "{}"), "", NULL, CALL("a", "{}")};
     assert_reply(feed(&bench, &options, json(cut.reply), QUERN_FINISH_LENGTH), &cut);
     close_bench(&bench);
+}
+
+static void test_think_tags_may_be_plain_text(void **state) {
+    (void)state;
+    static const reply_case cases[] = {
+        {"\n<think>\na <</thin <think></think>\n\nUse <think>", "Use <think>", NULL, "a <</thin <think>"},
+        {"<think>Hm</thi", "", NULL, "Hm</thi"},
+        {.reply = "<thin"},
+        {.reply = "<<think>"},
+    };
+    assert_replies("qwen3-spelled", cases, QN_COUNT(cases));
+    assert_replies("granite3", cases, QN_COUNT(cases));
+    assert_replies("qwen3.5-spelled", &(reply_case){"Hm\n</think>\n\nYes", "Yes", NULL, "Hm\n"}, 1);
+    assert_replies("qwen2.5", &(reply_case){.reply = "<think>Hm</think>"}, 1);
 }
 
 // ---- Through steps --------------------------------------------------------------------------------------------------
@@ -467,6 +451,7 @@ int main(void) {
         cmocka_unit_test(test_tags_take_their_types_from_the_schema),
         cmocka_unit_test(test_the_other_formats_in_their_variety),
         cmocka_unit_test(test_a_call_in_reasoning_counts_only_if_the_reply_ends_with_it),
+        cmocka_unit_test(test_think_tags_may_be_plain_text),
         cmocka_unit_test(test_how_a_reply_with_calls_finishes),
         cmocka_unit_test(test_a_reply_ends_at_the_limit_of_calls),
         cmocka_unit_test(test_jumbled_replies_give_valid_calls),

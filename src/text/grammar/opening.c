@@ -3,15 +3,22 @@
 
 #include "base/strings.h"
 
+static qn_rule marker_rule(qn_grammar *g, const qn_splitter *splitter, qn_marker marker) {
+    return splitter->is_spelled ? qn_grammar_text(g, qn_splitter_spelling(splitter, marker))
+                                : qn_grammar_token(g, splitter->markers[marker]);
+}
+
 static qn_opening between_markers(qn_grammar *g, const qn_splitter *splitter, qn_rule space) {
     const int32_t *markers = splitter->markers;
     qn_rule blank = QN_SEQUENCE(g, space, qn_grammar_repeat(g, qn_grammar_text(g, "\n"), 0, 2));
-    qn_rule text = qn_grammar_free_text(g, NULL, 0, &markers[QN_MARKER_CLOSE], 1);
-    qn_rule rest = QN_SEQUENCE(g, text, qn_grammar_token(g, markers[QN_MARKER_CLOSE]), blank);
+    const char *close = qn_splitter_spelling(splitter, QN_MARKER_CLOSE);
+    qn_rule text =
+        qn_grammar_free_text(g, &close, splitter->is_spelled, &markers[QN_MARKER_CLOSE], !splitter->is_spelled);
+    qn_rule rest = QN_SEQUENCE(g, text, marker_rule(g, splitter, QN_MARKER_CLOSE), blank);
     if (splitter->part == QN_PART_REASONING) {
         return (qn_opening){rest, QN_RULE_EMPTY};
     }
-    qn_rule whole = QN_SEQUENCE(g, qn_grammar_token(g, markers[QN_MARKER_OPEN]), rest);
+    qn_rule whole = QN_SEQUENCE(g, marker_rule(g, splitter, QN_MARKER_OPEN), rest);
     return (qn_opening){QN_SEQUENCE(g, blank, qn_grammar_optional(g, whole)), QN_RULE_EMPTY};
 }
 

@@ -7,22 +7,18 @@
 #include "text/tools/conversation.h"
 #include "text/tools/json_edits.h"
 
-enum {
-    SHORT_ID_SIZE = 9
-};
-
 // A short id depends on the long one alone, so it is the same in every turn.
 static bool write_id(json_object *object, const char *key, const char *id, const qn_template_traits *traits,
                      quern_error *error) {
-    static const char digits[] = "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz";
+    static const char digits[] = QN_SHORT_ID_DIGITS;
     size_t size = strlen(id);
-    if (!traits->wants_short_ids || (size == SHORT_ID_SIZE && strspn(id, digits) == size)) {
+    if (!traits->wants_short_ids || (size == QN_SHORT_ID_SIZE && strspn(id, digits) == size)) {
         return qn_json_set_text(object, key, id, error);
     }
 
-    char short_id[SHORT_ID_SIZE + 1] = "";
+    char short_id[QN_SHORT_ID_SIZE + 1] = "";
     uint64_t hash = qn_hash_bytes(1, id, size);
-    for (size_t i = 0; i < SHORT_ID_SIZE; i++, hash /= strlen(digits)) {
+    for (size_t i = 0; i < QN_SHORT_ID_SIZE; i++, hash /= strlen(digits)) {
         short_id[i] = digits[hash % strlen(digits)];
     }
     return qn_json_set_text(object, key, short_id, error);

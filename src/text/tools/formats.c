@@ -38,6 +38,7 @@ static const qn_call_format formats[] = {
         .after_name = "\", \"parameters\": ",
         .after_arguments = "}",
         .is_opener_optional = true,
+        .other_before_name = "{\"type\": \"function\", \"name\": \"",
         .markers = {"<|python_tag|>"},
     },
     // Mistral Nemo
@@ -45,6 +46,18 @@ static const qn_call_format formats[] = {
         .syntax = QN_SYNTAX_JSON,
         .opener = "[TOOL_CALLS]",
         .list_start = "[",
+        .before_name = JSON_NAME,
+        .after_name = JSON_ARGUMENTS,
+        .after_arguments = "}",
+        .separator = ", ",
+        .list_end = "]",
+        .markers = {"[TOOL_CALLS]"},
+    },
+    // Mistral 7B v0.3
+    {
+        .syntax = QN_SYNTAX_JSON,
+        .opener = "[TOOL_CALLS]",
+        .list_start = " [",
         .before_name = JSON_NAME,
         .after_name = JSON_ARGUMENTS,
         .after_arguments = "}",

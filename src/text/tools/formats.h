@@ -8,6 +8,7 @@
 enum {
     QN_MAX_CALL_MARKERS = 3,
     QN_LONGEST_TOOL_NAME = 128, // in bytes, and likewise a parameter's
+    QN_SHORT_ID_SIZE = 9,
 };
 
 typedef enum qn_call_syntax {
@@ -35,16 +36,19 @@ typedef struct qn_call_format {
     const char *list_end;
 
     bool is_opener_optional;                  // a reply that starts with a call needs none
+    const char *other_before_name;            // in such a format: how else models begin one
     const char *stray_opener;                 // what models also write, in place of the opener
     const char *closer;                       // the marker in after_arguments
     const char *markers[QN_MAX_CALL_MARKERS]; // the parts of the spelling that may be tokens
 } qn_call_format;
 
+#define QN_SHORT_ID_DIGITS "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz"
 #define QN_GEMMA_QUOTE "<|\"|>"
 #define QN_TAG_FUNCTION "<function="
 #define QN_TAG_FUNCTION_END "</function>"
 #define QN_TAG_PARAMETER "<parameter="
 #define QN_TAG_PARAMETER_END "</parameter>"
+#define QN_TAG_VALUE_END "\n" QN_TAG_PARAMETER_END "\n"
 
 // NULL past the last.
 const qn_call_format *qn_call_format_at(size_t index);

@@ -51,6 +51,11 @@ static void write_whole_value(qn_call_scanner *scanner) {
 // The closing tag counts only before another tag, and at the start of a line if the value began on a new one.
 static qn_look look_for_end_of_value(const qn_call_scanner *scanner) {
     qn_look look = {scanner->text, scanner->size, scanner->at, QN_YES};
+    if (scanner->rules.is_exact) {
+        qn_look_for(&look, QN_TAG_VALUE_END);
+        return look;
+    }
+
     if (scanner->candidate.is_value_on_own_lines && scanner->at > scanner->candidate.value_start) {
         qn_look_for(&look, "\n");
     } else {

@@ -161,12 +161,19 @@ qn_verdict qn_scan_after_call(qn_call_scanner *scanner) {
 // ---- Text -----------------------------------------------------------------------------------------------------------
 
 // Only a reply's start may be a call with nothing to mark it.
-static bool may_be_bare_json(const qn_call_scanner *scanner, char first) {
+static qn_verdict may_be_bare_json(const qn_call_scanner *scanner) {
     const qn_call_format *format = scanner->rules.format;
-    if (format->syntax != QN_SYNTAX_JSON || scanner->has_text || scanner->text_end > scanner->settled) {
-        return false;
+    bool is_exact = scanner->rules.is_exact;
+    if (format->syntax != QN_SYNTAX_JSON || scanner->has_text || scanner->text_end > scanner->settled ||
+        (is_exact && !format->is_opener_optional)) {
+        return QN_NO;
     }
-    return scanner->rules.is_exact ? format->is_opener_optional && first == '{' : first == '{' || first == '[';
+
+    qn_look look = {scanner->text, scanner->size, scanner->at, QN_YES};
+    if (!qn_look_maybe(&look, is_exact ? format->before_name : "{")) {
+        qn_look_for(&look, is_exact ? format->other_before_name : "[");
+    }
+    return look.verdict;
 }
 
 // Begins a candidate if one starts here.
@@ -176,11 +183,11 @@ static qn_verdict try_openers(qn_call_scanner *scanner) {
     qn_look look = {scanner->text, scanner->size, start, QN_YES};
     bool is_marked = qn_look_maybe(&look, format->opener);
     bool is_stray = !is_marked && !scanner->rules.is_exact && qn_look_maybe(&look, format->stray_opener);
-    if (look.verdict == QN_MAYBE) {
-        return scanner->is_cut ? QN_NO : QN_MAYBE;
+    if (look.verdict == QN_YES && !is_marked && !is_stray) {
+        look.verdict = may_be_bare_json(scanner);
     }
-    if (!is_marked && !is_stray && !may_be_bare_json(scanner, scanner->text[start])) {
-        return QN_NO;
+    if (look.verdict != QN_YES) {
+        return scanner->is_cut ? QN_NO : look.verdict;
     }
 
     // This syntax's stray opener is the first tag of the call itself.

@@ -15,8 +15,8 @@ typedef struct qn_call_scanner qn_call_scanner;
 typedef struct qn_call_rules {
     const qn_call_format *format;
     qn_toolset toolset;
-    uint32_t most_calls; // from 1 to QN_MAX_TOOL_CALLS
-    bool is_exact;       // only the format's own opener begins a call, since a grammar watches for no other
+    uint32_t most_calls; // up to QN_MAX_TOOL_CALLS. A scanner needs at least one
+    bool is_exact;       // a grammar watches for calls, so only what it knows may begin one
 } qn_call_rules;
 
 // `text` never moves, grows by whole characters to at most `capacity` bytes, and outlives the scanner. No other

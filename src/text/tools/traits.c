@@ -15,6 +15,7 @@
     "{\"type\": \"function\", \"function\": {\"name\": \"qTool\", \"description\": \"A tool.\", \"parameters\": "      \
     "{\"type\": \"object\", \"properties\": {\"key\": {\"type\": \"string\", \"description\": \"A key.\"}}, "          \
     "\"required\": [\"key\"]}}}"
+#define SETTINGS "\"add_generation_prompt\": true, \"enable_thinking\": true, \"thinking\": true"
 #define SHORT_ID "qCallId01"
 #define ARGUMENTS "{\"key\": \"qValue\"}"
 #define ARGUMENTS_AS_TEXT "\"{\\\"key\\\": \\\"qValue\\\"}\""
@@ -43,7 +44,7 @@ static const char *render(prober *probe, const char *messages, bool has_tools) {
         return probe->text;
     }
 
-    if (qn_bytes_print(&probe->variables, &error, "{\"messages\": [%s], %s\"add_generation_prompt\": true}", messages,
+    if (qn_bytes_print(&probe->variables, &error, "{\"messages\": [%s], %s" SETTINGS "}", messages,
                        has_tools ? "\"tools\": [" TOOL "], " : "") &&
         qn_chat_template_render_json(probe->chat, probe->variables.data, probe->variables.size, &probe->prompt,
                                      &error)) {
@@ -87,6 +88,7 @@ static void probe_roles(prober *probe, qn_template_traits *traits) {
         return;
     }
 
+    traits->has_think_tags = strstr(probe->text, "<think>") != NULL;
     traits->loses_system = !strstr(render(probe, SYSTEM ", " QUESTION, false), "qSystem");
     traits->loses_system_unless_user_is_last =
         !strstr(render(probe, SYSTEM ", " QUESTION ", " ANSWER, false), "qSystem");
@@ -133,6 +135,7 @@ static void probe_reasoning(prober *probe, qn_template_traits *traits) {
     static const char *const keys[] = {"reasoning_content", "thinking", "reasoning"};
     for (size_t i = 0; i < QN_COUNT(keys); i++) {
         if (strstr(render_call(probe, traits, (call_probe){.reasoning_key = keys[i]}), "qThought")) {
+            traits->has_think_tags |= strstr(probe->text, "<think>") != NULL;
             const char *text = render_call(probe, traits, (call_probe){.reasoning_key = keys[i], .remark = "qRemark"});
             traits->wants_calls_alone = !has_in_order(text, "qRemark", "qResult");
             traits->reasoning_key = i > 0 ? keys[i] : NULL;

@@ -13,6 +13,7 @@ typedef struct qn_template_traits {
     bool loses_system_unless_user_is_last;
     bool loses_late_system; // or moves it
     bool needs_alternation;
+    bool has_think_tags; // it writes <think>, or asks for it
 
     bool shows_tools;
     bool shows_calls;

@@ -1,0 +1,298 @@
+// tool_choice and strict tools. A request's grammar must take what real templates write, and whatever it takes must be
+// read back as calls that follow their schemas.
+#include <string.h>
+
+#include "base/checked.h"
+#include "engine/engine.h"
+#include "support/tool_testing.h"
+
+#define WRITE(strict)                                                                                                  \
+    "{'type': 'function', 'function': {'name': 'write', 'description': 'A', 'strict': " strict ", 'parameters': "      \
+    "{'type': 'object', 'additionalProperties': false, 'required': ['text', 'size'], 'properties': {"                  \
+    "'text': {'type': 'string', 'maxLength': 8}, 'size': {'type': 'integer', 'minimum': -9, 'maximum': 99}, "          \
+    "'modes': {'type': 'array', 'maxItems': 2, 'items': {'enum': ['a', '1']}}}}}}"
+#define TOOLS(strict)                                                                                                  \
+    "[" WRITE(strict) ", {'type': 'function', 'function': {'name': 'clock.now-1', 'description': 'B'}}]"
+#define ARGUMENTS(size) "{'size': " size ", 'modes': ['1'], 'text': ' é\\n\\'<'}"
+#define UNENFORCEABLE "'parameters': {'properties': {'a': {'type': 'string', 'pattern': '(a)\\\\1'}}}"
+
+enum {
+    LONGEST_WALK = 600,
+    FIRST_MARKER = 14,
+    MARKER_COUNT = 10,
+};
+
+static quern_request_options choosing(const char *tools, quern_tool_choice choice, const char *name) {
+    quern_request_options options = tool_request(json(tools));
+    options.tool_choice = choice;
+    options.tool_name = name;
+    return options;
+}
+
+// Whether the request may give this reply, up to its first token that ends one.
+static bool accepts(const tool_bench *bench, quern_request_options options, const char *reply) {
+    int32_t *tokens = NULL;
+    size_t count = 0;
+    assert_int_equal(quern_tokenize(bench->model, reply, strlen(reply), 0, &tokens, &count, NULL), QUERN_OK);
+    quern_request *request = submit(bench->engine, &options);
+    qn_token_matcher *matcher = request->constraint.matcher;
+
+    bool is_taken = true;
+    for (size_t i = 0; matcher && is_taken && i < count && !qn_tokenizer_is_end(bench->model->tokenizer, tokens[i]);
+         i++) {
+        is_taken = qn_token_matcher_take(matcher, tokens[i]);
+    }
+    is_taken = !matcher || (is_taken && qn_token_matcher_may_end(matcher));
+    quern_request_release(request);
+    quern_free(tokens);
+    return is_taken;
+}
+
+// Nemo's template writes an id after the arguments, which the model is spared.
+static void remove_ids(char *reply) {
+    const size_t size = strlen(", \"id\": \"abcdefghi\"");
+    for (char *id = strstr(reply, ", \"id\""); id; id = strstr(id, ", \"id\"")) {
+        memmove(id, id + size, strlen(id + size) + 1);
+    }
+}
+
+static void test_each_choice_takes_the_replies_that_it_should(void **state) {
+    (void)state;
+    const tool_family *family = NULL;
+    for (size_t i = 0; (family = family_at(i))->writes_calls; i++) {
+        tool_bench bench = open_bench(family);
+        char *good = write_reply(&bench, family, TOOLS("true"), ARGUMENTS("12"));
+        char *bad = write_reply(&bench, family, TOOLS("true"), ARGUMENTS("100"));
+        remove_ids(good);
+        remove_ids(bad);
+        const char *text = strstr(family->name, "3.5")            ? "Hm</think>Hello"
+                           : strcmp(family->name, "gpt-oss") == 0 ? "<|channel|>final<|message|>Hello"
+                                                                  : "Hello";
+
+        const struct {
+            quern_request_options options;
+            bool takes[3];
+        } cases[] = {
+            {choosing(TOOLS("false"), QUERN_TOOL_CHOICE_AUTO, NULL), {true, true, true}},
+            {choosing(TOOLS("true"), QUERN_TOOL_CHOICE_AUTO, NULL), {true, false, true}},
+            {choosing(TOOLS("false"), QUERN_TOOL_CHOICE_REQUIRED, NULL), {true, false, false}},
+            {choosing(TOOLS("false"), QUERN_TOOL_CHOICE_REQUIRED, "write"), {family->has_one_call, false, false}},
+            {choosing(TOOLS("false"), QUERN_TOOL_CHOICE_REQUIRED, "clock.now-1"), {false, false, false}},
+            {choosing(TOOLS("false"), QUERN_TOOL_CHOICE_NONE, NULL), {false, false, true}},
+        };
+        const char *replies[] = {good, bad, text};
+        for (size_t row = 0; row < QN_COUNT(cases); row++) {
+            for (size_t reply = 0; reply < QN_COUNT(replies); reply++) {
+                if (accepts(&bench, cases[row].options, replies[reply]) != cases[row].takes[reply]) {
+                    fail_msg("%s, case %zu: wrong about\n%s", family->name, row, replies[reply]);
+                }
+            }
+        }
+        quern_free(good);
+        quern_free(bad);
+        close_bench(&bench);
+    }
+}
+
+static void test_reasoning_stays_free_and_a_schema_may_answer(void **state) {
+    (void)state;
+#define CLOCK "<tool_call>\n{\"name\": \"clock.now-1\", \"arguments\": {}}\n</tool_call>"
+    static const char *const names[] = {"qwen3", "qwen3-spelled"};
+    for (size_t i = 0; i < QN_COUNT(names); i++) {
+        tool_bench bench = open_bench(family_named(names[i]));
+        quern_request_options options = choosing(TOOLS("false"), QUERN_TOOL_CHOICE_REQUIRED, NULL);
+        assert_true(accepts(&bench, options, "<think>Not <tool_call>{}, but</think>\n\n" CLOCK "\n"));
+        assert_true(accepts(&bench, options, "<think>Hm " CLOCK));
+        assert_false(accepts(&bench, options, "<think>Hm"));
+        assert_false(accepts(&bench, options, "<think>" CLOCK "</think>"));
+        assert_false(accepts(&bench, options, "So " CLOCK));
+
+        options.tool_choice = QUERN_TOOL_CHOICE_AUTO;
+        options.json_schema = "{\"type\": \"boolean\"}";
+        assert_true(accepts(&bench, options, "<think>Hm</think>true"));
+        assert_true(accepts(&bench, options, CLOCK));
+        assert_false(accepts(&bench, options, "Hello"));
+        options.tool_choice = QUERN_TOOL_CHOICE_NONE;
+        assert_true(accepts(&bench, options, "true"));
+        assert_false(accepts(&bench, options, CLOCK));
+        close_bench(&bench);
+    }
+}
+
+// ---- Any reply that is allowed --------------------------------------------------------------------------------------
+
+static void assert_follows_schema(const quern_tool_call *call) {
+    assert_true(call->is_complete);
+    if (strcmp(call->name, "clock.now-1") == 0) {
+        assert_same_json(call->arguments, "{}");
+        return;
+    }
+    assert_string_equal(call->name, "write");
+
+    quern_error error;
+    json_object *arguments = qn_json_parse_object(call->arguments, call->arguments_size, 0, &error);
+    assert_succeeded(arguments != NULL, &error);
+    json_object *text = qn_json_member(arguments, "text");
+    json_object *modes = qn_json_member(arguments, "modes");
+    int64_t size = 0;
+    assert_succeeded(qn_json_as_integer(qn_json_member(arguments, "size"), "size", -9, 99, &size, &error), &error);
+    assert_int_equal(json_object_object_length(arguments), 2 + (modes != NULL));
+
+    size_t characters = 0;
+    assert_true(json_object_is_type(text, json_type_string));
+    for (int i = 0; i < json_object_get_string_len(text); i++) {
+        characters += (json_object_get_string(text)[i] & 0xC0) != 0x80;
+    }
+    assert_in_range(characters, 0, 8);
+    assert_true(!modes || (json_object_is_type(modes, json_type_array) && json_object_array_length(modes) <= 2));
+    for (size_t i = 0; modes && i < json_object_array_length(modes); i++) {
+        const char *mode = json_object_to_json_string(json_object_array_get_idx(modes, i));
+        assert_true(strcmp(mode, "\"a\"") == 0 || strcmp(mode, "\"1\"") == 0);
+    }
+    json_object_put(arguments);
+}
+
+// Markers and the end come more often than their share, so that free text ends.
+static int32_t draw_allowed(qn_token_matcher *matcher, uint64_t *seed) {
+    for (int tries = 0; tries < 100000; tries++) {
+        uint32_t kind = next_random(seed, 40);
+        uint32_t token = kind == 0  ? TINY_IM_END
+                         : kind < 5 ? FIRST_MARKER + next_random(seed, MARKER_COUNT)
+                                    : next_random(seed, 256);
+        if (qn_token_matcher_allows(matcher, (int32_t)token)) {
+            return (int32_t)token;
+        }
+    }
+    fail_msg("no token may come next");
+    return QN_NO_TOKEN;
+}
+
+// Whether the reply ended.
+static bool walk(const tool_bench *bench, const quern_request_options *options, uint64_t *seed) {
+    quern_request *request = submit(bench->engine, options);
+    quern_finish finish = QUERN_FINISH_NONE;
+    for (int i = 0; i < LONGEST_WALK && !finish; i++) {
+        // Chance would never spell the end of the reasoning.
+        const qn_splitter *splitter = &request->reply.splitter;
+        bool closes =
+            splitter->is_spelled && splitter->part == QN_PART_REASONING && splitter->has_text[QN_PART_REASONING];
+        closes = closes && qn_token_matcher_allows(request->constraint.matcher, '<');
+        int32_t token = closes ? "</think>"[splitter->held_size] : draw_allowed(request->constraint.matcher, seed);
+        assert_true(qn_token_matcher_take(request->constraint.matcher, token));
+        finish = qn_tokenizer_is_end(bench->model->tokenizer, token) ? QUERN_FINISH_END
+                                                                     : qn_reply_add(&request->reply, token);
+    }
+    qn_request_finish(request, finish ? finish : QUERN_FINISH_LENGTH);
+
+    quern_result result = result_of(request);
+    quern_tool_call call;
+    for (size_t i = 0; finish && quern_request_get_tool_call(request, i, &call, sizeof call); i++) {
+        assert_follows_schema(&call);
+        assert_string_equal(call.name, options->tool_name ? options->tool_name : call.name);
+    }
+    if (finish && options->tool_choice == QUERN_TOOL_CHOICE_REQUIRED) {
+        assert_in_range(result.tool_call_count, 1, options->single_tool_call ? 1 : LONGEST_WALK);
+        assert_string_equal(result.text, "");
+    }
+    quern_request_release(request);
+    return finish != QUERN_FINISH_NONE;
+}
+
+static void test_random_replies_are_read_back_as_valid_calls(void **state) {
+    (void)state;
+    uint64_t seed = 1;
+    const tool_family *family = NULL;
+    for (size_t i = 0; (family = family_at(i)); i++) {
+        tool_bench bench = open_bench(family);
+        int ended = 0;
+        for (int trial = 0; trial < 12; trial++) {
+            quern_tool_choice choice = trial % 4 == 3 ? QUERN_TOOL_CHOICE_AUTO : QUERN_TOOL_CHOICE_REQUIRED;
+            quern_request_options options = choosing(TOOLS("true"), choice, trial % 4 == 1 ? "write" : NULL);
+            options.single_tool_call = trial % 4 == 2;
+            ended += walk(&bench, &options, &seed);
+        }
+        if (ended < 10) {
+            fail_msg("%s: only %d replies ended", family->name, ended);
+        }
+        close_bench(&bench);
+    }
+}
+
+static void test_a_model_with_random_weights_calls_the_named_tool(void **state) {
+    (void)state;
+    tool_bench bench = open_bench(family_named("phi"));
+    quern_request_options options = choosing(TOOLS("false"), QUERN_TOOL_CHOICE_REQUIRED, "write");
+    quern_request *request = submit(bench.engine, &options);
+    run_until_idle(bench.engine);
+
+    quern_tool_call call;
+    assert_int_equal(result_of(request).finish, QUERN_FINISH_END);
+    assert_true(quern_request_get_tool_call(request, 0, &call, sizeof call));
+    assert_string_equal(call.name, "write");
+    assert_follows_schema(&call);
+    assert_false(quern_request_get_tool_call(request, 1, &call, sizeof call));
+    close_bench(&bench);
+}
+
+// ---- Submitting -----------------------------------------------------------------------------------------------------
+
+static void test_what_cannot_be_done_is_refused_by_name(void **state) {
+    (void)state;
+    const struct {
+        quern_request_options options;
+        quern_status status;
+        const char *words;
+    } cases[] = {
+        {choosing("[{'name': 'f', 'strict': true, " UNENFORCEABLE "}]", QUERN_TOOL_CHOICE_AUTO, NULL),
+         QUERN_ERROR_UNSUPPORTED, "pattern"},
+        {choosing("[{'name': 'f', 'strict': true, 'parameters': {'type': 'string'}}]", QUERN_TOOL_CHOICE_AUTO, NULL),
+         QUERN_ERROR_ARGUMENT, "the tool f"},
+        {choosing("[{'name': 'f', " UNENFORCEABLE "}]", QUERN_TOOL_CHOICE_REQUIRED, NULL), QUERN_OK, NULL},
+        {choosing("[{'name': 'f'}]", QUERN_TOOL_CHOICE_REQUIRED, "g"), QUERN_ERROR_ARGUMENT, "\"g\""},
+        {choosing("[{'name': 'f'}]", QUERN_TOOL_CHOICE_AUTO, "f"), QUERN_ERROR_ARGUMENT, "tool_name"},
+        {choosing("[]", QUERN_TOOL_CHOICE_REQUIRED, NULL), QUERN_ERROR_ARGUMENT, "no tools"},
+        {choosing("[]", QUERN_TOOL_CHOICE_NONE, NULL), QUERN_OK, NULL},
+    };
+    tool_bench bench = open_bench(family_named("strict-turns"));
+    for (size_t i = 0; i < QN_COUNT(cases); i++) {
+        quern_error error;
+        quern_request *request = NULL;
+        assert_int_equal(quern_engine_submit(bench.engine, &cases[i].options, &request, &error), cases[i].status);
+        if (cases[i].words) {
+            assert_refused(false, &error, cases[i].words);
+        }
+    }
+    close_bench(&bench);
+}
+
+static void test_many_tools_with_long_strings_are_accepted(void **state) {
+    (void)state;
+    qn_bytes tools = {0};
+    for (int i = 0; i < 30; i++) {
+        qn_bytes_print(
+            &tools, NULL,
+            "%s{\"type\": \"function\", \"function\": {\"name\": \"tool%d\", \"strict\": true, \"parameters\": "
+            "{\"type\": \"object\", \"properties\": {\"a\": {\"type\": \"string\", \"maxLength\": 65536}}}}}%s",
+            i == 0 ? "[" : ", ", i, i == 29 ? "]" : "");
+    }
+    static const char *const names[] = {"qwen3", "qwen3.5", "llama", "gemma4", "gpt-oss"};
+    for (size_t i = 0; i < QN_COUNT(names); i++) {
+        tool_bench bench = open_bench(family_named(names[i]));
+        quern_request_options options = tool_request(tools.data);
+        assert_non_null(submit(bench.engine, &options)->constraint.matcher);
+        close_bench(&bench);
+    }
+    qn_bytes_release(&tools);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(test_each_choice_takes_the_replies_that_it_should),
+        cmocka_unit_test(test_reasoning_stays_free_and_a_schema_may_answer),
+        cmocka_unit_test(test_random_replies_are_read_back_as_valid_calls),
+        cmocka_unit_test(test_a_model_with_random_weights_calls_the_named_tool),
+        cmocka_unit_test(test_what_cannot_be_done_is_refused_by_name),
+        cmocka_unit_test(test_many_tools_with_long_strings_are_accepted),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
