@@ -32,6 +32,9 @@ target_link_libraries(write_tiny_model PRIVATE test_support)
 add_executable(walk_schemas tools/walk_schemas.c)
 target_link_libraries(walk_schemas PRIVATE test_support)
 
+add_executable(schema_cost ${PROJECT_SOURCE_DIR}/bench/schema_cost.c)
+target_link_libraries(schema_cost PRIVATE quern_internals)
+
 add_executable(speech_logits tools/speech_logits.c)
 target_link_libraries(speech_logits PRIVATE test_support)
 

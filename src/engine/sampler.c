@@ -13,7 +13,7 @@ enum {
     BLOCK_SIZE = 64,
 
     // Under a grammar.
-    FEWEST_MASK_STEPS = 2048, // enough between the parts of JSON
+    QUICK_MASK_STEPS = 1500,
     CHECKED_WITHOUT_TOP_K = 64,
     MOST_BLIND_DRAWS = 4,
 };
@@ -355,17 +355,36 @@ static uint32_t sift_best(qn_sampler *sampler, qn_token_matcher *matcher, uint32
     return allowed;
 }
 
-// Bans tokens until the best `wanted` of the rest are all allowed. A mask is quick where few tokens are allowed, and
-// asking about the best ones is quick where many are, so the two take turns with ever more room.
-static void ban_among_best(qn_sampler *sampler, qn_token_matcher *matcher, uint32_t wanted, float *logits) {
-    const uint64_t growth = 8;
-    for (uint64_t count = (uint64_t)wanted + wanted / 2 + 4; count < sampler->vocabulary / 2; count *= growth) {
-        if (sift_best(sampler, matcher, (uint32_t)count, logits) >= wanted ||
-            apply_mask(sampler, matcher, qn_max(count * growth, FEWEST_MASK_STEPS), logits)) {
-            return;
+// One pass, which asks about a token only if it beats the best `wanted` allowed ones so far.
+static void sift_all(qn_sampler *sampler, qn_token_matcher *matcher, uint32_t wanted, float *logits) {
+    float floor = -INFINITY;
+    uint32_t count = 0;
+    for (size_t block = 0; block < sampler->block_count; block++) {
+        size_t size = sampler->maxima[block] > floor ? block_size(sampler, block) : 0;
+        for (size_t token = block * BLOCK_SIZE; token < block * BLOCK_SIZE + size; token++) {
+            if (logits[token] <= floor) {
+                continue;
+            }
+            if (!qn_token_matcher_allows(matcher, (int32_t)token)) {
+                logits[token] = -INFINITY;
+                continue;
+            }
+            sampler->candidates[count++] = (candidate){logits[token], 1, (int32_t)token};
+            if (count > wanted + wanted / 2) {
+                count = keep_best(sampler->candidates, count, wanted);
+                floor = sampler->candidates[count - 1].logit;
+            }
         }
     }
-    apply_mask(sampler, matcher, UINT64_MAX, logits);
+}
+
+// Bans tokens until the best `wanted` of the rest are all allowed. Inside a string most of the best are, and between
+// the parts of JSON a mask is quick. A whole mask inside a string would take milliseconds.
+static void ban_among_best(qn_sampler *sampler, qn_token_matcher *matcher, uint32_t wanted, float *logits) {
+    if (sift_best(sampler, matcher, wanted + wanted / 2, logits) < wanted &&
+        !apply_mask(sampler, matcher, QUICK_MASK_STEPS, logits)) {
+        sift_all(sampler, matcher, wanted, logits);
+    }
 }
 
 int32_t qn_sample_allowed(qn_sampler *sampler, const qn_sample_rules *rules, qn_token_matcher *matcher,

@@ -13,6 +13,9 @@ struct qn_token_matcher {
     qn_readings readings;
     qn_reading_set now;
     qn_reading_set *path; // [the longest token + 1], for a mask: the readings before each byte of a prefix
+
+    // A bit for each of the trie's starts with which a token has been found to fail, since the last one was taken.
+    uint64_t failed_starts[(UINT16_MAX + 1) / 64];
 };
 
 qn_token_matcher *qn_token_matcher_create(const qn_grammar *grammar, const qn_token_trie *trie, quern_error *error) {
@@ -57,6 +60,8 @@ static bool read_token(qn_token_matcher *matcher, int32_t token, qn_reading_set 
         while (at < text.size && qn_readings_step(readings, *set, (uint8_t)text.bytes[at], set)) {
             at++;
         }
+        uint16_t start = matcher->trie->starts[token];
+        matcher->failed_starts[start / 64] |= (uint64_t)(start != 0 && at < 2) << start % 64;
         return at == text.size;
     }
 
@@ -69,6 +74,10 @@ static bool read_token(qn_token_matcher *matcher, int32_t token, qn_reading_set 
 }
 
 bool qn_token_matcher_allows(qn_token_matcher *matcher, int32_t token) {
+    uint16_t start = matcher->trie->starts[token];
+    if ((matcher->failed_starts[start / 64] >> start % 64 & 1) && !is_named(matcher->grammar, token)) {
+        return false;
+    }
     qn_reading_set set;
     return read_token(matcher, token, &set);
 }
@@ -79,6 +88,7 @@ bool qn_token_matcher_take(qn_token_matcher *matcher, int32_t token) {
         return false;
     }
     matcher->now = qn_readings_keep(&matcher->readings, set);
+    memset(matcher->failed_starts, 0, sizeof matcher->failed_starts);
     return true;
 }
 

@@ -38,6 +38,7 @@ static void sort_tokens(qn_token_trie *trie, entry *entries) {
             trie->tokens[--first_mark] = token;
         } else {
             entries[trie->text_count++] = (entry){text, token};
+            trie->starts[token] = (uint16_t)(text.size > 1 ? (uint8_t)text.bytes[0] << 8 | (uint8_t)text.bytes[1] : 0);
         }
     }
     qsort(entries, trie->text_count, sizeof *entries, compare_entries);
@@ -84,9 +85,10 @@ qn_token_trie *qn_token_trie_create(const qn_tokenizer *tokenizer, uint32_t voca
     trie->vocabulary = vocabulary;
     trie->tokens = qn_alloc(vocabulary, sizeof *trie->tokens, error);
     trie->is_mark = qn_alloc(vocabulary, sizeof *trie->is_mark, error);
+    trie->starts = qn_alloc(vocabulary, sizeof *trie->starts, error);
     entry *entries = qn_alloc(vocabulary, sizeof *entries, error);
 
-    bool is_made = trie->tokens && trie->is_mark && entries;
+    bool is_made = trie->tokens && trie->is_mark && trie->starts && entries;
     if (is_made) {
         sort_tokens(trie, entries);
         is_made = make_nodes(trie, entries, error);
@@ -103,6 +105,7 @@ void qn_token_trie_destroy(qn_token_trie *trie) {
         qn_free(trie->nodes);
         qn_free(trie->tokens);
         qn_free(trie->is_mark);
+        qn_free(trie->starts);
         qn_free(trie);
     }
 }

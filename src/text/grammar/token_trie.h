@@ -20,6 +20,7 @@ typedef struct qn_token_trie {
     int32_t *tokens;     // [vocabulary]: those of text, by their bytes, then the marks
     uint32_t text_count; // a mark is a control token, one that ends a reply, or one with no bytes
     bool *is_mark;       // [vocabulary]
+    uint16_t *starts;    // [vocabulary], the first two bytes as one number; 0 for a mark or a single byte
 } qn_token_trie;
 
 // The tokenizer must outlive it.
