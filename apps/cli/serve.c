@@ -302,7 +302,7 @@ static bool check_flags(const cli_settings *settings, quern_error *error) {
     quern_error cause;
     char *text = NULL;
     bool ok = !settings->template_kwargs ||
-              quern_render_template(NULL, "-", settings->template_kwargs, &text, NULL, &cause) == QUERN_OK ||
+              quern_render_template(NULL, "{{ 1 }}", settings->template_kwargs, &text, NULL, &cause) == QUERN_OK ||
               cli_wrong_usage(error, "--chat-template-kwargs: %s", cause.message);
     quern_free(text);
     return ok;

@@ -49,6 +49,13 @@ def server(serve, scripted) -> Iterator[Server]:
 
 
 @pytest.fixture(scope="session")
+def random_server(serve, tiny_model) -> Iterator[Server]:
+    """One of a llama with random weights, whose replies depend on the prompt and the seed. Its context is 1024."""
+    with serve(tiny_model("aligned")) as running:
+        yield running
+
+
+@pytest.fixture(scope="session")
 def client(server) -> Iterator[openai.OpenAI]:
     with openai.OpenAI(base_url=f"{server.url}/v1", api_key="none", max_retries=0, timeout=PATIENCE) as made:
         yield made

@@ -15,6 +15,10 @@ from typing import Any, Self
 
 PATIENCE = 60  # seconds; only a hang takes this long
 
+# With this context, this text completion runs until its client leaves.
+LONG_CONTEXT = ("-c", 1 << 20)
+ENDLESS = {"prompt": "a", "ignore_eos": True}
+
 
 def wait_until(condition: Callable[[], Any]) -> None:
     end = time.monotonic() + PATIENCE

@@ -13,6 +13,7 @@ typedef struct figures {
     double generation_rate;
     double running;
     double waiting;
+    double places;
     double cached_tokens;
     double drafted_tokens;
     double accepted_tokens;
@@ -37,6 +38,7 @@ static const struct {
     {"llamacpp:predicted_tokens_seconds", "gauge", FIGURE(generation_rate), "A reply's mean tokens per second."},
     {"llamacpp:requests_processing", "gauge", FIGURE(running), "Requests that are running."},
     {"llamacpp:requests_deferred", "gauge", FIGURE(waiting), "Requests that are waiting."},
+    {"quern_requests", "gauge", FIGURE(places), "Choices and transcriptions under way, which the queue limits."},
     {"quern_cached_tokens_total", "counter", FIGURE(cached_tokens), "Prompt tokens that were cached."},
     {"quern_drafted_tokens_total", "counter", FIGURE(drafted_tokens), "Guessed tokens that were checked."},
     {"quern_accepted_tokens_total", "counter", FIGURE(accepted_tokens), "Guessed tokens that were right."},
@@ -61,6 +63,7 @@ static figures gather(server_model *model) {
     };
 
     pthread_mutex_lock(&model->lock);
+    all.places = model->places;
     all.prompt_seconds = model->prompt_ms / 1000;
     all.generation_seconds = model->generation_ms / 1000;
     pthread_mutex_unlock(&model->lock);

@@ -1,0 +1,176 @@
+"""Who may call, and how much may be sent."""
+
+import contextlib
+import json
+
+import openai
+import pytest
+
+from chatting import CHAT, chat_body, refusal
+from serving import user, wait_until
+
+BODY_LIMIT = 32 << 20
+KEY = {"Authorization": "Bearer first-key"}
+
+
+@pytest.fixture(scope="module")
+def guarded(serve, scripted, tmp_path_factory):
+    keys = tmp_path_factory.mktemp("keys") / "keys.txt"
+    keys.write_bytes("\ufeff# for the editor\r\nfiled-key \r\n\r\n".encode())
+    flags = ["--api-key", "first-key, second-key", "--api-key-file", keys, "-v"]
+    with serve(scripted, *flags, "--allow-host", "llm.test", "--allow-origin", "https://app.test/") as running:
+        yield running
+
+
+def test_it_listens_on_loopback_alone(server):
+    assert server.url == f"http://127.0.0.1:{server.port}" and "asks for no key" not in server.log
+
+
+@pytest.mark.parametrize(("flags", "warns"), [((), True), (("--api-key", "key"), False)])
+def test_listening_widely_without_a_key_is_warned_of(serve, scripted, flags, warns):
+    with serve(scripted, "--host", "0.0.0.0", *flags) as wide:
+        assert ("asks for no key" in wide.log) == warns
+
+
+@pytest.mark.parametrize("host", ["localhost", "LocalHost:1", "127.0.0.1:8080", "[::1]:8080", "llm.test:443"])
+def test_its_own_names_are_served(guarded, host):
+    assert guarded.get("/health", {"Host": host}).status == 200
+
+
+@pytest.mark.parametrize(
+    "host", ["other.test", "localhost.other.test", "127.0.0.1.other.test:80", "llm.tes", "a" * 999]
+)
+def test_another_name_is_refused(guarded, conforms, host):
+    assert "--allow-host" in refusal(guarded.get("/health", {"Host": host}), conforms, 403)["message"]
+
+
+@pytest.mark.parametrize("origin", ["http://other.test", "null", "http://127.0.0.1:1", "https://app.test.other.test"])
+@pytest.mark.parametrize("method", ["POST", "OPTIONS"])
+def test_a_page_of_another_site_is_refused(guarded, conforms, origin, method):
+    answer = guarded.call(method, CHAT, chat_body("Hi"), KEY | {"Origin": origin})
+    assert "--allow-origin" in refusal(answer, conforms, 403)["message"]
+    assert "Access-Control-Allow-Origin" not in answer.headers
+
+
+def test_its_own_page_may_call(server):
+    assert server.post(CHAT, chat_body("Hi"), {"Origin": server.url}).status == 200
+
+
+def test_an_allowed_page_passes_the_preflight_and_can_read_errors(guarded):
+    origin = {"Origin": "https://app.test"}
+    asked = guarded.call("OPTIONS", CHAT, None, origin | {"Access-Control-Request-Headers": "authorization"})
+    assert "POST" in asked.headers["Access-Control-Allow-Methods"]
+    assert asked.headers["Access-Control-Allow-Headers"] == "authorization"
+
+    answers = [asked, guarded.post(CHAT, chat_body("Hi", stream=True), KEY | origin), guarded.post(CHAT, {}, origin)]
+    assert [answer.status for answer in answers] == [200, 200, 401]
+    assert {answer.headers["Access-Control-Allow-Origin"] for answer in answers} == {"https://app.test"}
+
+
+def test_a_star_allows_all(serve, scripted):
+    with serve(scripted, "--allow-host", "*", "--cors-origins", "*") as open_to_all:
+        assert open_to_all.get("/v1/models", {"Host": "a.test", "Origin": "app://editor"}).status == 200
+
+
+@pytest.mark.parametrize("headers", [KEY, {"Authorization": "bearer  second-key"}, {"x-api-key": "filed-key"}])
+def test_each_key_opens_it(guarded, headers):
+    assert guarded.get("/v1/models", headers).status == 200
+
+
+@pytest.mark.parametrize("key", ["", "first-ke", "first-keyx", "First-key", "first-keyfirst-key", "# for the editor"])
+def test_no_other_key_does(guarded, conforms, key):
+    for headers in ({"Authorization": f"Bearer {key}"}, {"x-api-key": key}):
+        assert refusal(guarded.get("/v1/models", headers), conforms, 401)["code"] == "invalid_api_key"
+
+
+def test_only_health_needs_no_key(guarded):
+    assert guarded.get("/health").status == 200
+    assert {guarded.get(path).status for path in ("/metrics", "/props", "/models", "/v1/models/a")} == {401}
+    assert {guarded.post(path, {}).status for path in (CHAT, "/completions", "/tokenize", "/detokenize")} == {401}
+
+    # Its body is large, so that it is still sending when the answer is ready.
+    with openai.OpenAI(base_url=guarded.url, api_key="wrong") as client, pytest.raises(openai.AuthenticationError):
+        client.chat.completions.create(model="", messages=user("a" * (8 << 20)))
+
+
+def test_nothing_that_a_client_sends_reaches_the_log_or_the_metrics(guarded):
+    guarded.get("/private%0A%1B[31m", KEY)
+    guarded.get("/v1/models/private", KEY)
+    guarded.post("/completions", {"prompt": "private", "model": "private", "max_tokens": 1}, KEY)
+    wait_until(lambda: "200 /completions" in guarded.log)
+    shown = guarded.log + guarded.get("/metrics", KEY).body.decode()
+    assert "404 (no route)" in shown and "private" not in shown and "-key" not in shown
+
+
+def test_an_unknown_path_or_method_is_told_so(server, conforms):
+    assert "/v1/embeddings" in refusal(server.post("/v1/embeddings", {}), conforms, 404)["message"]
+    assert "\ufffd" in refusal(server.get("/%ff"), conforms, 404)["message"]
+    assert refusal(server.get(CHAT), conforms, 405) and server.get(CHAT).headers["Allow"] == "POST"
+    assert refusal(server.post(CHAT, b"\x1f\x8b", {"Content-Encoding": "gzip"}), conforms, 415)
+
+
+@pytest.mark.parametrize("is_chunked", [False, True])
+def test_a_body_past_the_limit_gets_413(server, conforms, is_chunked):
+    body = b'{"content": "a", "padding": "'.ljust(BODY_LIMIT - 2, b"x") + b'"}'
+    if not is_chunked:
+        assert server.post("/tokenize", body).json == {"tokens": [97]}
+    answer = server.post("/tokenize", iter([body, b" "]) if is_chunked else body + b" ")
+    assert str(BODY_LIMIT) in refusal(answer, conforms, 413)["message"]
+
+
+@pytest.mark.parametrize(("size", "more"), [(1 << 40, {}), (BODY_LIMIT + 1, {"Expect": "100-continue"})])
+def test_a_huge_body_is_refused_before_it_is_sent(server, conforms, size, more):
+    assert refusal(server.post(CHAT, None, {"Content-Length": str(size)} | more), conforms, 413)
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        *(b"NaN", b"-Infinity", b"True", b"nul", b"'a'", b"01", b"1.", b"1e", b"1-2", b"+1", b"0x1", b"-", b"[1,]"),
+        *(b"[1 2]", b'{"a"}', b'{"a":1,}', b"/**/1", b'"\n"', b'"\\x41"', b'"\\u12"', b'"\xff"', b'"\xed\xa0\x80"'),
+        *(b'"a', b'"\\', b"1}{", b"1}]", b"1}\0", b"[", b"", b'{"a\\u0000b" :1}'),
+    ],
+)
+def test_only_real_json_is_taken(server, conforms, value):
+    answer = server.post("/tokenize", b'{"content": "a", "other": ' + value + b"}")
+    assert refusal(answer, conforms)["code"] == "invalid_json"
+
+
+@pytest.mark.parametrize("body", [b"", b" ", b"null", b"[]", b"1", b'"a"', b"\xef\xbb\xbf", b'{"a":"\\ud83d'])
+def test_the_body_must_be_an_object(server, conforms, body):
+    assert "JSON" in refusal(server.post(CHAT, body), conforms)["message"]
+
+
+def test_a_byte_order_mark_and_odd_numbers_are_json_enough(server):
+    body = '\ufeff {"content": "\\u0000\\\\", "other": [-0, 0.0e-0, 1E+400, "\\"\\u0000"]}\r\n'
+    assert server.post("/tokenize", body.encode()).json == {"tokens": [0, 92]}
+
+
+def test_json_has_limits_of_depth_and_size(server, conforms):
+    def post(value):
+        return server.post("/tokenize", f'{{"content": "a", "other": {value}}}'.encode())
+
+    assert post("[" * 63 + "]" * 63).status == 200
+    assert "64 levels" in refusal(post("[" * 64 + "]" * 64), conforms)["message"]
+    assert "131072 objects" in refusal(post(json.dumps([{}] * (1 << 17))), conforms)["message"]
+    assert "2097152 values" in refusal(post("[" + "0," * (1 << 21) + "0]"), conforms)["message"]
+
+
+@pytest.mark.parametrize("garbage", [b"\x16\x03\x01\x02\0\r\n\r\n", b"GET / HTTP/1.1\r\nA: " + b"a" * 131_072])
+def test_what_is_not_http_harms_no_one(server, garbage):
+    with server.socket() as raw:
+        raw.sendall(garbage)
+        with contextlib.suppress(ConnectionResetError):
+            assert b"200" not in raw.recv(12)
+    assert server.get("/health").status == 200
+
+
+def test_connections_have_a_limit_and_idle_ones_are_closed(serve, scripted, conforms):
+    with serve(scripted, "--max-connections", 2, "--timeout", 1) as small, small.socket() as silent:
+        with small.socket() as stalled:
+            stalled.sendall(f"POST {CHAT} HTTP/1.1\r\nHost: localhost\r\nContent-Length: 9\r\n\r\n{{".encode())
+            answer = small.post(CHAT, chat_body("Hi"))
+            assert "--max-connections" in refusal(answer, conforms, 503)["message"]
+            assert (answer.headers["Retry-After"], answer.headers["Connection"]) == ("1", "close")
+            assert (silent.recv(1), stalled.recv(1)) == (b"", b"")
+        wait_until(lambda: small.get("/health").status == 200)
