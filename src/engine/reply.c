@@ -7,16 +7,16 @@
 #include "base/checked.h"
 
 static bool reserve_for_calls(qn_reply *reply, quern_error *error) {
+    uint64_t most_bytes = qn_divide_up(reply->capacity, QN_STREAM_GROWTH);
     reply->answer = qn_alloc_pages(reply->capacity, false, error);
-    reply->scanner =
-        reply->answer ? qn_call_scanner_create(&reply->rules, reply->answer, reply->capacity, error) : NULL;
+    reply->scanner = reply->answer ? qn_call_scanner_create(&reply->rules, reply->answer, most_bytes, error) : NULL;
     if (!reply->scanner || !reply->reasoning || !reply->rules.format->opener) {
         return reply->scanner != NULL;
     }
 
     qn_call_rules rules = reply->rules;
     rules.most_calls = QN_MAX_TOOL_CALLS;
-    reply->reasoning_scanner = qn_call_scanner_create(&rules, reply->reasoning, reply->capacity, error);
+    reply->reasoning_scanner = qn_call_scanner_create(&rules, reply->reasoning, most_bytes, error);
     return reply->reasoning_scanner != NULL;
 }
 

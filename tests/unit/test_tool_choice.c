@@ -119,6 +119,38 @@ static void test_reasoning_stays_free_and_a_schema_may_answer(void **state) {
     }
 }
 
+static void test_a_strict_tool_is_enforced_however_its_call_begins(void **state) {
+    (void)state;
+    static const struct {
+        const char *family;
+        const char *start;
+        const char *end;
+    } cases[] = {
+        {"granite3", "<tool_call>[{'name': 'write', 'arguments': {'text': '', 'size': ", "}}]"},
+        {"llama", "{'type': 'function', 'name': 'write', 'parameters': {'text': '', 'size': ", "}}"},
+        {"qwen3-coder", "So <function=write>\n<parameter=text>\n\n</parameter>\n<parameter=size>\n",
+         "\n</parameter>\n</function>\n</tool_call>"},
+    };
+    for (size_t i = 0; i < QN_COUNT(cases); i++) {
+        tool_bench bench = open_bench(family_named(cases[i].family));
+        quern_request_options options = choosing(TOOLS("true"), QUERN_TOOL_CHOICE_AUTO, NULL);
+        char reply[256];
+        qn_print(reply, sizeof reply, "%s100%s", json(cases[i].start), cases[i].end);
+        assert_false(accepts(&bench, options, reply));
+        qn_print(reply, sizeof reply, "%s10%s", json(cases[i].start), cases[i].end);
+        assert_true(accepts(&bench, options, reply));
+
+        quern_request *request = submit(bench.engine, &options);
+        for (const char *byte = reply; *byte; byte++) {
+            qn_reply_add(&request->reply, *byte);
+        }
+        quern_tool_call call;
+        assert_true(quern_request_get_tool_call(request, 0, &call, sizeof call));
+        assert_same_json(call.arguments, json("{'text': '', 'size': 10}"));
+        close_bench(&bench);
+    }
+}
+
 // ---- Any reply that is allowed --------------------------------------------------------------------------------------
 
 static void assert_follows_schema(const quern_tool_call *call) {
@@ -289,6 +321,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_each_choice_takes_the_replies_that_it_should),
         cmocka_unit_test(test_reasoning_stays_free_and_a_schema_may_answer),
+        cmocka_unit_test(test_a_strict_tool_is_enforced_however_its_call_begins),
         cmocka_unit_test(test_random_replies_are_read_back_as_valid_calls),
         cmocka_unit_test(test_a_model_with_random_weights_calls_the_named_tool),
         cmocka_unit_test(test_what_cannot_be_done_is_refused_by_name),

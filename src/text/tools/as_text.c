@@ -11,12 +11,13 @@ static bool append(qn_bytes *whole, const char *text, quern_error *error) {
 }
 
 bool qn_describe_tools(qn_message *system, json_object *tools, quern_error *error) {
-    static const char before[] = "You can call these functions:\n<tools>\n";
+    // Naming the tags of results here made SmolLM2-1.7B write its calls in those.
+    static const char before[] = "You have access to these functions:\n<tools>\n";
     static const char after[] =
         "</tools>\n\n"
-        "To call one, write its name and its arguments as JSON, in this form:\n"
-        "<tool_call>\n{\"name\": \"function_name\", \"arguments\": {\"argument_name\": \"value\"}}\n</tool_call>\n"
-        "Its result then comes between <tool_response> tags. If no function is needed, just answer.";
+        "If no function is needed, or you have been given its result, answer the user in plain words. "
+        "To call a function, write exactly this form, once for each call:\n"
+        "<tool_call>\n{\"name\": \"function_name\", \"arguments\": {\"argument_name\": \"value\"}}\n</tool_call>";
 
     qn_bytes *text = &system->content;
     bool written = qn_join(text, "\n\n", before, strlen(before), error);

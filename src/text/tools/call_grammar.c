@@ -95,59 +95,57 @@ static qn_rule any_tool(call_builder *b, const qn_rule *arguments, qn_rule betwe
 
 // ---- Calls among text -----------------------------------------------------------------------------------------------
 
+// All that comes before the first call's name.
+static qn_rule start_of_calls(const call_builder *b) {
+    qn_grammar *g = b->g;
+    const qn_call_format *format = b->format;
+    qn_rule before_name = QN_SEQUENCE(g, spell(b, format->list_start), spell(b, format->before_name));
+    if (format->is_opener_optional) {
+        return QN_SEQUENCE(g, qn_grammar_optional(g, spell(b, format->opener)),
+                           QN_CHOICE(g, before_name, spell(b, format->other_before_name)));
+    }
+
+    qn_rule stray = format->stray_opener ? marker(b, format->stray_opener) : QN_RULE_NEVER;
+    return QN_CHOICE(g, QN_SEQUENCE(g, spell(b, format->opener), before_name),
+                     format->syntax == QN_SYNTAX_TAGS ? stray : QN_SEQUENCE(g, stray, before_name));
+}
+
 static qn_rule calls_in_text(call_builder *b, const qn_rule *arguments) {
     qn_grammar *g = b->g;
     const qn_call_format *format = b->format;
     qn_rule id = format->before_id ? QN_SEQUENCE(g, spell(b, format->before_id), short_id(b)) : QN_RULE_EMPTY;
-    qn_rule start = format->other_before_name
-                        ? QN_CHOICE(g, spell(b, format->before_name), spell(b, format->other_before_name))
-                        : spell(b, format->before_name);
-    qn_rule call = QN_SEQUENCE(g, start, any_tool(b, arguments, QN_SEQUENCE(g, id, spell(b, format->after_name))),
+    qn_rule call = QN_SEQUENCE(g, any_tool(b, arguments, QN_SEQUENCE(g, id, spell(b, format->after_name))),
                                spell(b, format->after_arguments));
 
     uint32_t most = format->separator && b->demands->rules->most_calls > 1 ? QN_UNBOUNDED : 0;
-    qn_rule further = qn_grammar_repeat(g, QN_SEQUENCE(g, spell(b, format->separator), call), 0, most);
-    qn_rule opener =
-        format->is_opener_optional ? qn_grammar_optional(g, spell(b, format->opener)) : spell(b, format->opener);
+    qn_rule further = QN_SEQUENCE(g, spell(b, format->separator), spell(b, format->before_name), call);
 
     // A line end may be the start of a separator, but must not oblige the model to call again.
     qn_rule end = qn_starts_with(qn_or_empty(format->separator), "\n")
                       ? qn_grammar_optional(g, qn_grammar_text(g, "\n"))
                       : QN_RULE_EMPTY;
-    return QN_SEQUENCE(g, opener, spell(b, format->list_start), call, further, spell(b, format->list_end), end);
+    return QN_SEQUENCE(g, start_of_calls(b), call, qn_grammar_repeat(g, further, 0, most), spell(b, format->list_end),
+                       end);
 }
 
-static const char *start_of_bare_call(call_builder *b, const char *before_name, const char *name) {
-    size_t size = strlen(before_name) + strlen(name) + sizeof "\"";
-    char *start = take(b, size, 1);
-    if (start) {
-        qn_print(start, size, "%s%s\"", before_name, name);
-    }
-    return start;
-}
-
-// Text in which no call begins, and which does not have `end`. That is a marker's spelling, or NULL.
-static qn_rule text_without_calls(call_builder *b, const char *end) {
+// Text in which no call begins, and which does not have `end`. That is a marker's spelling, or NULL. A call with no
+// opener is known by what follows its name: one text for each tool's name took 250 ms to compile for 100 tools.
+static qn_rule text_without_calls(const call_builder *b, const char *end) {
     const qn_call_format *format = b->format;
-    const qn_toolset *toolset = &b->demands->rules->toolset;
-    const char **texts = take(b, 2 + 2 * toolset->count, sizeof *texts);
-    if (!texts) {
-        return QN_RULE_NEVER;
-    }
-
+    const char *const signs[] = {format->opener, format->is_opener_optional ? format->after_name : format->stray_opener,
+                                 end};
+    const char *texts[QN_COUNT(signs)];
+    int32_t tokens[QN_COUNT(signs)];
     size_t count = 0;
-    int32_t tokens[2];
     size_t token_count = 0;
-    for (const char *const *text = (const char *const[]){format->opener, end, NULL}; *text; text++) {
-        texts[count++] = *text;
-        tokens[token_count] = qn_tokenizer_find_added(b->tokenizer, *text);
-        token_count += tokens[token_count] != QN_NO_TOKEN;
+    for (size_t i = 0; i < QN_COUNT(signs); i++) {
+        if (signs[i]) {
+            texts[count++] = signs[i];
+            tokens[token_count] = qn_tokenizer_find_added(b->tokenizer, signs[i]);
+            token_count += tokens[token_count] != QN_NO_TOKEN;
+        }
     }
-    for (size_t i = 0; format->is_opener_optional && i < toolset->count; i++) {
-        texts[count++] = start_of_bare_call(b, format->before_name, toolset->tools[i].name);
-        texts[count++] = start_of_bare_call(b, format->other_before_name, toolset->tools[i].name);
-    }
-    return b->has_failed ? QN_RULE_NEVER : qn_grammar_free_text(b->g, texts, count, tokens, token_count);
+    return qn_grammar_free_text(b->g, texts, count, tokens, token_count);
 }
 
 // Calls that end the reasoning, which the model has not closed.

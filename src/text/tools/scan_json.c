@@ -62,8 +62,7 @@ static void write_whole_arguments(qn_call_scanner *scanner, qn_span value) {
     if (qn_span_is(value, "null") || qn_span_is(value, "\"\"")) {
         value = (qn_span){"{}", 2};
     } else if (value.bytes[0] == '"') {
-        // The text goes past all that can be written for it.
-        qn_sink text = {output->bytes + output->size + QN_JSON_GROWTH * value.size, 0};
+        qn_sink text = {scanner->scratch, 0};
         unquote(&text, value);
         value = (qn_span){text.bytes, text.size};
     }

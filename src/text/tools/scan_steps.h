@@ -40,6 +40,7 @@ struct qn_call_scanner {
     qn_value_reader reader;
 
     qn_sink output; // the calls' names and arguments
+    char *scratch;  // room for all of the text
     uint64_t mapped_size;
     uint32_t call_count;
     quern_tool_call calls[QN_MAX_TOOL_CALLS];

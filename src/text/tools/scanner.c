@@ -3,20 +3,23 @@
 
 #include "base/alloc.h"
 #include "base/checked.h"
+#include "text/stream.h"
 #include "text/tools/scan_steps.h"
 
 static qn_scan_step scan_text;
 
-qn_call_scanner *qn_call_scanner_create(const qn_call_rules *rules, const char *text, uint64_t capacity,
+qn_call_scanner *qn_call_scanner_create(const qn_call_rules *rules, const char *text, uint64_t most_bytes,
                                         quern_error *error) {
-    // Address space, which takes memory only as it is written. It has room for a further copy of any of the text.
-    uint64_t size = qn_saturating_add(sizeof(qn_call_scanner), qn_saturating_multiply(capacity, QN_JSON_GROWTH + 1));
+    // Address space, which takes memory only as it is written.
+    uint64_t room = qn_saturating_multiply(most_bytes, QN_JSON_GROWTH + QN_STREAM_GROWTH);
+    uint64_t size = qn_saturating_add(sizeof(qn_call_scanner), room);
     qn_call_scanner *scanner = qn_alloc_pages(size, false, error);
     if (scanner) {
         scanner->rules = *rules;
         scanner->text = text;
         scanner->step = scan_text;
         scanner->output.bytes = (char *)(scanner + 1);
+        scanner->scratch = scanner->output.bytes + most_bytes * QN_JSON_GROWTH;
         scanner->mapped_size = size;
     }
     return scanner;
@@ -173,6 +176,10 @@ static qn_verdict may_be_bare_json(const qn_call_scanner *scanner) {
     if (!qn_look_maybe(&look, is_exact ? format->before_name : "{")) {
         qn_look_for(&look, is_exact ? format->other_before_name : "[");
     }
+    if (is_exact) {
+        qn_look_name(&look, "\"");
+        qn_look_for(&look, format->after_name);
+    }
     return look.verdict;
 }
 
@@ -182,7 +189,7 @@ static qn_verdict try_openers(qn_call_scanner *scanner) {
     size_t start = scanner->at;
     qn_look look = {scanner->text, scanner->size, start, QN_YES};
     bool is_marked = qn_look_maybe(&look, format->opener);
-    bool is_stray = !is_marked && !scanner->rules.is_exact && qn_look_maybe(&look, format->stray_opener);
+    bool is_stray = !is_marked && qn_look_maybe(&look, format->stray_opener);
     if (look.verdict == QN_YES && !is_marked && !is_stray) {
         look.verdict = may_be_bare_json(scanner);
     }

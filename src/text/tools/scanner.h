@@ -19,9 +19,9 @@ typedef struct qn_call_rules {
     bool is_exact;       // a grammar watches for calls, so only what it knows may begin one
 } qn_call_rules;
 
-// `text` never moves, grows by whole characters to at most `capacity` bytes, and outlives the scanner. No other
+// `text` is what a qn_stream writes for at most `most_bytes`. It never moves, and outlives the scanner. No other
 // function allocates.
-qn_call_scanner *qn_call_scanner_create(const qn_call_rules *rules, const char *text, uint64_t capacity,
+qn_call_scanner *qn_call_scanner_create(const qn_call_rules *rules, const char *text, uint64_t most_bytes,
                                         quern_error *error);
 void qn_call_scanner_destroy(qn_call_scanner *scanner);
 
