@@ -70,3 +70,11 @@ def refusal(answer: Answer, conforms: Any, status: int = 400) -> dict[str, Any]:
     assert (answer.status, answer.headers["Content-Type"]) == (status, "application/json"), answer.body[:500]
     error: dict[str, Any] = conforms(answer.json, "ErrorResponse")["error"]
     return error
+
+
+def variables(server: Server, conforms: Any, messages: Any, **fields: Any) -> dict[str, Any]:
+    """What the scripted model's template was given."""
+    fields["chat_template_kwargs"] = {"fail": True} | fields.get("chat_template_kwargs", {})
+    message = refusal(server.post(CHAT, chat_body(messages, **fields)), conforms)["message"]
+    values = json.JSONDecoder().raw_decode(message, message.index("[["))[0]
+    return dict(zip(["messages", "tools", "enable_thinking", "reasoning_effort", "fail"], values, strict=True))

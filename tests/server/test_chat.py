@@ -6,7 +6,7 @@ import math
 import openai
 import pytest
 
-from chatting import CHAT, chat, chat_body, choices_of, refusal
+from chatting import CHAT, chat, chat_body, choices_of, refusal, variables
 from scripted import ANSWER, SCRIPTS, SPLITS, THINKING, THINKS
 from serving import user
 
@@ -120,14 +120,6 @@ def test_further_choices_do_not_compute_the_prompt_again(random_server, conforms
     before = random_server.metric("llamacpp:prompt_tokens_total")
     assert len(choices_of(random_server.post(CHAT, chat_body("q" * 600, n=8, max_tokens=200, stop="a")), conforms)) == 8
     assert 600 < random_server.metric("llamacpp:prompt_tokens_total") - before < 1200
-
-
-def variables(server, conforms, messages, **fields):
-    """What the template was given."""
-    fields["chat_template_kwargs"] = {"fail": True} | fields.get("chat_template_kwargs", {})
-    message = refusal(server.post(CHAT, chat_body(messages, **fields)), conforms)["message"]
-    values = json.JSONDecoder().raw_decode(message, message.index("[["))[0]
-    return dict(zip(["messages", "tools", "enable_thinking", "reasoning_effort", "fail"], values, strict=True))
 
 
 @pytest.mark.parametrize(
