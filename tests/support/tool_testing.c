@@ -35,6 +35,12 @@ static const char llama_like[] =
     "{% set f = m.tool_calls[0].function %}{\"name\": \"{{ f.name }}\", \"parameters\": {{ f.arguments | tojson }}}"
     "{% else %}{{ m.content }}{% endif %}<|eot_id|>{% endfor %}{% if add_generation_prompt %}assistant:\n{% endif %}";
 
+// As Mistral 7B v0.3's, which has a space after its marker.
+static const char mistral_7b_like[] =
+    "{% if tools %}{{ tools | tojson }}{% endif %}{% for m in messages %}{% if m.tool_calls %}[TOOL_CALLS] "
+    "{{ m.tool_calls | map(attribute='function') | list | tojson }}{{ eos_token }}{% elif m.role == 'assistant' %}"
+    "{{ m.content + eos_token }}{% else %}[INST] {{ m.content }}[/INST]{% endif %}{% endfor %}";
+
 // As Gemma 2's: no system message, no tools, and turns that alternate.
 static const char strict_turns[] = "{% for m in messages %}{% if m.role != ['user', 'assistant'][loop.index0 % 2] %}{{ "
                                    "raise_exception('Out of turn') }}"
@@ -51,6 +57,7 @@ static const tool_family families[] = {
     {"qwen3.5", "Qwen3.5-4B", &qwen, true, false},
     {"qwen3.5-spelled", "Qwen3.5-4B", &plain, true, false},
     {"llama", llama_like, &llama, true, true},
+    {"mistral-7b", mistral_7b_like, &mistral, true, false},
     {"nemo", "mistralai-Mistral-Nemo-Instruct-2407", &mistral, true, false},
     {"mistral-small", "Mistral-Small-3.2-24B-Instruct-2506", &mistral, true, false},
     {"ministral", "mistralai-Ministral-3-14B-Reasoning-2512", &mistral, true, false},

@@ -241,6 +241,9 @@ static void test_random_replies_are_read_back_as_valid_calls(void **state) {
             quern_tool_choice choice = trial % 4 == 3 ? QUERN_TOOL_CHOICE_AUTO : QUERN_TOOL_CHOICE_REQUIRED;
             quern_request_options options = choosing(TOOLS("true"), choice, trial % 4 == 1 ? "write" : NULL);
             options.single_tool_call = trial % 4 == 2;
+            if (trial >= 8) {
+                options.messages_json = "[" QUESTION ", {\"role\": \"assistant\", \"content\": \"So:\"}]";
+            }
             ended += walk(&bench, &options, &seed);
         }
         if (ended < 10) {

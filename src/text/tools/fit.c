@@ -44,7 +44,7 @@ static bool run_pass(fitter *fit, fit_pass *pass) {
     fit->old_end = old.count > 0 ? old.messages + old.count : NULL;
 
     bool succeeded = true;
-    for (size_t i = 0; succeeded && i < old.count; i++) {
+    for (size_t i = 0; succeeded && old.messages && i < old.count; i++) {
         succeeded = old.messages[i].role == QN_ROLE_GONE || pass(fit, &old.messages[i]);
     }
     qn_conversation_release(&old);

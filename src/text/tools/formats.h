@@ -26,6 +26,7 @@ typedef enum qn_call_syntax {
 // Parts that a format lacks are NULL.
 typedef struct qn_call_format {
     qn_call_syntax syntax;
+    bool is_opener_optional; // a reply that starts with a call needs none
     const char *opener;
     const char *list_start;
     const char *before_name;
@@ -35,8 +36,7 @@ typedef struct qn_call_format {
     const char *separator;
     const char *list_end;
 
-    bool is_opener_optional;                  // a reply that starts with a call needs none
-    const char *other_before_name;            // in such a format: how else models begin one
+    const char *other_before_name;            // where the opener is optional: how else models begin a call
     const char *stray_opener;                 // what models also write, in place of the opener
     const char *closer;                       // the marker in after_arguments
     const char *markers[QN_MAX_CALL_MARKERS]; // the parts of the spelling that may be tokens

@@ -50,7 +50,7 @@ static void unquote(qn_sink *sink, qn_span string) {
     static const char letters[] = "\"\\/nrt";
     static const char meanings[] = "\"\\/\n\r\t";
     for (size_t i = 1; i + 1 < string.size; i++) {
-        const char *letter = string.bytes[i] == '\\' ? memchr(letters, string.bytes[i + 1], strlen(letters)) : NULL;
+        const char *letter = string.bytes[i] == '\\' ? memchr(letters, string.bytes[i + 1], sizeof letters - 1) : NULL;
         qn_sink_write(sink, letter ? &meanings[letter - letters] : &string.bytes[i], 1);
         i += letter != NULL;
     }

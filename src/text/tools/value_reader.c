@@ -75,8 +75,9 @@ static bool is_number(const char *word) {
             return false;
         }
     }
-    if (is_one_of(*at, "eE")) {
-        at += 1 + is_one_of(at[1], "+-");
+    if (*at == 'e' || *at == 'E') {
+        at++;
+        at += *at == '+' || *at == '-';
         if (!skip_digits(&at)) {
             return false;
         }
@@ -96,13 +97,12 @@ static const char *spell_word(const char *word) {
 }
 
 static void read_word(qn_value_reader *reader, qn_look *look, qn_sink *sink) {
-    char word[LONGEST_WORD + 2];
+    char word[LONGEST_WORD + 2] = "";
     size_t size = 0;
     while (look->at < look->size && size <= LONGEST_WORD &&
            is_one_of(look->text[look->at], "0123456789+-.EFNTaeflnorstu")) {
         word[size++] = look->text[look->at++];
     }
-    word[size] = '\0';
 
     const char *spelling = spell_word(word);
     if (size <= LONGEST_WORD && look->at == look->size) {
