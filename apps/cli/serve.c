@@ -18,7 +18,7 @@ enum {
 // Strings that were cut out of texts of their own. A zeroed one is empty.
 typedef struct word_list {
     cli_strings words;
-    char *owned[CLI_MAX_LIST];
+    cli_text copies[CLI_MAX_LIST];
 } word_list;
 
 typedef struct served {
@@ -42,10 +42,10 @@ static bool add_word(word_list *list, const char *flag, const char *word, size_t
     if (list->words.count == CLI_MAX_LIST) {
         return cli_wrong_usage(error, "%s takes at most %d values", flag, CLI_MAX_LIST);
     }
-    char *copy = strndup(word, size);
-    list->owned[list->words.count] = copy;
-    list->words.items[list->words.count++] = copy;
-    return copy || cli_out_of_memory(error);
+    cli_text *copy = &list->copies[list->words.count];
+    bool ok = cli_text_append(copy, word, size, error);
+    list->words.items[list->words.count++] = copy->data;
+    return ok;
 }
 
 // Adds the words between `separators`, without the spaces around them. In a file, a line that starts with # is none.
@@ -80,7 +80,7 @@ static server_strings strings_of(const word_list *list) {
 
 static void release_words(word_list *list) {
     for (size_t i = 0; i < list->words.count; i++) {
-        free(list->owned[i]);
+        cli_text_release(&list->copies[i]);
     }
 }
 
@@ -234,6 +234,7 @@ static bool load_model(serving *state, size_t index, quern_error *error) {
                     : strcmp(thinking, "on") == 0              ? SERVER_THINKING_ON
                                                                : SERVER_THINKING_OFF,
         .splits_reasoning = !format || strcmp(format, "none") != 0,
+        .prefills = !settings->serve.no_prefill,
         .template_kwargs_json = settings->template_kwargs,
     };
     quern_model_get_sampling(session->model, &options->sampling, sizeof options->sampling);

@@ -45,6 +45,7 @@ typedef struct cli_serve_settings {
     cli_strings allowed_hosts;
     cli_strings allowed_origins;
     bool no_page;
+    bool no_prefill;
     uint32_t max_connections;
     uint32_t max_queue;
     uint32_t idle_seconds;
@@ -93,9 +94,9 @@ typedef struct cli_settings {
 
     quern_sampling sampling; // only the fields that were given count: see cli_override_sampling
     cli_strings stop_strings;
-    int32_t max_tokens;
     const char *json_schema;
     const char *json_schema_path;
+    int32_t max_tokens;
     bool ignore_eos;
     bool show_special;
 

@@ -20,7 +20,6 @@ static const struct {
     {"audio", 0, "no model here makes audio"},
     {"functions", 0, "it is an older form of `tools`. Use that"},
     {"web_search_options", 0, "the server searches nothing"},
-    {"continue_final_message", 0, "a reply always starts a new turn. Use /v1/completions"},
     {"lora", 0, "there are no LoRA adapters"},
     {"n_probs", 0, "use `logprobs`"},
     {"post_sampling_probs", 0, "`logprobs` are the model's own, before sampling"},

@@ -170,6 +170,28 @@ static bool add_thinking(const server_request *request, const char *effort, json
             server_set_member(call, variables, "reasoning_effort", json_object_new_string(effort)));
 }
 
+// The library continues a last message of the assistant's, unless add_generation_prompt is set.
+static bool add_turn(const server_request *request, json_object *json, json_object *variables) {
+    server_call *call = request->call;
+    bool is_turn_given = server_member(json, "add_generation_prompt") != NULL;
+    bool continues = request->model->options.prefills && !is_turn_given;
+    bool opens_turn = true;
+    if (!server_get_bool(call, json, "continue_final_message", &continues) ||
+        !server_get_bool(call, json, "add_generation_prompt", &opens_turn)) {
+        return false;
+    }
+    if (!continues) {
+        return server_set_member(call, variables, "add_generation_prompt", json_object_new_boolean(opens_turn));
+    }
+
+    json_object *messages = server_member(json, "messages");
+    json_object *last = json_object_array_get_idx(messages, json_object_array_length(messages) - 1);
+    bool can_continue = server_is_string(server_member(last, "role"), "assistant") && !(is_turn_given && opens_turn);
+    return can_continue || !server_member(json, "continue_final_message") ||
+           server_refuse(call, "continue_final_message",
+                         "`continue_final_message` needs a last message of the assistant's, and no generation prompt");
+}
+
 // The server's own come first, and chat_template_kwargs has the last word.
 static bool read_variables(server_request *request, json_object *json) {
     server_call *call = request->call;
@@ -178,15 +200,12 @@ static bool read_variables(server_request *request, json_object *json) {
     json_object *variables = NULL;
     json_object *given = NULL;
     const char *effort = NULL;
-    bool opens_turn = true;
 
-    bool is_read =
-        server_parse_json(call, "--chat-template-kwargs", defaults, strlen(defaults), &variables) &&
-        server_get_string(call, json, "reasoning_effort", &effort) && add_thinking(request, effort, variables) &&
-        server_get_bool(call, json, "add_generation_prompt", &opens_turn) &&
-        (opens_turn || server_set_member(call, variables, "add_generation_prompt", json_object_new_boolean(false))) &&
-        server_get_object(call, json, "chat_template_kwargs", &given) &&
-        (!given || copy_members(call, given, variables));
+    bool is_read = server_parse_json(call, "--chat-template-kwargs", defaults, strlen(defaults), &variables) &&
+                   server_get_string(call, json, "reasoning_effort", &effort) &&
+                   add_thinking(request, effort, variables) && add_turn(request, json, variables) &&
+                   server_get_object(call, json, "chat_template_kwargs", &given) &&
+                   (!given || copy_members(call, given, variables));
     request->options.template_kwargs_json = is_read ? server_json_text(call, variables) : NULL;
     return request->options.template_kwargs_json != NULL;
 }

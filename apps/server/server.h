@@ -49,6 +49,7 @@ typedef struct server_model_options {
     bool ignore_eos;
     server_thinking thinking;
     bool splits_reasoning;
+    bool prefills;                    // a last message of the assistant's is continued
     const char *template_kwargs_json; // an object, or NULL
 } server_model_options;
 

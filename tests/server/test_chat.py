@@ -161,6 +161,7 @@ def test_what_asks_for_nothing_is_accepted(server, conforms):
     [
         *({"grammar": 'root ::= "a"'}, {"audio": {"voice": "alloy"}}, {"modalities": ["text", "audio"]}),
         *({"functions": [{"name": "f"}]}, {"mirostat": 2}, {"typical_p": 0.5}, {"top_n_sigma": 1}),
+        {"continue_final_message": True},
         *({"temperature": "hot"}, {"top_p": 1.5}, {"top_k": 1.5}, {"n": 0}, {"n": 257}, {"stream": 1}, {"model": 3}),
         *({"seed": 2**63}, {"seed": 10**30}, {"max_tokens": -3}, {"stop": [1]}, {"stop": "a\0b"}, {"top_logprobs": 2}),
         *({"logit_bias": {"99999": 1}}, {"logit_bias": {"1": "x"}}, {"logit_bias": [[1]]}, {"logit_bias": 1}),

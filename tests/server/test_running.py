@@ -61,18 +61,31 @@ def test_two_models_need_two_names(cli, scripted):
 
 def test_llama_servers_flags_set_the_defaults(serve, scripted, conforms, tmp_path):
     pasted = ["--jinja", "-fa", "on", "-cb", "--metrics", "--cache-reuse", 256, "-ngl", 99, "--threads-http", 4]
-    flags = ["-np", 3, "-n", 4, "--temp", 0.25, "--reasoning", "off", "--reasoning-format", "none"]
+    flags = [
+        "-np",
+        3,
+        "-n",
+        4,
+        "--temp",
+        0.25,
+        "--reasoning",
+        "off",
+        "--reasoning-format",
+        "none",
+        "--no-prefill-assistant",
+    ]
     flags += ["--chat-template-kwargs", '{"reasoning_effort": "low"}', "--stats", tmp_path / "stats.json"]
     with serve("-m", scripted, *pasted, *flags) as running:
         assert chat(running, conforms, THINKS).text == "<think>Let me see. "
         assert chat(running, conforms, THINKS, max_tokens=-1).text == SCRIPTS[THINKS]
+        assert chat(running, conforms, [{"role": "assistant", "content": THINKS}], max_tokens=1).text == "<think>"
         answer = running.post(CHAT, chat_body("Hi", chat_template_kwargs={"fail": 1}))
         assert 'false, "low", 1]' in refusal(answer, conforms)["message"]
 
         props = running.get("/props").json
         settings = props["default_generation_settings"]
         assert (props["total_slots"], settings["n_ctx"], settings["params"]["temperature"]) == (3, 4096, 0.25)
-    assert json.loads((tmp_path / "stats.json").read_text())["generated_tokens"] == 4 + 9
+    assert json.loads((tmp_path / "stats.json").read_text())["generated_tokens"] == 4 + 9 + 1
 
 
 def test_sixteen_run_at_once_by_default(server):

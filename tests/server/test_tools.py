@@ -6,7 +6,17 @@ import jsonschema
 import pytest
 
 from chatting import CHAT, chat, chat_body, refusal, variables
-from scripted import ANSWER, CALLS, CALLS_TWICE, SAYS_JSON, TEMPLATE, THINKS, THINKS_AND_CALLS, write_scripted
+from scripted import (
+    ANSWER,
+    CALLS,
+    CALLS_TWICE,
+    SAYS_JSON,
+    TEMPLATE,
+    THINKS,
+    THINKS_AND_CALLS,
+    TURN_TOKENS,
+    write_scripted,
+)
 from serving import user
 
 both_ways = pytest.mark.parametrize("stream", [False, True])
@@ -211,6 +221,20 @@ def test_parts_and_the_developers_role_reach_the_template_in_its_terms(server, c
         {"role": "system", "content": "Be brief."},
         *user("Hi"),
     ]
+
+
+@pytest.mark.parametrize(
+    ("fields", "continues"),
+    [
+        ({}, True),
+        ({"continue_final_message": True, "add_generation_prompt": False}, True),
+        ({"continue_final_message": False}, False),
+        ({"add_generation_prompt": True}, False),
+    ],
+)
+def test_a_last_message_of_the_assistant_is_continued(server, conforms, fields, continues):
+    reply = chat(server, conforms, [*user("Hi"), {"role": "assistant", "content": "Well,"}], max_tokens=1, **fields)
+    assert reply.usage["prompt_tokens"] == 21 + len("Well,") + (0 if continues else TURN_TOKENS)
 
 
 def test_a_late_system_message_is_rendered_in_place_and_the_prefix_holds(serve, tmp_path, conforms):
