@@ -136,6 +136,12 @@ static bool read_stop_strings(run *state, quern_error *error) {
 }
 
 static bool read_schema(run *state, quern_error *error) {
+    const char *given = state->settings->json_schema;
+    const char *extension = given ? strrchr(given, '.') : NULL;
+    if (extension && strcmp(extension, ".json") == 0) {
+        return cli_wrong_usage(error, "-j takes the schema itself. For a file, use -jf %s", given);
+    }
+
     const char *path = state->settings->json_schema_path;
     return !path ||
            (cli_read_string(path, &state->schema, error) &&

@@ -28,9 +28,11 @@ def exact_multiple(validator, step, instance, schema):
             yield jsonschema.ValidationError(f"{instance} is no multiple of {step}")
 
 
-def is_valid(schema: Any, instance: Any, draft=jsonschema.Draft202012Validator) -> bool:
-    validator = jsonschema.validators.extend(draft, {"multipleOf": exact_multiple})
-    return validator(schema, format_checker=draft.FORMAT_CHECKER).is_valid(instance)
+LATEST = jsonschema.validators.extend(jsonschema.Draft202012Validator, {"multipleOf": exact_multiple})
+
+
+def is_valid(schema: Any, instance: Any, draft=LATEST) -> bool:
+    return draft(schema, format_checker=draft.FORMAT_CHECKER).is_valid(instance)
 
 
 def spell(value: Any) -> str:
@@ -81,7 +83,7 @@ def suite_groups(data_dir: Path, part: str) -> list[dict]:
 
 
 @pytest.mark.parametrize(
-    ("part", "least_enforced", "least_accepted"), [(".", 1, 1), ("optional", 1, 1), ("optional/format", 1, 1)]
+    ("part", "least_enforced", "least_accepted"), [(".", 192, 442), ("optional", 29, 38), ("optional/format", 19, 241)]
 )
 def test_no_invalid_instance_of_the_suite_is_accepted(
     build_dir, data_dir, byte_model, part, least_enforced, least_accepted
@@ -197,10 +199,9 @@ def test_random_schemas_agree_with_jsonschema(build_dir, byte_model):
         if REFUSAL.match(answer.get("refusal", "")):
             continue
         for text in answer["walks"]:
-            # Python's $ also matches before a last line end.
-            assert is_valid(schema, json.loads(text)) or '\\n"' in text or '\\u000a"' in text.lower(), (
-                f"{schema}: {text}"
-            )
+            # Python's $ also matches before a last line end, so it may apply patternProperties to other keys.
+            is_in_doubt = "patternProperties" in str(schema) and re.search(r'(\\n|\\u000[aA])":', text)
+            assert is_in_doubt or is_valid(schema, json.loads(text)), f"{schema}: {text}"
         for value, is_accepted in zip(values, answer.get("accepted", [False] * len(values)), strict=True):
             if is_accepted or "{" not in spell(value):  # an object's keys may be in another order, or not be invited
                 assert is_accepted == is_valid(schema, value), f"{schema}: {value}"

@@ -10,7 +10,7 @@ static const char space_pattern[] = "^( |\\n[ \\t]{0,40})?$";
 
 // ---- What a rule needs ----------------------------------------------------------------------------------------------
 
-static void measure_list(const qn_grammar *grammar, qn_node *node) {
+static void measure_list(const qn_grammar *grammar, qn_rule_node *node) {
     const qn_list *list = node->list;
     uint64_t at_depth[QN_UNMATCHABLE + 1] = {0}; // how many items there can be that need just so much
     uint32_t required = 0;
@@ -33,11 +33,11 @@ static void measure_list(const qn_grammar *grammar, qn_node *node) {
 }
 
 // Sets `depth` and `may_be_empty` of a rule that is made of others.
-static void measure(const qn_grammar *grammar, qn_node *node) {
+static void measure(const qn_grammar *grammar, qn_rule_node *node) {
     if (node->kind == QN_KIND_LIST) {
         measure_list(grammar, node);
     } else if (node->kind == QN_KIND_REPEAT) {
-        const qn_node *child = &grammar->nodes[node->repeat.rule];
+        const qn_rule_node *child = &grammar->nodes[node->repeat.rule];
         node->depth = node->repeat.least == 0 ? 0 : child->depth;
         node->may_be_empty = node->repeat.least == 0 || child->may_be_empty;
     } else if (node->kind == QN_KIND_CHOICE || node->kind == QN_KIND_SEQUENCE) {
@@ -45,7 +45,7 @@ static void measure(const qn_grammar *grammar, qn_node *node) {
         uint64_t depth = needs_all ? 0 : QN_UNMATCHABLE;
         uint32_t empty_count = 0;
         for (uint32_t at = 0; at < node->count; at++) {
-            const qn_node *child = &grammar->nodes[node->children[at]];
+            const qn_rule_node *child = &grammar->nodes[node->children[at]];
             depth = needs_all ? qn_max(depth, child->depth) : qn_min(depth, child->depth);
             empty_count += child->may_be_empty;
         }
@@ -59,8 +59,8 @@ void qn_grammar_settle(qn_grammar *grammar, qn_rule first) {
     for (bool has_changed = true; has_changed;) {
         has_changed = false;
         for (size_t rule = first; rule < grammar->node_count; rule++) {
-            qn_node *node = &grammar->nodes[rule];
-            qn_node before = *node;
+            qn_rule_node *node = &grammar->nodes[rule];
+            qn_rule_node before = *node;
             if (!qn_spend(&grammar->shop, 2 + (uint64_t)(node->kind == QN_KIND_WORDS ? 0 : node->count))) {
                 return;
             }
@@ -70,7 +70,7 @@ void qn_grammar_settle(qn_grammar *grammar, qn_rule first) {
     }
 }
 
-static qn_rule add_node(qn_grammar *grammar, qn_node node) {
+static qn_rule add_node(qn_grammar *grammar, qn_rule_node node) {
     if (!qn_grow(&grammar->shop, &grammar->nodes, &grammar->node_capacity, grammar->node_count + 1, sizeof node)) {
         return QN_RULE_NEVER;
     }
@@ -87,8 +87,8 @@ qn_grammar *qn_grammar_create(quern_error *error) {
     if (!grammar) {
         return NULL;
     }
-    add_node(grammar, (qn_node){.kind = QN_KIND_CHOICE});
-    add_node(grammar, (qn_node){.kind = QN_KIND_SEQUENCE});
+    add_node(grammar, (qn_rule_node){.kind = QN_KIND_CHOICE});
+    add_node(grammar, (qn_rule_node){.kind = QN_KIND_SEQUENCE});
     if (!qn_grammar_finish(grammar, QN_RULE_EMPTY, error)) {
         qn_grammar_destroy(grammar);
         return NULL;
@@ -129,7 +129,7 @@ qn_rule qn_grammar_words(qn_grammar *grammar, qn_word *words, size_t count) {
     }
     qsort(words, count, sizeof *words, compare_words);
 
-    qn_node node = {.kind = QN_KIND_WORDS, .may_be_empty = words[0].size == 0, .words = words};
+    qn_rule_node node = {.kind = QN_KIND_WORDS, .may_be_empty = words[0].size == 0, .words = words};
     for (size_t at = 0; at < count; at++) {
         if (words[at].size > 0 && (node.count == 0 || compare_words(&words[node.count - 1], &words[at]) != 0)) {
             words[node.count++] = words[at];
@@ -157,13 +157,13 @@ static void name_token(qn_grammar *grammar, int32_t token) {
 
 qn_rule qn_grammar_token(qn_grammar *grammar, int32_t token) {
     name_token(grammar, token);
-    return token < 0 ? QN_RULE_NEVER : add_node(grammar, (qn_node){.kind = QN_KIND_TOKEN, .token = token});
+    return token < 0 ? QN_RULE_NEVER : add_node(grammar, (qn_rule_node){.kind = QN_KIND_TOKEN, .token = token});
 }
 
 // A copy of `rules` without those that change nothing.
-static qn_node combine(qn_grammar *grammar, qn_rule_kind kind, const qn_rule *rules, size_t count) {
+static qn_rule_node combine(qn_grammar *grammar, qn_rule_kind kind, const qn_rule *rules, size_t count) {
     qn_rule *children = qn_take(&grammar->shop, count, sizeof *children);
-    qn_node node = {.kind = kind, .children = children};
+    qn_rule_node node = {.kind = kind, .children = children};
     for (size_t at = 0; children && at < count; at++) {
         children[node.count] = rules[at];
         node.count += rules[at] != (kind == QN_KIND_CHOICE ? QN_RULE_NEVER : QN_RULE_EMPTY);
@@ -177,21 +177,21 @@ qn_rule qn_grammar_sequence(qn_grammar *grammar, const qn_rule *rules, size_t co
             return QN_RULE_NEVER;
         }
     }
-    qn_node node = combine(grammar, QN_KIND_SEQUENCE, rules, count);
+    qn_rule_node node = combine(grammar, QN_KIND_SEQUENCE, rules, count);
     return node.count == 1 ? node.children[0] : add_node(grammar, node);
 }
 
 qn_rule qn_grammar_choice(qn_grammar *grammar, const qn_rule *rules, size_t count) {
-    qn_node node = combine(grammar, QN_KIND_CHOICE, rules, count);
+    qn_rule_node node = combine(grammar, QN_KIND_CHOICE, rules, count);
     return node.count > 1 ? add_node(grammar, node) : node.count == 1 ? node.children[0] : QN_RULE_NEVER;
 }
 
 qn_rule qn_grammar_declare(qn_grammar *grammar) {
-    return add_node(grammar, (qn_node){.kind = QN_KIND_CHOICE});
+    return add_node(grammar, (qn_rule_node){.kind = QN_KIND_CHOICE});
 }
 
 void qn_grammar_define(qn_grammar *grammar, qn_rule declared, const qn_rule *choices, size_t count) {
-    qn_node node = combine(grammar, QN_KIND_CHOICE, choices, count);
+    qn_rule_node node = combine(grammar, QN_KIND_CHOICE, choices, count);
     if (!qn_has_failed(&grammar->shop)) {
         measure(grammar, &node);
         grammar->nodes[declared] = node;
@@ -204,7 +204,7 @@ qn_rule qn_grammar_repeat(qn_grammar *grammar, qn_rule rule, uint32_t least, uin
         return QN_RULE_NEVER;
     }
     least = grammar->nodes[rule].may_be_empty ? 0 : least;
-    return add_node(grammar, (qn_node){.kind = QN_KIND_REPEAT, .repeat = {rule, least, most}});
+    return add_node(grammar, (qn_rule_node){.kind = QN_KIND_REPEAT, .repeat = {rule, least, most}});
 }
 
 qn_rule qn_grammar_optional(qn_grammar *grammar, qn_rule rule) {
@@ -213,7 +213,8 @@ qn_rule qn_grammar_optional(qn_grammar *grammar, qn_rule rule) {
 
 qn_rule qn_grammar_list(qn_grammar *grammar, qn_list list) {
     const qn_list *kept = qn_take_copy(&grammar->shop, &list, 1, sizeof list);
-    return kept ? add_node(grammar, (qn_node){.kind = QN_KIND_LIST, .count = list.count, .list = kept}) : QN_RULE_NEVER;
+    return kept ? add_node(grammar, (qn_rule_node){.kind = QN_KIND_LIST, .count = list.count, .list = kept})
+                : QN_RULE_NEVER;
 }
 
 // ---- Characters -----------------------------------------------------------------------------------------------------
@@ -260,7 +261,7 @@ qn_rule qn_grammar_characters(qn_grammar *grammar, qn_characters characters) {
         !qn_characters_are_live(&characters, QN_FIRST_STATE, 0)) {
         return QN_RULE_NEVER;
     }
-    qn_node node = {
+    qn_rule_node node = {
         .kind = QN_KIND_CHARACTERS,
         .may_be_empty = characters.least == 0 && (!automaton || automaton->distances[QN_FIRST_STATE] == 0),
         .characters = qn_take_copy(&grammar->shop, &characters, 1, sizeof characters),
@@ -286,7 +287,7 @@ qn_rule qn_grammar_free_text(qn_grammar *grammar, const char *const *texts, size
         name_token(grammar, tokens[at]);
     }
 
-    qn_node node = {.kind = QN_KIND_FREE_TEXT, .may_be_empty = true, .count = (uint32_t)token_count};
+    qn_rule_node node = {.kind = QN_KIND_FREE_TEXT, .may_be_empty = true, .count = (uint32_t)token_count};
     node.free_text.automaton = qn_automaton_except(shop, NULL, qn_grammar_pattern(grammar, pattern.text, pattern.size));
     node.free_text.tokens = qn_take_copy(shop, tokens, token_count, sizeof *tokens);
     return add_node(grammar, node);

@@ -61,7 +61,7 @@ static bool fits(const qn_readings *r, qn_rule rule, uint32_t depth) {
 }
 
 static qn_frame first_frame(const qn_readings *r, qn_rule rule, uint32_t parent) {
-    const qn_node *node = &r->nodes[rule];
+    const qn_rule_node *node = &r->nodes[rule];
     return (qn_frame){
         .bits = node->kind == QN_KIND_WORDS ? node->count : 0,
         .rule = rule,
@@ -179,7 +179,7 @@ static void offer_to_list(qn_readings *r, const qn_list *list, const qn_frame *f
 // ---- The other rules ------------------------------------------------------------------------------------------------
 
 // The first word of the frame's range whose next byte is at least `byte`.
-static uint32_t find_word(const qn_node *node, const qn_frame *frame, uint32_t byte) {
+static uint32_t find_word(const qn_rule_node *node, const qn_frame *frame, uint32_t byte) {
     uint32_t low = frame->at;
     for (uint32_t high = (uint32_t)frame->bits; low < high;) {
         uint32_t middle = low + (high - low) / 2;
@@ -193,14 +193,14 @@ static uint32_t find_word(const qn_node *node, const qn_frame *frame, uint32_t b
     return low;
 }
 
-static bool step_words(const qn_node *node, qn_frame *frame, uint32_t symbol) {
+static bool step_words(const qn_rule_node *node, qn_frame *frame, uint32_t symbol) {
     frame->at = find_word(node, frame, symbol);
     frame->bits = find_word(node, frame, symbol + 1);
     frame->count++;
     return frame->at < frame->bits;
 }
 
-static bool step_free_text(const qn_node *node, qn_frame *frame, uint32_t symbol) {
+static bool step_free_text(const qn_rule_node *node, qn_frame *frame, uint32_t symbol) {
     if (symbol < QN_FIRST_TOKEN_SYMBOL) {
         frame->at = qn_automaton_move(node->free_text.automaton, frame->at, symbol);
         return frame->at != QN_DEAD_STATE;
@@ -213,7 +213,7 @@ static bool step_free_text(const qn_node *node, qn_frame *frame, uint32_t symbol
     return true;
 }
 
-static void offer_to_sequence(qn_readings *r, const qn_node *node, const qn_frame *frame, uint32_t symbol) {
+static void offer_to_sequence(qn_readings *r, const qn_rule_node *node, const qn_frame *frame, uint32_t symbol) {
     for (qn_frame then = *frame; then.at < node->count;) {
         qn_rule child = node->children[then.at++];
         if (then.at == node->count) {
@@ -229,7 +229,7 @@ static void offer_to_sequence(qn_readings *r, const qn_node *node, const qn_fram
 
 // Adds the readings in which the frame's own rule takes the symbol.
 static void offer(qn_readings *r, const qn_frame *frame, uint32_t symbol) {
-    const qn_node *node = &r->nodes[frame->rule];
+    const qn_rule_node *node = &r->nodes[frame->rule];
     qn_frame moved = *frame;
     bool is_taken = false;
     switch (node->kind) {
@@ -269,7 +269,7 @@ static void offer(qn_readings *r, const qn_frame *frame, uint32_t symbol) {
 }
 
 static bool may_end(const qn_readings *r, const qn_frame *frame) {
-    const qn_node *node = &r->nodes[frame->rule];
+    const qn_rule_node *node = &r->nodes[frame->rule];
     switch (node->kind) {
     case QN_KIND_SEQUENCE:
         for (uint32_t at = frame->at; at < node->count; at++) {

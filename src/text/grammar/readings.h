@@ -35,7 +35,7 @@ typedef struct qn_reading_set {
 } qn_reading_set;
 
 typedef struct qn_readings {
-    const qn_node *nodes;
+    const qn_rule_node *nodes;
     uint32_t limit; // on one set. Later readings are dropped, which narrows what may follow but keeps it valid
     uint32_t frame_capacity;
     uint32_t top_capacity;

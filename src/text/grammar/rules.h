@@ -66,7 +66,7 @@ typedef struct qn_list {
     qn_rule close;
 } qn_list;
 
-typedef struct qn_node {
+typedef struct qn_rule_node {
     qn_rule_kind kind;
     uint8_t depth; // the fewest nested lists that a match needs, or QN_UNMATCHABLE
     bool may_be_empty;
@@ -87,11 +87,11 @@ typedef struct qn_node {
         const qn_characters *characters;
         const qn_list *list;
     };
-} qn_node;
+} qn_rule_node;
 
 struct qn_grammar {
     qn_workshop shop;
-    qn_node *nodes; // by rule
+    qn_rule_node *nodes; // by rule
     size_t node_count;
     size_t node_capacity;
     qn_rule root;
