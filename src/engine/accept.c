@@ -36,15 +36,20 @@ static int32_t next_token(quern_engine *engine, quern_request *request, bool is_
         token = qn_sample(engine->sampler, &request->rules, request->tokens, request->length, logits);
     }
 
-    if (token < 0) {
-        qn_error_set(&request->error, QUERN_ERROR_ARGUMENT, "the logit biases ban every token%s",
-                     matcher ? " that the schema or tool_choice allows next, or the vocabulary has none" : "");
-    } else if (matcher && !qn_token_matcher_take(matcher, token)) {
-        qn_error_set(&request->error, QUERN_ERROR_ARGUMENT, "forced token %u breaks the schema or tool_choice",
-                     generated);
-        return QN_NO_TOKEN;
+    if (token >= 0 &&
+        (!matcher || (!qn_token_matcher_is_exhausted(matcher) && qn_token_matcher_take(matcher, token)))) {
+        return token;
     }
-    return token;
+    if (matcher && qn_token_matcher_is_exhausted(matcher)) {
+        qn_error_set(&request->error, QUERN_ERROR_LIMIT,
+                     "the schema takes too long to follow. Give it fewer branches that begin alike.");
+    } else if (is_forced) {
+        qn_error_set(&request->error, QUERN_ERROR_ARGUMENT, "forced token %u breaks the schema", generated);
+    } else {
+        qn_error_set(&request->error, QUERN_ERROR_ARGUMENT, "the logit biases ban every token%s",
+                     matcher ? " that the schema allows next, or the vocabulary has none" : "");
+    }
+    return QN_NO_TOKEN;
 }
 
 static quern_finish add_token(quern_engine *engine, quern_request *request, float *logits) {

@@ -200,6 +200,29 @@ static void test_the_finish_says_whether_the_value_is_whole(void **state) {
     quern_engine_destroy(engine);
 }
 
+// After each "[" there are 100 times the readings, and the next byte is offered to 100 branches in each.
+static void test_a_schema_that_is_too_slow_to_follow_fails_its_request(void **state) {
+    qn_bytes schema = {0};
+    for (int branch = 0; branch < 100; branch++) {
+        assert_true(qn_bytes_print(&schema, NULL, json("%s{'type': 'array', 'maxItems': %d, 'items': {'$ref': '#'}}"),
+                                   branch == 0 ? "{\"anyOf\": [" : ",", branch + 1));
+    }
+    assert_true(qn_bytes_append(&schema, "]}", 2, NULL));
+
+    quern_engine_options settings = engine_options();
+    quern_engine *engine = create_engine(*state, &settings);
+    quern_request_options options = schema_request("Go", "");
+    options.json_schema = schema.data;
+    options.logit_biases = &(quern_logit_bias){'[', 100};
+    options.logit_bias_count = 1;
+    quern_error error;
+    char *text = NULL;
+    assert_int_equal(quern_generate(engine, &options, &text, &error), QUERN_ERROR_LIMIT);
+    assert_refused(false, &error, "too long to follow");
+    quern_engine_destroy(engine);
+    qn_bytes_release(&schema);
+}
+
 // ---- Reasoning ------------------------------------------------------------------------------------------------------
 
 typedef struct opening_case {
@@ -274,6 +297,7 @@ int main(void) {
         cmocka_unit_test(test_with_no_top_k_every_draw_is_allowed),
         cmocka_unit_test(test_batch_mates_drafts_and_preemption_change_nothing),
         cmocka_unit_test(test_the_finish_says_whether_the_value_is_whole),
+        cmocka_unit_test(test_a_schema_that_is_too_slow_to_follow_fails_its_request),
         cmocka_unit_test(test_reasoning_between_markers_is_free),
         cmocka_unit_test(test_with_channels_the_value_is_the_final_message),
     };

@@ -88,6 +88,7 @@ bool qn_token_matcher_take(qn_token_matcher *matcher, int32_t token) {
         return false;
     }
     matcher->now = qn_readings_keep(&matcher->readings, set);
+    matcher->readings.work = 0;
     memset(matcher->failed_starts, 0, sizeof matcher->failed_starts);
     return true;
 }
@@ -135,6 +136,10 @@ bool qn_token_matcher_mask(qn_token_matcher *matcher, bool *allowed, uint64_t mo
     ask_about(matcher, ends, end_count, allowed);
     ask_about(matcher, matcher->grammar->named_tokens, matcher->grammar->named_count, allowed);
     return true;
+}
+
+bool qn_token_matcher_is_exhausted(const qn_token_matcher *matcher) {
+    return matcher->readings.work > QN_MOST_WORK;
 }
 
 bool qn_token_matcher_may_end(const qn_token_matcher *matcher) {

@@ -22,6 +22,9 @@ bool qn_token_matcher_mask(qn_token_matcher *matcher, bool *allowed, uint64_t mo
 // False, with no change, if the token is not allowed.
 bool qn_token_matcher_take(qn_token_matcher *matcher, int32_t token);
 
+// Whether the questions since the last token have taken so long that it has given up, and now allows no more text.
+bool qn_token_matcher_is_exhausted(const qn_token_matcher *matcher);
+
 // Whether the reply is whole, and whether moreover nothing can follow.
 bool qn_token_matcher_may_end(const qn_token_matcher *matcher);
 bool qn_token_matcher_must_end(qn_token_matcher *matcher);

@@ -229,11 +229,15 @@ static void offer_to_sequence(qn_readings *r, const qn_rule_node *node, const qn
 
 // Adds the readings in which the frame's own rule takes the symbol.
 static void offer(qn_readings *r, const qn_frame *frame, uint32_t symbol) {
+    if (++r->work > QN_MOST_WORK) {
+        return;
+    }
     const qn_rule_node *node = &r->nodes[frame->rule];
     qn_frame moved = *frame;
     bool is_taken = false;
     switch (node->kind) {
     case QN_KIND_CHOICE:
+        r->work += node->count;
         for (uint32_t at = 0; at < node->count; at++) {
             begin(r, node->children[at], frame->parent, symbol);
         }
@@ -248,6 +252,7 @@ static void offer(qn_readings *r, const qn_frame *frame, uint32_t symbol) {
         }
         break;
     case QN_KIND_LIST:
+        r->work += node->count;
         offer_to_list(r, node->list, frame, symbol);
         break;
     case QN_KIND_TOKEN:
@@ -297,7 +302,7 @@ static bool may_end(const qn_readings *r, const qn_frame *frame) {
 
 bool qn_readings_step(qn_readings *readings, qn_reading_set set, uint32_t symbol, qn_reading_set *next) {
     readings->made = (qn_reading_set){set.end, set.end, set.frame_end};
-    for (uint32_t at = set.first; at < set.end; at++) {
+    for (uint32_t at = set.first; at < set.end && readings->work <= QN_MOST_WORK; at++) {
         for (uint32_t index = readings->tops[at]; index != END_FRAME;) {
             const qn_frame *frame = &readings->frames[index];
             offer(readings, frame, symbol);

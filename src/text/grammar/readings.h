@@ -13,6 +13,7 @@ enum {
     QN_FEWEST_READINGS = 256,
     QN_MOST_READINGS = 8192,
     QN_READING_SLOTS = 4096,
+    QN_MOST_WORK = 30000000, // about a second
 };
 
 // A place in a rule. It never changes once made, so stacks share their lower frames, and going back costs nothing.
@@ -42,6 +43,8 @@ typedef struct qn_readings {
     qn_frame *frames;
     uint32_t *tops;       // each reading's frame
     uint32_t *new_places; // [frame_capacity], for qn_readings_keep
+
+    uint64_t work; // rules and items looked at, since the owner last cleared it. Past QN_MOST_WORK, no step succeeds
 
     qn_reading_set made;              // so far, by the step that is running
     uint16_t slots[QN_READING_SLOTS]; // by hash, the place in `made` at which an equal reading would be

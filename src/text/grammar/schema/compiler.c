@@ -191,7 +191,7 @@ static void spell_strings(qn_compiler *compiler, qn_case c, qn_values values, qn
     qn_characters characters = qn_case_characters(&compiler->document, c);
     for (size_t at = 0; at < values.count; at++) {
         qn_word text = qn_string_of(values.items[at]);
-        if (qn_type_of_value(values.items[at]) != QN_JSON_STRING || !qn_characters_accept(&characters, text)) {
+        if (!text.bytes || !qn_spend(compiler->shop, text.size) || !qn_characters_accept(&characters, text)) {
             continue;
         }
         if (!has_raw_strings(compiler, place)) {

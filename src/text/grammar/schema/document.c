@@ -7,7 +7,8 @@
 #include "base/strings.h"
 
 enum {
-    PLACE_SIZE = 400
+    PLACE_SIZE = 400,
+    MOST_TYPE_NAMES = 16,
 };
 
 static bool is_string(const json_object *value) {
@@ -90,10 +91,9 @@ static unsigned types_named(const json_object *name) {
         {"integer", QN_JSON_INTEGER}, {"string", QN_JSON_STRING},   {"array", QN_JSON_ARRAY},
         {"object", QN_JSON_OBJECT},
     };
-    const char *text = "";
-    (void)qn_json_as_string(name, "", &text, NULL);
+    qn_word text = qn_string_of(name);
     for (size_t at = 0; at < QN_COUNT(table); at++) {
-        if (strcmp(table[at].name, text) == 0) {
+        if (text.bytes && text.size == strlen(table[at].name) && memcmp(table[at].name, text.bytes, text.size) == 0) {
             return table[at].types;
         }
     }
@@ -105,7 +105,7 @@ static bool is_type_name(const json_object *value) {
 }
 
 static bool is_types(const json_object *value) {
-    return is_type_name(value) || is_array_of(value, is_type_name);
+    return is_type_name(value) || (qn_item_count(value) <= MOST_TYPE_NAMES && is_array_of(value, is_type_name));
 }
 
 typedef struct keyword {

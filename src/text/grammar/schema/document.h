@@ -44,8 +44,11 @@ static inline size_t qn_item_count(const json_object *array) {
     return json_object_is_type(array, json_type_array) ? json_object_array_length(array) : 0;
 }
 
-static inline qn_word qn_string_of(json_object *string) {
-    return (qn_word){json_object_get_string(string), (size_t)json_object_get_string_len(string)};
+// Its bytes are NULL unless it is a string.
+static inline qn_word qn_string_of(const json_object *string) {
+    const char *bytes =
+        json_object_is_type(string, json_type_string) ? json_object_get_string((json_object *)string) : NULL;
+    return (qn_word){bytes, bytes ? (size_t)json_object_get_string_len(string) : 0};
 }
 
 // Refuses each keyword of a schema that is unknown or malformed. Returns whether the schema says anything of a value by

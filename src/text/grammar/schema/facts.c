@@ -50,7 +50,7 @@ static bool are_equal_numbers(qn_workshop *shop, const json_object *a, const jso
 // Unlike for json_object_equal, 1 is 1.0.
 static bool are_equal(qn_workshop *shop, json_object *a, json_object *b) {
     unsigned type = qn_type_of_value(a);
-    if (!qn_spend(shop, 8) || type != qn_type_of_value(b)) {
+    if (!qn_spend(shop, 8 + (uint64_t)json_object_get_string_len(a) / 8) || type != qn_type_of_value(b)) {
         return false;
     }
     if (type == QN_JSON_ARRAY) {
@@ -205,6 +205,7 @@ qn_characters qn_case_characters(qn_document *document, qn_case c) {
         json_object *schema = c.terms[at].schema;
         add_pattern(document, &characters, schema, "pattern", qn_string_of(qn_keyword(schema, "pattern")));
 
+        qn_spend(document->shop, (uint64_t)json_object_get_string_len(qn_json_member(schema, "format")));
         const char *format = json_object_get_string(qn_keyword(schema, "format"));
         const char *pattern = format ? qn_format_pattern(format) : "";
         if (pattern) {

@@ -86,7 +86,8 @@ static void gather_patterns(shape *s, json_object *schema) {
 
 static void list_key(shape *s, const qn_characters *characters, json_object *value) {
     const char *name = NULL;
-    if (qn_json_as_string(value, "", &name, NULL) && qn_characters_accept(characters, qn_string_of(value))) {
+    if (qn_spend(s->compiler->shop, qn_string_of(value).size) && qn_json_as_string(value, "", &name, NULL) &&
+        qn_characters_accept(characters, qn_string_of(value))) {
         qn_memo_entry *entry = qn_memo_find(s->compiler->shop, &s->listed_keys, name, strlen(name));
         if (entry) {
             entry->is_known = true;
