@@ -135,12 +135,10 @@ static size_t block_size(const qn_sampler *sampler, size_t block) {
     return qn_min(BLOCK_SIZE, sampler->vocabulary - block * BLOCK_SIZE);
 }
 
-// Fills the blocks' maxima, and returns the greatest.
-static float find_maxima(qn_sampler *sampler, const float *logits) {
+static void find_maxima(qn_sampler *sampler, const float *logits) {
     for (size_t block = 0; block < sampler->block_count; block++) {
         sampler->maxima[block] = maximum(logits + block * BLOCK_SIZE, block_size(sampler, block));
     }
-    return maximum(sampler->maxima, sampler->block_count);
 }
 
 // The sum of e^(logit - best) over the vocabulary.
@@ -301,11 +299,12 @@ static void adjust(qn_sampler *sampler, const qn_sample_rules *rules, const int3
         }
     }
     apply_penalties(sampler, &rules->sampling, history, length, logits);
+    find_maxima(sampler, logits);
 }
 
-// `fraction` is the random number.
+// The blocks' maxima are those of `logits`. `fraction` is the random number.
 static int32_t choose(qn_sampler *sampler, const quern_sampling *sampling, const float *logits, double fraction) {
-    float best = find_maxima(sampler, logits);
+    float best = maximum(sampler->maxima, sampler->block_count);
     if (isinf(best)) {
         return -1;
     }
@@ -327,6 +326,13 @@ int32_t qn_sample(qn_sampler *sampler, const qn_sample_rules *rules, const int32
 
 // ---- Under a grammar ------------------------------------------------------------------------------------------------
 
+// Each of these keeps the blocks' maxima right.
+static void ban_token(qn_sampler *sampler, int32_t token, float *logits) {
+    size_t block = (size_t)token / BLOCK_SIZE;
+    logits[token] = -INFINITY;
+    sampler->maxima[block] = maximum(logits + block * BLOCK_SIZE, block_size(sampler, block));
+}
+
 // False, with no change, if the mask takes more than `most_steps`.
 static bool apply_mask(qn_sampler *sampler, qn_token_matcher *matcher, uint64_t most_steps, float *logits) {
     if (!qn_token_matcher_mask(matcher, sampler->allowed, most_steps)) {
@@ -338,17 +344,17 @@ static bool apply_mask(qn_sampler *sampler, qn_token_matcher *matcher, uint64_t 
         uint32_t kept = 0U - allowed[token];
         logits[token] = (float_bits){.bits = ((float_bits){.value = logits[token]}.bits & kept) | (ban & ~kept)}.value;
     }
+    find_maxima(sampler, logits);
     return true;
 }
 
 // Asks about the best `count` tokens, and bans those that are not allowed. Returns how many are.
 static uint32_t sift_best(qn_sampler *sampler, qn_token_matcher *matcher, uint32_t count, float *logits) {
-    find_maxima(sampler, logits);
     uint32_t found = collect_top_k(sampler, logits, count);
     uint32_t allowed = found;
     for (uint32_t at = 0; at < found; at++) {
         if (!qn_token_matcher_allows(matcher, sampler->candidates[at].token)) {
-            logits[sampler->candidates[at].token] = -INFINITY;
+            ban_token(sampler, sampler->candidates[at].token, logits);
             allowed--;
         }
     }
@@ -376,6 +382,7 @@ static void sift_all(qn_sampler *sampler, qn_token_matcher *matcher, uint32_t wa
             }
         }
     }
+    find_maxima(sampler, logits);
 }
 
 // Bans tokens until the best `wanted` of the rest are all allowed. Inside a string most of the best are, and between
@@ -405,7 +412,7 @@ int32_t qn_sample_allowed(qn_sampler *sampler, const qn_sample_rules *rules, qn_
         if (token < 0 || qn_token_matcher_allows(matcher, token)) {
             return token;
         }
-        logits[token] = -INFINITY;
+        ban_token(sampler, token, logits);
         if (draws == MOST_BLIND_DRAWS) {
             apply_mask(sampler, matcher, UINT64_MAX, logits);
         }

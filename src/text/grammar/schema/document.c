@@ -120,7 +120,7 @@ static const char a_schema[] = "a schema: an object, true or false";
 static const char schemas[] = "an array of schemas";
 
 static const keyword keywords[] = {
-    {"type", is_types, "null, boolean, integer, number, string, array or object, or an array of those", false},
+    {"type", is_types, "one or more of the strings null, boolean, integer, number, string, array and object", false},
     {"enum", is_array, "an array", false},
     {"const", NULL, NULL, false},
     {"properties", is_schemas_by_name, "an object of schemas", false},
@@ -265,10 +265,13 @@ bool qn_check_keywords(qn_document *document, json_object *schema) {
     check_identifier(document, schema);
     QN_EACH_MEMBER(member, schema) {
         const keyword *known = find_keyword(member->k);
-        const json_object *value = qn_member_value(member); // some clients write null for what they leave out
+        const json_object *value = qn_member_value(member);
+
+        // Some clients write null for what they leave out, but a type of null was meant as "null".
+        bool is_given = value || strcmp(member->k, "type") == 0;
         if (!known && !is_annotation(member->k)) {
             qn_refuse_keyword(document, schema, member->k, "Quern does not support it. Leave it out.");
-        } else if (known && known->is_sound && value && !known->is_sound(value)) {
+        } else if (known && known->is_sound && is_given && !known->is_sound(value)) {
             fail_at(document, QUERN_ERROR_ARGUMENT, schema, known->name, "must be ", known->expected);
         }
         constrains = constrains || (known && !known->applies_others);

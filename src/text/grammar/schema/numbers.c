@@ -259,6 +259,10 @@ const qn_automaton *qn_range_automaton(qn_workshop *shop, const qn_number_range 
         }
         r.most_places = (int32_t)qn_max(r.most_places, bound->fraction_size + 1);
     }
+    if (range->has_bound[QN_LOWER] && range->has_bound[QN_UPPER]) { // each digit multiplies the states of a step
+        uint64_t longest = qn_max(range->bounds[QN_LOWER].whole_size, range->bounds[QN_UPPER].whole_size);
+        r.most_whole = (int32_t)qn_min(r.most_whole, longest);
+    }
     r.most_places = range->step > 0 ? (int32_t)range->step_places : r.most_places;
 
     static const uint32_t cuts[] = {'-', '.', '/', '0', '1', '2', '3', '4', '5', '6', '7', '8', '9', '9' + 1};
