@@ -115,9 +115,7 @@ def test_no_invalid_instance_of_the_suite_is_accepted(
             valid += test["valid"]
             invalid += not test["valid"]
 
-    print(
-        f"\n{part}: {enforced} of {len(groups)} enforced; {invalid} invalid rejected; {accepted} of {valid} valid accepted"
-    )
+    print(f"\n{part}: {enforced} of {len(groups)} enforced; {invalid} invalid rejected; {accepted} of {valid} accepted")
     assert enforced >= least_enforced and accepted >= least_accepted
 
 
@@ -255,7 +253,8 @@ ZOD = {
         "email": {
             "type": "string",
             "format": "email",
-            "pattern": r"^(?!\.)(?!.*\.\.)([A-Za-z0-9_'+\-\.]*)[A-Za-z0-9_+-]@([A-Za-z0-9][A-Za-z0-9\-]*\.)+[A-Za-z]{2,}$",
+            "pattern": r"^(?!\.)(?!.*\.\.)([A-Za-z0-9_'+\-\.]*)[A-Za-z0-9_+-]"
+            r"@([A-Za-z0-9][A-Za-z0-9\-]*\.)+[A-Za-z]{2,}$",
             "maxLength": 20,
         },
         "age": {"type": "integer", "minimum": -9007199254740991, "maximum": 9007199254740991},

@@ -79,7 +79,7 @@ static bool follow_backslash(const qn_characters *characters, qn_frame *frame, u
         frame->phase = IN_HEX + LEFT * 4;
         return allows_any(characters, frame, 0, 0x1F);
     }
-    const char *letter = memchr(letters, byte, strlen(letters) - (characters->escapes != QN_ESCAPES_ANY));
+    const char *letter = memchr(letters, byte, sizeof letters - 1 - (characters->escapes != QN_ESCAPES_ANY));
     return letter && add_character(characters, frame, (uint8_t)meanings[letter - letters]);
 }
 

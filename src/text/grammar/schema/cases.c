@@ -43,12 +43,15 @@ static qn_case join(qn_workshop *shop, qn_case a, qn_case b) {
 }
 
 static qn_cases multiply(qn_workshop *shop, qn_cases a, qn_cases b) {
+    if (a.count == 0 || b.count == 0) {
+        return (qn_cases){0};
+    }
     size_t count = qn_saturating_multiply(a.count, b.count);
     qn_case *items = qn_take(shop, count, sizeof *items);
     for (size_t at = 0; items && at < count; at++) {
         items[at] = join(shop, a.items[at / b.count], b.items[at % b.count]);
     }
-    return (qn_cases){items, qn_has_failed(shop) ? 0 : count};
+    return (qn_cases){items, items && !qn_has_failed(shop) ? count : 0};
 }
 
 qn_cases qn_cases_with_term(qn_document *document, qn_cases cases, qn_term term) {
@@ -161,8 +164,9 @@ static qn_cases with_branches(qn_document *document, qn_cases cases, json_object
         if (!qn_grow(document->shop, &items, &capacity, count + branch.count + 1, sizeof *items)) {
             return (qn_cases){0};
         }
-        memcpy(items + count, branch.items, branch.count * sizeof *items);
-        count += branch.count;
+        for (size_t index = 0; index < branch.count; index++) {
+            items[count++] = branch.items[index];
+        }
     }
     return (qn_cases){items, count};
 }

@@ -40,7 +40,7 @@ qn_word qn_spell_string(qn_workshop *shop, qn_word text) {
     size_t size = 0;
     out[size++] = '"';
     for (size_t at = 0; at < text.size; at++) {
-        const char *special = memchr(escaped, text.bytes[at], strlen(escaped));
+        const char *special = memchr(escaped, text.bytes[at], sizeof escaped - 1);
         if (special) {
             out[size++] = '\\';
             out[size++] = letters[special - escaped];

@@ -29,7 +29,7 @@ enum {
 
 // For the members of an object, or of NULL. The name and value are json-c's lh_entry_k and qn_member_value.
 #define QN_EACH_MEMBER(member, object)                                                                                 \
-    for (const struct lh_entry *member = qn_first_member(object); (member) != NULL; (member) = (member)->next)
+    for (const struct lh_entry *(member) = qn_first_member(object); (member) != NULL; (member) = (member)->next)
 
 static inline const struct lh_entry *qn_first_member(const json_object *object) {
     return json_object_is_type(object, json_type_object) ? json_object_get_object(object)->head : NULL;
