@@ -61,6 +61,34 @@ bool qn_transcript_add(qn_transcript *transcript, const qn_transcript_segment *s
     return formats[transcript->format].add(transcript, segment, error) && flush(transcript, error);
 }
 
+bool qn_transcript_add_heard(qn_transcript *transcript, const quern_segment *segment, quern_error *error) {
+    qn_transcript_word *words = qn_audio_alloc(segment->word_count + 1, sizeof *words, error);
+    if (!words) {
+        return false;
+    }
+    for (size_t i = 0; i < segment->word_count; i++) {
+        words[i] = (qn_transcript_word){segment->words[i]->text, segment->words[i]->start, segment->words[i]->end};
+    }
+
+    qn_transcript_segment written = {
+        .text = segment->text,
+        .start = segment->start,
+        .end = segment->end,
+        .words = words,
+        .word_count = segment->word_count,
+        .tokens = segment->tokens,
+        .token_count = segment->token_count,
+        .window_start = segment->window_start,
+        .temperature = segment->temperature,
+        .average_log_probability = segment->average_log_probability,
+        .compression_ratio = segment->compression_ratio,
+        .no_speech_probability = segment->no_speech_probability,
+    };
+    bool ok = qn_transcript_add(transcript, &written, error);
+    free(words);
+    return ok;
+}
+
 bool qn_transcript_finish(qn_transcript *transcript, const qn_transcript_summary *summary, quern_error *error) {
     if (formats[transcript->format].finish && !formats[transcript->format].finish(transcript, summary, error)) {
         return false;

@@ -62,6 +62,9 @@ qn_transcript *qn_transcript_create(FILE *file, qn_transcript_format format, que
 // Segments come in order, and are not needed once this returns.
 bool qn_transcript_add(qn_transcript *transcript, const qn_transcript_segment *segment, quern_error *error);
 
+// The same for a segment as the library gives it.
+bool qn_transcript_add_heard(qn_transcript *transcript, const quern_segment *segment, quern_error *error);
+
 // Completes the file, which may have no segment. Call it once.
 bool qn_transcript_finish(qn_transcript *transcript, const qn_transcript_summary *summary, quern_error *error);
 

@@ -56,34 +56,6 @@ static void show_progress(const job *work, double seconds) {
 
 // ---- Segments -------------------------------------------------------------------------------------------------------
 
-static bool write_segment(job *work, const quern_segment *segment, quern_error *error) {
-    qn_transcript_word *words = calloc(segment->word_count + 1, sizeof *words);
-    if (!words) {
-        return cli_out_of_memory(error);
-    }
-    for (size_t i = 0; i < segment->word_count; i++) {
-        words[i] = (qn_transcript_word){segment->words[i]->text, segment->words[i]->start, segment->words[i]->end};
-    }
-
-    qn_transcript_segment written = {
-        .text = segment->text,
-        .start = segment->start,
-        .end = segment->end,
-        .words = words,
-        .word_count = segment->word_count,
-        .tokens = segment->tokens,
-        .token_count = segment->token_count,
-        .window_start = segment->window_start,
-        .temperature = segment->temperature,
-        .average_log_probability = segment->average_log_probability,
-        .compression_ratio = segment->compression_ratio,
-        .no_speech_probability = segment->no_speech_probability,
-    };
-    bool ok = qn_transcript_add(work->transcript, &written, error);
-    free(words);
-    return ok;
-}
-
 // Names the output in an error from the transcript. Returns false.
 static bool fail_output(job *work, quern_error *error) {
     quern_error cause = *error;
@@ -101,7 +73,7 @@ static void take_segment(void *user_data, const quern_segment *segment) {
         return;
     }
     cli_status_clear();
-    if (write_segment(work, segment, &work->write_error)) {
+    if (qn_transcript_add_heard(work->transcript, segment, &work->write_error)) {
         work->segments++;
         show_progress(work, segment->end);
     } else {

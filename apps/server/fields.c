@@ -4,18 +4,56 @@
 #include <math.h>
 #include <string.h>
 
+static const char *compact_text(json_object *value) {
+    return json_object_to_json_string_ext(value, JSON_C_TO_STRING_PLAIN | JSON_C_TO_STRING_NOSLASHESCAPE);
+}
+
 const char *server_json_text(server_call *call, json_object *value) {
-    const char *text = json_object_to_json_string_ext(value, JSON_C_TO_STRING_PLAIN | JSON_C_TO_STRING_NOSLASHESCAPE);
+    const char *text = compact_text(value);
     if (!text) {
         (void)server_out_of_memory(call);
     }
     return text;
 }
 
+// Some clients end a line at U+0085, U+2028 and U+2029, which json-c leaves as they are.
+void server_write_json(server_text *out, json_object *value) {
+    static const char *const line_ends[][2] = {
+        {"\xC2\x85", "\\u0085"}, {"\xE2\x80\xA8", "\\u2028"}, {"\xE2\x80\xA9", "\\u2029"}};
+    const char *text = compact_text(value);
+    out->has_failed |= !text;
+    while (text && *text) {
+        size_t size = 1 + strcspn(text + 1, "\xC2\xE2");
+        for (size_t i = 0; i < SERVER_COUNT(line_ends); i++) {
+            size_t replaced = strlen(line_ends[i][0]);
+            if (size >= replaced && memcmp(text, line_ends[i][0], replaced) == 0) {
+                server_append_string(out, line_ends[i][1]);
+                text += replaced;
+                size -= replaced;
+            }
+        }
+        server_append(out, text, size);
+        text += size;
+    }
+}
+
 bool server_set_member(server_call *call, json_object *object, const char *key, json_object *value) {
     if (!value || json_object_object_add(object, key, value) != 0) {
         json_object_put(value);
         return server_out_of_memory(call);
+    }
+    return true;
+}
+
+bool server_copy_members(server_call *call, json_object *from, json_object *to) {
+    struct json_object_iterator end = json_object_iter_end(from);
+    for (struct json_object_iterator at = json_object_iter_begin(from); !json_object_iter_equal(&at, &end);
+         json_object_iter_next(&at)) {
+        json_object *value = json_object_get(json_object_iter_peek_value(&at));
+        if (json_object_object_add(to, json_object_iter_peek_name(&at), value) != 0) {
+            json_object_put(value);
+            return server_out_of_memory(call);
+        }
     }
     return true;
 }
@@ -30,6 +68,14 @@ bool server_is_string(json_object *value, const char *string) {
     return json_object_is_type(value, json_type_string) &&
            (size_t)json_object_get_string_len(value) == strlen(string) &&
            strcmp(json_object_get_string(value), string) == 0;
+}
+
+bool server_has_type(json_object *object, const char *type) {
+    return server_is_string(server_member(object, "type"), type);
+}
+
+size_t server_length(json_object *value) {
+    return json_object_is_type(value, json_type_array) ? json_object_array_length(value) : 0;
 }
 
 static bool check_type(server_call *call, json_object *json, const char *name, json_type type, const char *wanted) {

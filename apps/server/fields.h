@@ -19,14 +19,26 @@ bool server_parse_json(server_call *call, const char *what, const char *text, si
 // Compact JSON, which belongs to `value`.
 const char *server_json_text(server_call *call, json_object *value);
 
+// Appends it. NULL is null.
+void server_write_json(server_text *out, json_object *value);
+
 // Adds or replaces a member, and takes `value` over, which is NULL if making it failed.
 bool server_set_member(server_call *call, json_object *object, const char *key, json_object *value);
+
+// Adds or replaces all those of `from`, which then has them in common with `to`.
+bool server_copy_members(server_call *call, json_object *from, json_object *to);
 
 // NULL if it is absent or null, or if `object` is no object.
 json_object *server_member(json_object *object, const char *key);
 
 // Whether the value is this string.
 bool server_is_string(json_object *value, const char *string);
+
+// Whether its member `type` is.
+bool server_has_type(json_object *object, const char *type);
+
+// 0 if it is no array.
+size_t server_length(json_object *value);
 
 // A member that is absent or null leaves `*value` as it is. One of the wrong type, or out of range, is refused.
 bool server_get_bool(server_call *call, json_object *object, const char *key, bool *value);

@@ -39,9 +39,10 @@ typedef struct server_model {
     pthread_cond_t stirred;
     bool has_work;
     bool is_stopping;
-    server_job *jobs; // that have not finished
-    uint32_t places;  // taken, by requests that run or wait
-    double prompt_ms; // totals over the jobs that have finished
+    server_job *jobs;        // that have not finished
+    uint32_t places;         // taken, by requests that run or wait
+    uint32_t transcriptions; // that run. `stirred` tells when one ends
+    double prompt_ms;        // totals over the jobs that have finished
     double generation_ms;
 } server_model;
 

@@ -144,19 +144,6 @@ static bool read_tools(server_request *request, json_object *json) {
 
 // ---- The template's variables ---------------------------------------------------------------------------------------
 
-static bool copy_members(server_call *call, json_object *from, json_object *to) {
-    struct json_object_iterator end = json_object_iter_end(from);
-    for (struct json_object_iterator at = json_object_iter_begin(from); !json_object_iter_equal(&at, &end);
-         json_object_iter_next(&at)) {
-        json_object *value = json_object_get(json_object_iter_peek_value(&at));
-        if (json_object_object_add(to, json_object_iter_peek_name(&at), value) != 0) {
-            json_object_put(value);
-            return server_out_of_memory(call);
-        }
-    }
-    return true;
-}
-
 // Templates know an effort by that name, or have only the switch.
 static bool add_thinking(const server_request *request, const char *effort, json_object *variables) {
     server_call *call = request->call;
@@ -205,7 +192,7 @@ static bool read_variables(server_request *request, json_object *json) {
                    server_get_string(call, json, "reasoning_effort", &effort) &&
                    add_thinking(request, effort, variables) && add_turn(request, json, variables) &&
                    server_get_object(call, json, "chat_template_kwargs", &given) &&
-                   (!given || copy_members(call, given, variables));
+                   (!given || server_copy_members(call, given, variables));
     request->options.template_kwargs_json = is_read ? server_json_text(call, variables) : NULL;
     return request->options.template_kwargs_json != NULL;
 }

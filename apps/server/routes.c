@@ -9,6 +9,15 @@
 static const server_route routes[] = {
     {"POST", "/chat/completions", .handle = server_chat_completions},
     {"POST", "/completions", .handle = server_completions},
+    {"POST", "/responses", .handle = server_responses},
+    {"POST", "/messages", .handle = server_messages, .write_error = server_write_anthropic_error,
+     .ping = "event: ping\ndata: {\"type\":\"ping\"}\n\n"},
+    {"POST", "/messages/count_tokens", .handle = server_count_message_tokens,
+     .write_error = server_write_anthropic_error},
+    {"POST", "/audio/transcriptions", .handle = server_transcriptions, .body_limit = SERVER_UPLOAD_LIMIT,
+     .has_raw_body = true},
+    {"POST", "/audio/translations", .handle = server_translations, .body_limit = SERVER_UPLOAD_LIMIT,
+     .has_raw_body = true},
     {"POST", "/tokenize", .handle = server_tokenize},
     {"POST", "/detokenize", .handle = server_detokenize},
     {"GET", "/models", .handle = server_list_models},
@@ -16,6 +25,8 @@ static const server_route routes[] = {
     {"GET", "/props", .handle = server_props},
     {"GET", "/health", .handle = server_health, .is_public = true},
     {"GET", "/metrics", .handle = server_metrics},
+    {"GET", "/", .handle = server_page, .is_public = true, .is_page = true},
+    {"GET", "/page/*", .handle = server_page, .is_public = true, .is_page = true},
 };
 
 // A browser asks this before it lets a page of another origin call. The guard has judged the origin by now.

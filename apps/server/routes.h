@@ -9,6 +9,12 @@ bool server_find_route(server_call *call, const char *method, const char *path);
 
 server_handler server_chat_completions;
 server_handler server_completions;
+server_handler server_responses;
+server_handler server_messages;
+server_handler server_count_message_tokens;
+server_handler server_transcriptions;
+server_handler server_translations;
+server_handler server_page;
 server_handler server_tokenize;
 server_handler server_detokenize;
 server_handler server_list_models;
@@ -16,5 +22,7 @@ server_handler server_show_model;
 server_handler server_props;
 server_handler server_health;
 server_handler server_metrics;
+
+void server_write_anthropic_error(server_text *out, const server_failure *failure);
 
 #endif

@@ -7,9 +7,10 @@
 #include "server/model.h"
 
 enum {
-    SERVER_BODY_LIMIT = 32 << 20,  // of one request, unless its route has its own
-    SERVER_BODIES_LIMIT = 1 << 30, // of all requests under way
-    SERVER_SPARE_CONNECTIONS = 64, // past the limit, that are told so. Further ones are closed unanswered
+    SERVER_BODY_LIMIT = 32 << 20,    // of one request, unless its route has its own
+    SERVER_UPLOAD_LIMIT = 512 << 20, // of one with a recording
+    SERVER_BODIES_LIMIT = 1 << 30,   // of all requests under way
+    SERVER_SPARE_CONNECTIONS = 64,   // past the limit, that are told so. Further ones are closed unanswered
     SERVER_LAST_STATUS = 599,
 };
 
