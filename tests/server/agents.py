@@ -1,6 +1,9 @@
 """What the tests of /v1/responses and /v1/messages share."""
 
 import json
+import os
+import signal
+from pathlib import Path
 from typing import Any
 
 from serving import Answer, Server
@@ -12,6 +15,7 @@ CITY = {
     "additionalProperties": False,
 }
 ZONE = {"type": "object", "properties": {"zone": {"type": "string"}}}
+UNENFORCEABLE = {"type": "object", "properties": {"tags": {"type": "array", "uniqueItems": True}}}
 
 
 def named_events(answer: Answer) -> list[dict[str, Any]]:
@@ -30,6 +34,18 @@ def template_input(server: Server, path: str, body: dict[str, Any]) -> list[Any]
     message = answer.json["error"]["message"]
     variables, _ = json.JSONDecoder().raw_decode(message, message.index("[[{"))
     return variables[:4]
+
+
+def lose_device(serve: Any, model: Path, path: str, body: dict[str, Any]) -> list[dict[str, Any]]:
+    """The events of an endless reply, whose worker dies under it."""
+    with serve(model, "-dev", "worker", "-c", 1 << 16) as own:
+        connection = own.begin("POST", path, body | {"stream": True, "ignore_eos": True})
+        response = connection.getresponse()
+        [worker] = Path(f"/proc/{own.process.pid}/task/{own.process.pid}/children").read_text().split()
+        os.kill(int(worker), signal.SIGKILL)
+        events = named_events(Answer(response.status, response.headers, response.read()))
+        connection.close()
+    return events
 
 
 def call_of(id: str, name: str, arguments: str) -> dict[str, Any]:

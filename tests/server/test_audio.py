@@ -113,9 +113,16 @@ def test_a_file_that_needs_ffmpeg_is_read_from_memory(both, expected, tmp_path):
     assert both.post(PATH, form((tmp_path / "a.m4a").read_bytes()), FORM).json["text"] == expected()["text"]
 
 
+def test_damage_that_is_read_past_is_told(both):
+    command = ["ffmpeg", "-loglevel", "error", "-i", "-", "-f", "opus", "-"]
+    cut = subprocess.run(command, input=SHORT, capture_output=True, check=True).stdout[:-500]
+    assert "no proper end" in both.post(PATH, form(cut), FORM).headers["Quern-Warning"]
+    assert "no proper end" in json.loads(both.post(PATH, form(cut, stream="true"), FORM).data[-2])["warning"]
+
+
 def test_a_form_as_other_clients_write_it_is_read(both, expected):
     parts = [
-        b'ignored\r\n--a;b \r\ncontent-type: audio/wav\r\n',
+        b"ignored\r\n--a;b \r\ncontent-type: audio/wav\r\n",
         b'content-disposition: form-data; filename="x; name=y"; name=file',
         b"\r\n\r\n" + SHORT + b"\r\n--a;b\r\nContent-Disposition: form-data; name=language\r\n",
         b"\r\n--a;b\r\nContent-Disposition: form-data;name=response_format\r\n\r\ntext\r\n--a;b--",

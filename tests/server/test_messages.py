@@ -8,7 +8,7 @@ import pydantic
 import pytest
 from anthropic.types import ErrorResponse, Message, RawMessageStreamEvent
 
-from agents import CITY, ZONE, call_of, named_events, template_input
+from agents import CITY, UNENFORCEABLE, ZONE, call_of, lose_device, named_events, template_input
 from chatting import CHAT
 from scripted import ANSWER, CALLS, CALLS_TWICE, SAYS_JSON, SPLITS, THINKS, THINKS_AND_CALLS
 from serving import PATIENCE, user
@@ -261,3 +261,17 @@ def test_a_request_that_waits_is_pinged(serve, scripted):
         endless.close()
         assert list(names)[-1] == b"message_stop"
         waiting.close()
+
+
+def test_a_tool_is_refused_for_its_schema_only_if_it_is_strict(ask):
+    tool = {"name": "tag", "input_schema": UNENFORCEABLE}
+    assert ask(CALLS, tools=[*TOOLS, tool]).stop_reason == "tool_use"
+    with pytest.raises(anthropic.BadRequestError, match="uniqueItems"):
+        ask(CALLS, tools=[*TOOLS, tool | {"strict": True}])
+
+
+def test_a_failure_in_a_stream_leaves_its_block_open(serve, scripted):
+    *earlier, last = lose_device(serve, scripted, PATH, {"messages": user("Hello")})
+    error = ErrorResponse.model_validate(last, strict=True).error
+    assert (earlier[-1]["type"], error.type) == ("content_block_delta", "api_error")
+    assert "worker is lost" in error.message

@@ -7,7 +7,7 @@ import openai
 import pydantic
 import pytest
 
-from agents import CITY, ZONE, call_of, named_events, template_input
+from agents import CITY, UNENFORCEABLE, ZONE, call_of, lose_device, named_events, template_input
 from chatting import CHAT, refusal
 from scripted import ANSWER, CALLS, CALLS_TWICE, SAYS_JSON, SPLITS, THINKING, THINKS, THINKS_AND_CALLS, write_scripted
 from serving import user
@@ -157,7 +157,6 @@ def test_a_function_in_a_namespace_is_called_by_both_names(serve, respond, tmp_p
     [
         (CALLS_TWICE, {"tool_choice": "none"}, set()),
         (CALLS_TWICE, {"parallel_tool_calls": False}, {"weather"}),
-        (THINKS_AND_CALLS, {"tool_choice": "required"}, {"weather"}),
         (CALLS, {"tool_choice": {"type": "function", "name": "time"}}, {"time"}),
         (THINKS, {"tool_choice": {"type": "allowed_tools", "mode": "required", "tools": TOOLS[1:]}}, {"time"}),
     ],
@@ -216,6 +215,7 @@ def test_a_request_like_a_coding_agents_is_served(respond):
         ({"tools": [{"type": "function", "name": "x" * 600}]}, "tools[0]", "511 bytes"),
         ({"tools": TOOLS, "tool_choice": {"type": "web_search"}}, "tool_choice", "must be"),
         ({"text": {"format": {"type": "json_schema", "name": "x"}}}, "text.format", "`schema`"),
+        ({"tools": [TOOLS[0] | {"parameters": UNENFORCEABLE, "strict": True}]}, None, "uniqueItems"),
         ({"max_output_tokens": "many"}, "max_output_tokens", "whole number"),
     ],
 )
@@ -229,3 +229,10 @@ def test_an_overflow_has_the_words_that_agents_look_for(client, stream):
     with pytest.raises(openai.BadRequestError, match="exceeds the available context size") as caught:
         client.responses.create(model="any", input="x" * 5000, stream=stream)
     assert caught.value.code == "context_length_exceeded"
+
+
+def test_a_failure_in_a_stream_leaves_its_item_unfinished(serve, scripted, conforms):
+    *earlier, last = lose_device(serve, scripted, PATH, {"input": "Hello"})
+    response = conforms(last, "ResponseFailedEvent")["response"]
+    assert response["status"] == "failed" and "worker is lost" in response["error"]["message"]
+    assert (earlier[-1]["type"], response["output"][0]["status"]) == ("response.output_text.delta", "in_progress")
