@@ -81,7 +81,7 @@ function describeSpeed({ predicted_n, predicted_per_second, prompt_n, prompt_per
   return [reply, prompt, cache_n ? `${cache_n} cached` : ""].filter(Boolean).join(" · ");
 }
 
-function takeChunk(reply, chunk, request) {
+function takeChunk(reply, chunk) {
   const choice = chunk.choices?.[0];
   reply.content += choice?.delta?.content ?? "";
   reply.reasoning += choice?.delta?.reasoning_content ?? "";
@@ -89,8 +89,7 @@ function takeChunk(reply, chunk, request) {
     reply.figures = describeSpeed(chunk.timings);
   }
   if (choice?.finish_reason === "length") {
-    const cause = request.max_tokens ? "it reached the limit of tokens or of context" : "the context is full";
-    reply.remark = `The reply was cut short: ${cause}.`;
+    reply.remark = "The reply was cut short: it reached the limit of tokens, or the context is full.";
   } else if (choice?.finish_reason && !reply.content.trim()) {
     reply.remark = "The model gave no answer.";
   }
@@ -143,7 +142,7 @@ async function answer(undo) {
   try {
     for await (const chunk of streamChat(request, setting("key").trim(), controller.signal)) {
       controller.signal.throwIfAborted();
-      takeChunk(reply, chunk, request);
+      takeChunk(reply, chunk);
       showSoon();
     }
     controller.signal.throwIfAborted();
@@ -218,7 +217,7 @@ async function connect({ isQuiet = false } = {}) {
   try {
     const names = await listModels(setting("key").trim());
     offerModels(names);
-    byId("model-name").textContent = setting("model");
+    byId("model-name").textContent = setting("model").split("/").at(-1);
     if (!isQuiet && !running) {
       notify(names.length > 0 ? "" : "This server has only a speech model, which cannot chat.");
     }
