@@ -137,9 +137,16 @@ static void end_call(void *context, struct MHD_Connection *connection, void **ca
 
 // ---- The body -------------------------------------------------------------------------------------------------------
 
+static bool takes_body(const server_call *call) {
+    return strcmp(call->route->method, "POST") == 0;
+}
+
 static bool keep_part(server_call *call, const char *data, size_t size) {
     if (!check_size(call, call->received)) {
         return false;
+    }
+    if (!takes_body(call)) {
+        return true; // or a client with no key could use up the room for bodies
     }
     call->held += size;
     if (atomic_fetch_add(&call->server->body_bytes, size) + size > SERVER_BODIES_LIMIT) {
@@ -236,7 +243,7 @@ static enum MHD_Result answer(server_call *call) {
 }
 
 static bool parse_body(server_call *call) {
-    if (call->route->has_raw_body || strcmp(call->route->method, "POST") != 0) {
+    if (call->route->has_raw_body || !takes_body(call)) {
         return true;
     }
     bool is_parsed = server_parse_json(call, "the body", call->body.data, call->body.size, &call->json);

@@ -38,7 +38,8 @@ SAYING = {"content", "reasoning_content", "text", "thinking", "name", "arguments
 
 def said(value: Any, key: str = "") -> str:
     if isinstance(value, dict):
-        return "".join(said(item, name) for name, item in value.items() if name not in ("tools", "logprobs"))
+        names = sorted(value, key=lambda name: name != "reasoning_content")
+        return "".join(said(value[name], name) for name in names if name not in ("tools", "logprobs"))
     if isinstance(value, list):
         return "".join(map(said, value))
     return value if isinstance(value, str) and key in SAYING else ""
@@ -118,7 +119,7 @@ class Load:
     def ask(self, chance: random.Random) -> None:
         path, body, expected = chance.choice(self.known)
         text = text_of(self.server.post(path, body))
-        assert text == expected or (expected == CALLED and text.replace("\n", "") == expected), (body, text, expected)
+        assert text == expected, (body, text, expected)
 
     def transcribe(self, chance: random.Random) -> None:
         path, expected = chance.choice(list(self.transcripts.items()))
@@ -249,7 +250,11 @@ def soak(server: Server, seconds: int, seed: int) -> None:
     size = len(samples) // 8
     eighths = [statistics.median(samples[part * size :][:size]) for part in range(8)]
     print("Resident MiB in each eighth:", *(f"{value:.0f}" for value in eighths))
-    assert min(eighths[-2:]) <= 1.05 * max(eighths[:4]) + 4, "memory grows"
+
+    # A sanitizer keeps a record of every thread that there has been, and each connection has one.
+    is_sanitized = "san.so" in Path(f"/proc/{server.process.pid}/maps").read_text()
+    records = done.total() / 2 / 1024 if is_sanitized else 0
+    assert min(eighths[-2:]) <= 1.05 * max(eighths[:4]) + 4 + records, "memory grows"
 
 
 def main() -> None:

@@ -7,7 +7,7 @@ import openai
 import pytest
 
 from chatting import CHAT, chat_body, refusal
-from serving import user, wait_until
+from serving import finish, user, wait_until
 
 BODY_LIMIT = 32 << 20
 KEY = {"Authorization": "Bearer first-key"}
@@ -118,6 +118,20 @@ def test_a_body_past_the_limit_gets_413(server, conforms, is_chunked):
     assert str(BODY_LIMIT) in refusal(answer, conforms, 413)["message"]
 
 
+def test_bodies_under_way_have_a_limit_together(serve, scripted, conforms):
+    nearly_all, size = bytes(BODY_LIMIT - 1), {"Content-Length": str(BODY_LIMIT)}
+    with serve(scripted) as full:
+        held = [full.begin("POST", CHAT, nearly_all, size) for _ in range(32)]
+        wait_until(lambda: full.metric("quern_body_bytes") == 32 * len(nearly_all))
+        last = full.begin("POST", CHAT, nearly_all, size)
+        last.send(b" ")
+        assert "bodies" in refusal(finish(last), conforms, 503)["message"]
+        assert full.call("GET", "/health", nearly_all).status == 200
+        for connection in held:
+            connection.close()
+        wait_until(lambda: full.post("/tokenize", {"content": "a" * 100}).status == 200)
+
+
 @pytest.mark.parametrize(("size", "more"), [(1 << 40, {}), (BODY_LIMIT + 1, {"Expect": "100-continue"})])
 def test_a_huge_body_is_refused_before_it_is_sent(server, conforms, size, more):
     assert refusal(server.post(CHAT, None, {"Content-Length": str(size)} | more), conforms, 413)
@@ -166,7 +180,7 @@ def test_what_is_not_http_harms_no_one(server, garbage):
 
 
 def test_connections_have_a_limit_and_idle_ones_are_closed(serve, scripted, conforms):
-    with serve(scripted, "--max-connections", 2, "--timeout", 1) as small, small.socket() as silent:
+    with serve(scripted, "--max-connections", 2, "--timeout", 2) as small, small.socket() as silent:
         with small.socket() as stalled:
             stalled.sendall(f"POST {CHAT} HTTP/1.1\r\nHost: localhost\r\nContent-Length: 9\r\n\r\n{{".encode())
             answer = small.post(CHAT, chat_body("Hi"))

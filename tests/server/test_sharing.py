@@ -118,14 +118,14 @@ def lag(server):
     connection.sock.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4096)
     connection.sock.connect(("127.0.0.1", server.port))
     body = chat_body("Hi", stream=True, ignore_eos=True, max_tokens=1600, logprobs=True, top_logprobs=100)
-    generated = server.metric("llamacpp:tokens_predicted_total")
     connection.request("POST", CHAT, json.dumps(body))
-    wait_until(lambda: server.metric("llamacpp:tokens_predicted_total") == generated + 1600)
     return connection
 
 
 def test_a_slow_reader_holds_up_no_one_and_loses_nothing(server, conforms):
+    generated = server.metric("llamacpp:tokens_predicted_total")
     slow = lag(server)
+    wait_until(lambda: server.metric("llamacpp:tokens_predicted_total") >= generated + 1600)
     assert chat(server, conforms, "Hi").text == ANSWER
     chunks = [json.loads(text) for text in finish(slow).data[:-2]]
     assert "".join(chunk["choices"][0]["delta"].get("content", "") for chunk in chunks) == ANSWER * 200
