@@ -211,3 +211,8 @@ def test_an_english_model_does_not_translate(cli, command, whisper_folder, tmp_p
     folder = shutil.copytree(whisper_folder, tmp_path / "english")
     (folder / "generation_config.json").write_text('{"is_multilingual": false}')
     assert "openai/whisper-small" in cli.fails(1, "transcribe", folder, "low.wav", "--translate")
+
+
+def test_a_command_of_whisper_cpp_gives_the_same_text(cli, command, whisper_folder):
+    theirs = "-f", "low.wav", "-m", whisper_folder, "-t", "1", "-nf", "-nt", "-tp", "0", "--vad"
+    assert cli.ok("transcribe", *theirs).text == cli.ok(*command, "low.wav").text != ""

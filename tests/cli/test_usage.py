@@ -90,6 +90,8 @@ def test_every_setting_of_an_engine_is_in_the_table(cli):
         (["run", "-tb", "4"], "-t sets"),
         (["run", "--mlock"], "Leave it out"),
         (["run", "-i"], "-cnv"),
+        (["transcribe", "-osrt", "a.wav"], "-o NAME.txt, .srt"),
+        (["transcribe", "-ng", "a.wav"], "-dev cpu"),
         (["run", "--no-op-offload"], "--offload-min-batch never"),
         (["run", "--list-devices"], "`quern devices`"),
         (["run", "-hff", "a.gguf"], "-hf ORG/REPO"),
