@@ -65,7 +65,8 @@ const cli_option cli_options[] = {
     {"--max-queue", "N", CLI_SERVE, FIELD(CLI_AMOUNT, serve.max_queue), RANGE(0, 16384),
      .help = "Let this many requests wait for each model, and answer further ones with 503. Default: 256."},
     {"-to, --timeout", "SECONDS", CLI_SERVE, FIELD(CLI_AMOUNT, serve.idle_seconds), RANGE(1, 1000000),
-     .help = "Close a connection whose client sends or takes nothing for this long. Default: 60."},
+     .help = "Close a connection whose client sends or takes nothing for this long, or needs longer for its headers. "
+             "Default: 60."},
     {"--sse-ping-interval", "SECONDS", CLI_SERVE, FIELD(CLI_AMOUNT, serve.ping_seconds), RANGE(1, 1000000),
      .help = "Send a ping in a stream that has been silent for this long. Default: 10."},
 

@@ -32,6 +32,7 @@ void server_failure_set(server_call *call, unsigned status, const char *code, co
     server_failure *failure = &call->failure;
     failure->status = status;
     failure->code = code;
+    failure->prompt_tokens = 0;
     snprintf(failure->param, sizeof failure->param, "%s", param ? param : "");
 
     va_list arguments;
@@ -62,14 +63,30 @@ void server_failure_from(server_call *call, const quern_error *error) {
     }
 }
 
+void server_failure_of_memory(server_call *call) {
+    if (call->account.refused > SERVER_POOL_LIMIT) {
+        server_failure_set(call, 413, "request_too_large", NULL,
+                           "the request and its reply need more memory than the limit of %d bytes", SERVER_POOL_LIMIT);
+    } else if (call->account.refused > 0) {
+        server_failure_set(call, 503, "overloaded", NULL, "the %s under way pass the limit of %d bytes",
+                           call->route->has_raw_body ? "uploads" : "bodies and replies", SERVER_POOL_LIMIT);
+    } else {
+        server_failure_set(call, 503, "out_of_memory", NULL, "the server is out of memory");
+    }
+}
+
 void server_write_error(server_text *out, const server_failure *failure) {
     const char *type = failure->status == 401   ? "authentication_error"
                        : failure->status == 403 ? "permission_error"
                        : failure->status == 503 ? "unavailable_error"
                        : failure->status >= 500 ? "server_error"
                                                 : "invalid_request_error";
-    server_write(out, "{'error':{'message':%s,'type':%s,'param':%s,'code':%s}}", failure->message, type,
+    server_write(out, "{'error':{'message':%s,'type':%s,'param':%s,'code':%s", failure->message, type,
                  *failure->param ? failure->param : NULL, failure->code);
+    if (failure->prompt_tokens > 0) {
+        server_write(out, ",'n_prompt_tokens':%zu,'n_ctx':%u", failure->prompt_tokens, failure->context);
+    }
+    server_write(out, "}}");
 }
 
 // ---- What the call owns ---------------------------------------------------------------------------------------------
@@ -83,6 +100,10 @@ bool server_defer(server_call *call, void (*release)(void *object), void *object
     *cleanup = (server_cleanup){call->cleanups, release, object};
     call->cleanups = cleanup;
     return true;
+}
+
+bool server_hold(server_call *call, uint64_t size) {
+    return server_charge(&call->account, size) || server_out_of_memory(call);
 }
 
 void *server_alloc(server_call *call, size_t count, size_t size) {
@@ -113,6 +134,7 @@ void server_call_destroy(server_call *call) {
     }
     server_text_release(&call->body);
     server_text_release(&call->out);
+    server_refund(&call->account);
     free(call);
 }
 
@@ -183,30 +205,39 @@ void server_ring(server_call *call) {
 
 // Bytes that come before the answer are the client's next request. They stay unread, so from then on only a hang-up
 // is watched for.
-static bool has_left(server_call *call, int events) {
+static struct pollfd watch_client(const server_call *call) {
+    return (struct pollfd){.fd = call->peer->socket, .events = call->has_more_input ? POLLRDHUP : POLLRDHUP | POLLIN};
+}
+
+static bool is_hang_up(server_call *call, int events) {
     if (events & (POLLERR | POLLHUP | POLLRDHUP | POLLNVAL)) {
         return true;
     }
     char byte = 0;
-    ssize_t size = recv(call->socket, &byte, 1, MSG_PEEK | MSG_DONTWAIT);
+    ssize_t size = recv(call->peer->socket, &byte, 1, MSG_PEEK | MSG_DONTWAIT);
     call->has_more_input = size > 0;
     return size == 0 || (size < 0 && errno != EAGAIN && errno != EINTR);
+}
+
+bool server_has_left(server_call *call) {
+    struct pollfd client = watch_client(call);
+    bool has_left = poll(&client, 1, 0) > 0 && is_hang_up(call, client.revents);
+    if (has_left) {
+        server_failure_set(call, SERVER_STATUS_LEFT, NULL, NULL, "the client left");
+    }
+    return has_left;
 }
 
 server_waking server_wait(server_call *call, double seconds) {
     double end = server_seconds() + seconds;
     for (;;) {
-        struct pollfd watched[] = {
-            {.fd = call->socket, .events = call->has_more_input ? POLLRDHUP : POLLRDHUP | POLLIN},
-            {.fd = call->bell[0], .events = POLLIN},
-        };
+        struct pollfd watched[] = {watch_client(call), {.fd = call->bell[0], .events = POLLIN}};
         int milliseconds = seconds < 0 ? -1 : (int)fmax(ceil(1000 * (end - server_seconds())), 0);
         if (poll(watched, SERVER_COUNT(watched), milliseconds) == 0) {
             return SERVER_TIMED_OUT;
         }
 
-        if (watched[0].revents && has_left(call, watched[0].revents)) {
-            server_failure_set(call, SERVER_STATUS_LEFT, NULL, NULL, "the client left");
+        if (watched[0].revents && server_has_left(call)) {
             return SERVER_LEFT;
         }
         char rings[256];

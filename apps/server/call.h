@@ -22,6 +22,8 @@ typedef struct server_failure {
     const char *code; // such as "context_length_exceeded"; NULL if there is none
     char param[64];   // the field at fault, or ""
     char message[1280];
+    size_t prompt_tokens; // of a prompt that does not fit in `context`; otherwise 0
+    uint32_t context;
 } server_failure;
 
 typedef bool server_handler(server_call *call);
@@ -32,10 +34,11 @@ typedef struct server_route {
     server_handler *handle;
 
     // Zero or NULL means the default.
-    size_t body_limit; // SERVER_BODY_LIMIT
-    bool has_raw_body; // otherwise a POST's body must be a JSON object, which is parsed into call->json
-    bool is_public;    // it needs no API key, and is served while the models load
-    bool is_page;      // --no-webui leaves it out
+    server_handler *check; // may refuse the call before its body is read
+    size_t body_limit;     // SERVER_BODY_LIMIT
+    bool has_raw_body;     // otherwise a POST's body must be a JSON object, which is parsed into call->json
+    bool is_public;        // it needs no API key, and is served while the models load
+    bool is_page;          // --no-webui leaves it out
     void (*write_error)(server_text *out, const server_failure *failure); // the body of an error: OpenAI's
     const char *ping;                                                     // fills a stream's silence: an SSE comment
 } server_route;
@@ -52,13 +55,14 @@ struct server_call {
     json_object *json;     // for the others
     server_text out;       // the body of the answer, for server_send
     server_failure failure;
+    server_account account;
 
     // The rest is for call.c and http.c.
-    int socket;
+    struct server_connection *peer;
     int bell[2]; // a pipe, or -1
     double start;
     uint64_t received; // bytes of body, kept or not
-    uint64_t held;     // those that count against the server's limit
+    bool has_reached_route;
     bool has_more_input;
     bool is_answered;
     bool must_close;
@@ -81,11 +85,14 @@ void server_failure_set(server_call *call, unsigned status, const char *code, co
 // With the status that suits an error of the library's.
 void server_failure_from(server_call *call, const quern_error *error);
 
+// For a failed allocation, or a charge that the call's account refused.
+void server_failure_of_memory(server_call *call);
+
 // Macros, so that the static analyzer sees the false.
 #define server_fail(call, status, code, ...) (server_failure_set(call, status, code, NULL, __VA_ARGS__), false)
 #define server_refuse(call, param, ...) (server_failure_set(call, 400, NULL, param, __VA_ARGS__), false)
 #define server_fail_from(call, error) (server_failure_from(call, error), false)
-#define server_out_of_memory(call) server_fail(call, 503, "out_of_memory", "the server is out of memory")
+#define server_out_of_memory(call) (server_failure_of_memory(call), false)
 
 // {"error": {...}}, as OpenAI has it.
 void server_write_error(server_text *out, const server_failure *failure);
@@ -94,6 +101,9 @@ void server_write_error(server_text *out, const server_failure *failure);
 
 // Runs release(object) when the call ends, the latest first; or at once if this fails.
 bool server_defer(server_call *call, void (*release)(void *object), void *object);
+
+// Charges the call's account for memory whose size the client decides.
+bool server_hold(server_call *call, uint64_t size);
 
 // Zeroed.
 void *server_alloc(server_call *call, size_t count, size_t size);
@@ -145,6 +155,9 @@ void server_ring(server_call *call);
 
 // Sleeps until the bell rings, the client leaves or `seconds` pass. Negative seconds are for ever.
 server_waking server_wait(server_call *call, double seconds);
+
+// Looks without sleeping, and leaves the bell alone. True has failed the call, as for SERVER_LEFT.
+bool server_has_left(server_call *call);
 
 // How long a stream may be silent.
 double server_ping_seconds(const server_call *call);

@@ -1,4 +1,5 @@
 // Between libmicrohttpd and the routes: a request is admitted, its body gathered, its route run and its answer sent.
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
@@ -13,8 +14,10 @@
 
 enum {
     // A client that is cut off while it sends sees a reset and not the answer. So a refused body is read and dropped,
-    // if it passes its limit by no more than this.
+    // for a short time, and if it passes its limit by no more than this.
     DRAIN_LIMIT = 256 << 20,
+    DRAIN_SECONDS = 10,
+    SLOWEST_BODY = 1 << 10,        // bytes a second
     CONNECTION_MEMORY = 128 << 10, // holds the headers, and the buffers for reading and writing
     STREAM_BLOCK = 16 << 10,
     STACK_SIZE = 8 << 20, // templates and schemas recurse
@@ -22,16 +25,19 @@ enum {
 
 // ---- Connections ----------------------------------------------------------------------------------------------------
 
-// One within the limit has the server as its context, and one past it has none.
-static void count_connection(void *context, struct MHD_Connection *connection, void **socket_context,
-                             enum MHD_ConnectionNotificationCode event) {
+static double idle_deadline(const server *self) {
+    return server_seconds() + self->options.idle_seconds;
+}
+
+// A request's headers must be whole within the idle time: from here, or from the end of the call before it.
+static void note_connection(void *context, struct MHD_Connection *connection, void **socket_context,
+                            enum MHD_ConnectionNotificationCode event) {
     server *self = context;
-    (void)connection;
-    if (event == MHD_CONNECTION_NOTIFY_STARTED && self->connection_count < self->options.max_connections) {
-        self->connection_count++;
-        *socket_context = self;
-    } else if (event == MHD_CONNECTION_NOTIFY_CLOSED && *socket_context) {
-        self->connection_count--;
+    if (event == MHD_CONNECTION_NOTIFY_STARTED) {
+        int socket = MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
+        *socket_context = server_connection_add(&self->connections, socket, idle_deadline(self));
+    } else {
+        server_connection_remove(&self->connections, *socket_context);
     }
 }
 
@@ -44,7 +50,7 @@ static void time_client(const server_call *call, bool is_timed) {
 // ---- Admitting ------------------------------------------------------------------------------------------------------
 
 static bool check_connection(server_call *call) {
-    if (MHD_get_connection_info(call->connection, MHD_CONNECTION_INFO_SOCKET_CONTEXT)->socket_context) {
+    if (!call->peer->is_spare) {
         return true;
     }
     call->must_close = true;
@@ -81,28 +87,40 @@ static bool check_encoding(server_call *call) {
            server_fail(call, 415, NULL, "the body may not be compressed, but its Content-Encoding is %.32s", encoding);
 }
 
+static bool takes_body(const server_call *call) {
+    return strcmp(call->route->method, "POST") == 0;
+}
+
+// Nothing is set aside yet, or a client could use up the pool with headers alone.
+static bool check_room(server_call *call) {
+    if (call->route->has_raw_body) {
+        call->account.pool = &call->server->upload_bytes;
+    }
+    return !takes_body(call) || server_has_room(&call->account, stated_size(call)) || server_out_of_memory(call);
+}
+
 // The route comes first, since it decides the shape of any error.
 static bool admit(server_call *call, const char *method, const char *path) {
     bool is_found = server_find_route(call, method, path);
     return server_check_host(call) && server_check_origin(call) && check_connection(call) && is_found &&
            (call->route->is_public || server_check_key(call)) && check_phase(call) &&
-           check_size(call, stated_size(call)) && check_encoding(call);
+           (!call->route->check || call->route->check(call)) && check_size(call, stated_size(call)) &&
+           check_encoding(call) && check_room(call);
 }
 
 static server_call *begin_call(server *self, struct MHD_Connection *connection) {
-    server_call *call = calloc(1, sizeof *call);
+    server_connection *peer = MHD_get_connection_info(connection, MHD_CONNECTION_INFO_SOCKET_CONTEXT)->socket_context;
+    server_call *call = peer ? calloc(1, sizeof *call) : NULL;
     if (!call) {
         return NULL;
     }
     call->server = self;
     call->connection = connection;
-    call->socket = MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
+    call->peer = peer;
+    call->account.pool = &self->body_bytes;
     call->bell[0] = -1;
     call->start = server_seconds();
-
-    pthread_mutex_lock(&self->lock);
-    self->call_count++;
-    pthread_mutex_unlock(&self->lock);
+    peer->deadline = idle_deadline(self);
     return call;
 }
 
@@ -126,10 +144,11 @@ static void end_call(void *context, struct MHD_Connection *connection, void **ca
         server_log(self, QUERN_LOG_WARNING, "%s: %s", path, call->failure.message);
     }
 
-    self->body_bytes -= call->held;
+    bool is_counted = call->has_reached_route;
+    call->peer->deadline = idle_deadline(self);
     server_call_destroy(call);
     pthread_mutex_lock(&self->lock);
-    if (--self->call_count == 0) {
+    if (is_counted && --self->call_count == 0) {
         pthread_cond_signal(&self->no_calls);
     }
     pthread_mutex_unlock(&self->lock);
@@ -137,22 +156,23 @@ static void end_call(void *context, struct MHD_Connection *connection, void **ca
 
 // ---- The body -------------------------------------------------------------------------------------------------------
 
-static bool takes_body(const server_call *call) {
-    return strcmp(call->route->method, "POST") == 0;
+// A route that takes none may be public, and a client with no key must not use up the pool or the connections.
+static bool wants_body(const server_call *call) {
+    return !call->failure.status && takes_body(call);
 }
 
+static void drop_body(server_call *call) {
+    server_text_release(&call->body);
+    server_refund(&call->account);
+    call->peer->deadline = fmin(call->peer->deadline, server_seconds() + DRAIN_SECONDS);
+}
+
+// Each byte earns time, but no more than the idle time can be saved up.
 static bool keep_part(server_call *call, const char *data, size_t size) {
-    if (!check_size(call, call->received)) {
+    if (!check_size(call, call->received) || !server_hold(call, size)) {
         return false;
     }
-    if (!takes_body(call)) {
-        return true; // or a client with no key could use up the room for bodies
-    }
-    call->held += size;
-    if (atomic_fetch_add(&call->server->body_bytes, size) + size > SERVER_BODIES_LIMIT) {
-        return server_fail(call, 503, "overloaded", "the bodies of the requests under way pass the limit of %d bytes",
-                           SERVER_BODIES_LIMIT);
-    }
+    call->peer->deadline = fmin(call->peer->deadline + (double)size / SLOWEST_BODY, idle_deadline(call->server));
     server_append(&call->body, data, size);
     return !call->body.has_failed || server_out_of_memory(call);
 }
@@ -160,10 +180,8 @@ static bool keep_part(server_call *call, const char *data, size_t size) {
 // Returns false to drop the connection.
 static bool receive(server_call *call, const char *data, size_t size) {
     call->received += size;
-    if (!call->failure.status && !keep_part(call, data, size)) {
-        server_text_release(&call->body);
-        call->server->body_bytes -= call->held;
-        call->held = 0;
+    if (wants_body(call) && !keep_part(call, data, size)) {
+        drop_body(call);
     }
     return call->received <= body_limit(call) + DRAIN_LIMIT;
 }
@@ -252,9 +270,16 @@ static bool parse_body(server_call *call) {
                          server_refuse(call, NULL, "the body must be a JSON object"));
 }
 
+// A server that is closing waits for the calls that are counted. One that it may have missed sees that it is closing.
 static void run_route(server_call *call) {
+    pthread_mutex_lock(&call->server->lock);
+    call->server->call_count++;
+    pthread_mutex_unlock(&call->server->lock);
+    call->has_reached_route = true;
+    call->out.account = &call->account;
+
     time_client(call, false);
-    if (parse_body(call) && call->route->handle(call) && call->out.has_failed) {
+    if (check_phase(call) && parse_body(call) && call->route->handle(call) && call->out.has_failed) {
         (void)server_out_of_memory(call);
     }
     time_client(call, true);
@@ -271,6 +296,9 @@ static enum MHD_Result handle(void *context, struct MHD_Connection *connection, 
             return MHD_NO;
         }
         bool is_refused = !admit(call, method, path);
+        if (!wants_body(call)) {
+            drop_body(call);
+        }
         bool skips_body = server_header(call, "Expect") || stated_size(call) > body_limit(call) + DRAIN_LIMIT;
         return is_refused && skips_body ? answer(call) : MHD_YES;
     }
@@ -280,6 +308,7 @@ static enum MHD_Result handle(void *context, struct MHD_Connection *connection, 
         *size = 0;
         return goes_on ? MHD_YES : MHD_NO;
     }
+    call->peer->deadline = INFINITY;
     if (!call->failure.status) {
         run_route(call);
     }
@@ -295,7 +324,7 @@ bool server_http_start(server *self, quern_error *error) {
     // clang-format off
     self->daemon = MHD_start_daemon(flags, 0, NULL, NULL, handle, self,
         MHD_OPTION_LISTEN_SOCKET, self->listener.socket,
-        MHD_OPTION_NOTIFY_CONNECTION, count_connection, self,
+        MHD_OPTION_NOTIFY_CONNECTION, note_connection, self,
         MHD_OPTION_NOTIFY_COMPLETED, end_call, self,
         MHD_OPTION_CONNECTION_LIMIT, options->max_connections + SERVER_SPARE_CONNECTIONS,
         MHD_OPTION_CONNECTION_TIMEOUT, options->idle_seconds,

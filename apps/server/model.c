@@ -119,6 +119,8 @@ bool server_model_start(server_model *model, server *owner, const server_model_o
     model->context = stats.context;
     model->parallel = stats.parallel;
     model->turns = turns;
+    model->turn = (server_turn){.turns = turns};
+    server_turns_init(&model->transcribers);
     pthread_mutex_init(&model->lock, NULL);
     pthread_cond_init(&model->stirred, NULL);
     if (model->info.is_speech) {
@@ -140,6 +142,7 @@ void server_model_stop(server_model *model) {
         pthread_join(model->thread, NULL);
     }
     quern_request_release(model->probe);
+    server_turns_release(&model->transcribers);
     pthread_cond_destroy(&model->stirred);
     pthread_mutex_destroy(&model->lock);
 }

@@ -31,6 +31,10 @@ typedef struct server_model {
     server_turns *turns; // for a server_turn; NULL if it has its cores to itself
     atomic_bool is_lost; // its device has failed, and has computed nothing since
 
+    // A speech model has one place in `turns`, however many transcriptions it runs. They take turns to use it.
+    server_turns transcribers;
+    server_turn turn;
+
     pthread_t thread; // only a language model has one
     bool has_thread;
     quern_request *probe; // the thread's own

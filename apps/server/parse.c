@@ -7,6 +7,12 @@
 
 #include "server/fields.h"
 
+// Roughly what json-c takes for each, beside its text.
+enum {
+    VALUE_BYTES = 128,
+    OBJECT_BYTES = 768,
+};
+
 typedef struct scanner {
     server_call *call;
     const char *what;
@@ -174,7 +180,8 @@ bool server_parse_json(server_call *call, const char *what, const char *text, si
     }
     if (is_valid) {
         respell(&self, 0, "", 0);
-        is_valid = build(&self, value);
+        uint64_t tree_size = size + (uint64_t)self.values * VALUE_BYTES + (uint64_t)self.objects * OBJECT_BYTES;
+        is_valid = server_hold(call, tree_size) && build(&self, value);
     }
     server_text_release(&self.copy);
     return is_valid;

@@ -1,5 +1,4 @@
-// From a common request to jobs, and from their progress to events. A job runs to its end however slowly its client
-// reads: events are made from the engine's own copy of the reply, and only when the client has taken the last ones.
+// From a common request to jobs, and what they come to.
 #include "server/reply.h"
 
 #include <math.h>
@@ -28,16 +27,69 @@ static void release_reply(void *object) {
     server_give_up_places(model, reply->unstarted_count);
 }
 
-static bool add_scores(const server_request *request, server_job *job, quern_request_options *options) {
-    size_t prompt_count = request->echoes ? options->token_count : 0;
-    size_t most = options->max_tokens < 0 ? request->model->context : prompt_count + (size_t)options->max_tokens;
+static uint32_t first_of(const server_reply *reply, uint32_t index) {
+    return index - index % reply->request->choices_per_prompt;
+}
+
+// NULL for a chat.
+static const server_prompt *prompt_of(const server_reply *reply, uint32_t index) {
+    const server_request *request = reply->request;
+    return request->prompts ? &request->prompts[index / request->choices_per_prompt] : NULL;
+}
+
+static bool refuse_scores(const server_reply *reply) {
+    return server_refuse(reply->request->call, "logprobs",
+                         "`logprobs` pass the limit of %d: that is %u choices, times their tokens, times %u for each",
+                         SERVER_MOST_SCORES, reply->choice_count, 1 + reply->request->top_count);
+}
+
+// Few replies are as long as they may be, so only an echo is refused beforehand. The choices share the rest equally.
+static bool share_out_scores(server_reply *reply) {
+    const server_request *request = reply->request;
+    int64_t tokens = SERVER_MOST_SCORES / (1 + request->top_count);
+    for (uint32_t i = 0; request->echoes && i < request->prompt_count; i++) {
+        tokens -= (int64_t)(request->prompts[i].token_count * request->choices_per_prompt);
+    }
+    if (tokens < reply->choice_count) {
+        return refuse_scores(reply);
+    }
+    reply->scored_tokens = (int32_t)(tokens / reply->choice_count);
+    return true;
+}
+
+static bool is_held_to_scores(const server_reply *reply) {
+    int32_t limit = reply->request->options.max_tokens;
+    return reply->request->has_scores && (limit < 0 || limit > reply->scored_tokens);
+}
+
+// Only a prompt's first choice scores it.
+static bool add_scores(const server_reply *reply, uint32_t index, quern_request_options *options) {
+    const server_request *request = reply->request;
+    options->max_tokens = is_held_to_scores(reply) ? reply->scored_tokens : options->max_tokens;
+    size_t prompt_count = request->echoes && index == first_of(reply, index) ? options->token_count : 0;
+    size_t most = prompt_count + (size_t)options->max_tokens;
     most = most < request->model->context ? most : request->model->context;
+    if (!server_hold(request->call, prompt_count * (1 + request->top_count) * sizeof(server_score))) {
+        return false;
+    }
+
+    server_job *job = &reply->choices[index].job;
     job->scores = server_scores_create(options->tokens, prompt_count, most, request->top_count);
     if (!job->scores) {
         return server_out_of_memory(request->call);
     }
     server_scores_attach(job->scores, options);
     return true;
+}
+
+static void count_overflow(const server_request *request, const server_prompt *prompt) {
+    server_failure *failure = &request->call->failure;
+    size_t count = prompt ? prompt->token_count : 0;
+    if (failure->code && strcmp(failure->code, "context_length_exceeded") == 0 &&
+        (prompt || server_count_tokens(request, &count))) {
+        failure->prompt_tokens = count;
+        failure->context = request->model->context;
+    }
 }
 
 // The choices of a prompt have seeds that count up.
@@ -48,20 +100,60 @@ static bool start_choice(server_reply *reply, uint32_t index) {
         sampling.seed = (int64_t)(((uint64_t)sampling.seed + index % request->choices_per_prompt) & INT64_MAX);
     }
 
+    const server_prompt *prompt = prompt_of(reply, index);
     quern_request_options options = request->options;
     options.sampling = &sampling;
-    if (request->prompts) {
-        options.tokens = request->prompts[index / request->choices_per_prompt].tokens;
-        options.token_count = request->prompts[index / request->choices_per_prompt].token_count;
+    if (prompt) {
+        options.tokens = prompt->tokens;
+        options.token_count = prompt->token_count;
     }
 
-    server_job *job = &reply->choices[index].job;
-    job->call = request->call;
-    job->rings_on_progress = request->is_streamed;
-    bool is_started =
-        (!request->has_scores || add_scores(request, job, &options)) && server_job_start(request->model, job, &options);
-    reply->unstarted_count -= is_started;
-    return is_started;
+    server_choice *choice = &reply->choices[index];
+    choice->job.call = request->call;
+    choice->job.rings_on_progress = request->is_streamed;
+    choice->has_started = !server_has_left(request->call) &&
+                          (!request->has_scores || add_scores(reply, index, &options)) &&
+                          server_job_start(request->model, &choice->job, &options);
+    reply->unstarted_count -= choice->has_started;
+    if (!choice->has_started) {
+        count_overflow(request, prompt);
+    }
+    return choice->has_started;
+}
+
+static bool has_begun(const server_choice *choice) {
+    return choice->result.generated_tokens > 0 || choice->result.finish != QUERN_FINISH_NONE;
+}
+
+// Each job has its own copy of the request, so there are only enough to keep the engine full. A prompt's further
+// choices start once its first has computed it, and so find it in the cache.
+static bool start_choices(server_reply *reply) {
+    uint32_t jobs = 0;
+    for (uint32_t i = 0; i < reply->choice_count; i++) {
+        jobs += reply->choices[i].job.request != NULL;
+    }
+
+    bool is_well = true;
+    for (uint32_t i = 0; is_well && i < reply->choice_count && jobs < 2 * reply->request->model->parallel; i++) {
+        uint32_t first = first_of(reply, i);
+        if (!reply->choices[i].has_started && (i == first || has_begun(&reply->choices[first]))) {
+            is_well = start_choice(reply, i);
+            jobs++;
+        }
+    }
+    return is_well;
+}
+
+// One that the engine will refuse goes first, so that the request fails before any work.
+static bool check_prompts(server_reply *reply) {
+    const server_request *request = reply->request;
+    bool is_well = true;
+    for (uint32_t i = 0; is_well && request->prompts && i < request->prompt_count; i++) {
+        size_t count = request->prompts[i].token_count;
+        bool fits = count > 0 && count + (request->options.max_tokens != 0) <= request->model->context;
+        is_well = fits || start_choice(reply, i * request->choices_per_prompt);
+    }
+    return is_well;
 }
 
 server_reply *server_reply_start(const server_request *request) {
@@ -74,18 +166,41 @@ server_reply *server_reply_start(const server_request *request) {
     }
 
     *reply = (server_reply){request, choices, count, .created = time(NULL), .unstarted_count = count};
-    bool is_started = server_defer(call, release_reply, reply);
-    for (uint32_t first = 0; is_started && first < count; first += request->choices_per_prompt) {
-        is_started = start_choice(reply, first);
-    }
+    bool is_started = server_defer(call, release_reply, reply) && (!request->has_scores || share_out_scores(reply)) &&
+                      check_prompts(reply) && start_choices(reply);
     return is_started ? reply : NULL;
 }
 
-static bool has_begun(const server_choice *choice) {
-    return choice->result.generated_tokens > 0 || choice->result.finish != QUERN_FINISH_NONE;
+// Points `*text` to a copy that the call owns.
+static bool keep_text(server_call *call, const char **text, size_t size) {
+    char *copy = server_alloc(call, size + 1, 1);
+    if (copy) {
+        *text = memcpy(copy, size > 0 ? *text : "", size);
+    }
+    return copy != NULL;
 }
 
-static bool refresh_choice(const server_request *request, server_choice *choice) {
+// Keeps only what a finished choice said.
+static bool end_job(const server_request *request, server_choice *choice) {
+    server_call *call = request->call;
+    quern_result *result = &choice->result;
+    choice->calls = server_alloc(call, result->tool_call_count, sizeof *choice->calls);
+    bool is_kept = choice->calls && keep_text(call, &result->text, result->text_size) &&
+                   keep_text(call, &result->reasoning, result->reasoning_size);
+    for (uint32_t i = 0; is_kept && i < result->tool_call_count; i++) {
+        quern_tool_call *copy = &choice->calls[i];
+        *copy = server_reply_tool_call(choice, i);
+        is_kept =
+            keep_text(call, &copy->name, strlen(copy->name)) && keep_text(call, &copy->arguments, copy->arguments_size);
+    }
+    if (is_kept) {
+        server_job_end(request->model, &choice->job);
+    }
+    return is_kept;
+}
+
+static bool refresh_choice(const server_reply *reply, server_choice *choice) {
+    const server_request *request = reply->request;
     quern_result result = server_job_result(request->model, &choice->job);
     if (result.finish == QUERN_FINISH_ERROR) {
         quern_error error;
@@ -95,24 +210,23 @@ static bool refresh_choice(const server_request *request, server_choice *choice)
     if (choice->job.scores && server_scores_have_failed(choice->job.scores)) {
         return server_out_of_memory(request->call);
     }
+    if (result.finish == QUERN_FINISH_LENGTH && is_held_to_scores(reply) &&
+        result.generated_tokens == (uint32_t)reply->scored_tokens) {
+        return refuse_scores(reply);
+    }
     choice->result = result;
-    return true;
+    return result.finish == QUERN_FINISH_NONE || reply->choice_count == 1 || end_job(request, choice);
 }
 
-// A prompt's further choices start once its first has computed it, and so find it in the cache.
-static bool refresh(server_reply *reply) {
+bool server_reply_refresh(server_reply *reply) {
     bool is_well = true;
     for (uint32_t i = 0; is_well && i < reply->choice_count; i++) {
-        if (reply->choices[i].job.request) {
-            is_well = refresh_choice(reply->request, &reply->choices[i]);
-        } else if (has_begun(&reply->choices[i - i % reply->request->choices_per_prompt])) {
-            is_well = start_choice(reply, i);
-        }
+        is_well = !reply->choices[i].job.request || refresh_choice(reply, &reply->choices[i]);
     }
-    return is_well;
+    return is_well && start_choices(reply);
 }
 
-static bool has_finished(const server_reply *reply) {
+bool server_reply_has_finished(const server_reply *reply) {
     for (uint32_t i = 0; i < reply->choice_count; i++) {
         if (reply->choices[i].result.finish == QUERN_FINISH_NONE) {
             return false;
@@ -122,122 +236,39 @@ static bool has_finished(const server_reply *reply) {
 }
 
 bool server_reply_wait(server_reply *reply) {
-    while (!has_finished(reply)) {
-        if (server_wait(reply->request->call, -1) == SERVER_LEFT || !refresh(reply)) {
+    while (!server_reply_has_finished(reply)) {
+        if (server_wait(reply->request->call, -1) == SERVER_LEFT || !server_reply_refresh(reply)) {
             return false;
         }
     }
     return true;
-}
-
-// ---- Events ---------------------------------------------------------------------------------------------------------
-
-static void emit(const server_reply *reply, server_event event, server_text *out) {
-    reply->write(reply->writer_state, &event, out);
-}
-
-// Emits what `text` has past `*sent`, if anything.
-static void emit_rest(const server_reply *reply, server_event event, const char *text, size_t size, size_t *sent,
-                      server_text *out) {
-    if (size > *sent) {
-        event.text = text + *sent;
-        event.size = size - *sent;
-        *sent = size;
-        emit(reply, event, out);
-    }
-}
-
-static void emit_arguments(const server_reply *reply, uint32_t index, server_text *out) {
-    server_choice *choice = &reply->choices[index];
-    server_event event = {SERVER_EVENT_ARGUMENTS, index, .call_index = choice->sent_calls - 1};
-    quern_tool_call call = server_reply_tool_call(choice, event.call_index);
-    emit_rest(reply, event, call.arguments, call.arguments_size, &choice->sent_arguments, out);
-}
-
-static void emit_progress(const server_reply *reply, uint32_t index, server_text *out) {
-    server_choice *choice = &reply->choices[index];
-    const quern_result *result = &choice->result;
-    if (choice->sent_calls > 0) {
-        emit_arguments(reply, index, out);
-    }
-    emit_rest(reply, (server_event){SERVER_EVENT_REASONING, .choice = index}, result->reasoning, result->reasoning_size,
-              &choice->sent_reasoning, out);
-    emit_rest(reply, (server_event){SERVER_EVENT_TEXT, .choice = index}, result->text, result->text_size,
-              &choice->sent_text, out);
-
-    while (choice->sent_calls < result->tool_call_count) {
-        const char *name = server_reply_tool_call(choice, choice->sent_calls).name;
-        emit(reply, (server_event){SERVER_EVENT_CALL, index, choice->sent_calls, name, strlen(name)}, out);
-        choice->sent_calls++;
-        choice->sent_arguments = 0;
-        emit_arguments(reply, index, out);
-    }
-
-    if (result->finish != QUERN_FINISH_NONE) {
-        choice->has_sent_finish = true;
-        emit(reply, (server_event){SERVER_EVENT_FINISH, .choice = index}, out);
-    }
-}
-
-// Returns false once it has emitted the end.
-static bool emit_news(const server_reply *reply, server_text *out) {
-    for (uint32_t i = 0; i < reply->choice_count; i++) {
-        if (!reply->choices[i].has_sent_finish) {
-            emit_progress(reply, i, out);
-        }
-    }
-    if (!has_finished(reply)) {
-        return true;
-    }
-    emit(reply, (server_event){.kind = SERVER_EVENT_END}, out);
-    return false;
-}
-
-// Tokens may come and yet give no event, as while text is held back. So the silence is timed, and not each wait.
-static bool produce(void *state, server_text *out) {
-    server_reply *reply = state;
-    server_call *call = reply->request->call;
-    double ping_time = server_seconds() + server_ping_seconds(call);
-    while (out->size == 0 && !out->has_failed) {
-        double silence = ping_time - server_seconds();
-        server_waking waking = silence > 0 ? server_wait(call, silence) : SERVER_TIMED_OUT;
-        if (waking == SERVER_LEFT) {
-            return false;
-        }
-        if (waking == SERVER_TIMED_OUT) {
-            server_write_ping(call, out);
-        } else if (!refresh(reply)) {
-            emit(reply, (server_event){.kind = SERVER_EVENT_ERROR}, out);
-            return false;
-        } else if (!emit_news(reply, out)) {
-            return false;
-        }
-    }
-    return true;
-}
-
-bool server_reply_stream(server_reply *reply, server_event_writer *write, void *state) {
-    server_call *call = reply->request->call;
-    if (server_wait(call, server_ping_seconds(call)) == SERVER_LEFT || !refresh(reply)) {
-        return false;
-    }
-
-    reply->write = write;
-    reply->writer_state = state;
-    emit(reply, (server_event){.kind = SERVER_EVENT_START}, &call->out);
-    return server_send_stream(call, emit_news(reply, &call->out) ? produce : NULL, reply);
 }
 
 // ---- Results --------------------------------------------------------------------------------------------------------
 
 quern_tool_call server_reply_tool_call(const server_choice *choice, uint32_t index) {
+    if (!choice->job.request) {
+        return choice->calls[index];
+    }
     quern_tool_call call = {.name = "", .arguments = ""};
     (void)quern_request_get_tool_call(choice->job.request, index, &call, sizeof call);
     return call;
 }
 
-bool server_reply_ends_in_calls(const server_choice *choice) {
-    return choice->result.tool_call_count > 0 && choice->result.finish != QUERN_FINISH_LENGTH;
+bool server_reply_is_cut(const server_choice *choice) {
+    bool is_cut = choice->result.finish == QUERN_FINISH_LENGTH;
+    for (uint32_t i = 0; !is_cut && i < choice->result.tool_call_count; i++) {
+        is_cut = !server_reply_tool_call(choice, i).is_complete;
+    }
+    return is_cut;
+}
+
+const server_score *server_reply_scores(const server_reply *reply, uint32_t choice, size_t index) {
+    uint32_t first = first_of(reply, choice);
+    const server_prompt *prompt = prompt_of(reply, choice);
+    size_t shared = prompt && reply->request->echoes && choice != first ? prompt->token_count - 1 : 0;
+    return index < shared ? server_scores_at(reply->choices[first].job.scores, index)
+                          : server_scores_at(reply->choices[choice].job.scores, index - shared);
 }
 
 server_usage server_reply_usage(const server_reply *reply) {

@@ -12,6 +12,8 @@
 typedef struct server_choice {
     server_job job;
     quern_result result; // as of the event that is being written, or of the end
+    bool has_started;
+    quern_tool_call *calls; // copies, once the job has been ended
 
     // How much has gone out in events.
     size_t sent_reasoning;
@@ -37,7 +39,7 @@ typedef struct server_event {
     server_event_kind kind;
     uint32_t choice;
     uint32_t call_index;
-    const char *text; // whole characters, with no NUL after them. It lasts as long as the call
+    const char *text; // whole characters, with no NUL after them. A lone choice's lasts as long as the call
     size_t size;      // never 0 where there is a text
 } server_event;
 
@@ -49,8 +51,9 @@ typedef struct server_reply {
     uint32_t choice_count;
     int64_t created; // seconds since 1970
 
-    // For reply.c.
+    // For reply.c and events.c.
     uint32_t unstarted_count;
+    int32_t scored_tokens; // the most that SERVER_MOST_SCORES leaves each choice
     server_event_writer *write;
     void *writer_state;
 } server_reply;
@@ -68,8 +71,12 @@ bool server_reply_stream(server_reply *reply, server_event_writer *write, void *
 // For an index below the choice's result.tool_call_count.
 quern_tool_call server_reply_tool_call(const server_choice *choice, uint32_t index);
 
-// Whether a finished choice ended by itself, after one call or more.
-bool server_reply_ends_in_calls(const server_choice *choice);
+// Whether a finished choice reached a limit of tokens, or has a call that is incomplete. The APIs have only their word
+// for the first to keep a client from running the second.
+bool server_reply_is_cut(const server_choice *choice);
+
+// [1 + top_count] for a token of the choice's. With `echo`, they count from the prompt's second token.
+const server_score *server_reply_scores(const server_reply *reply, uint32_t choice, size_t index);
 
 // Sums over the choices, where each prompt counts once.
 typedef struct server_usage {
@@ -83,5 +90,9 @@ server_usage server_reply_usage(const server_reply *reply);
 
 // Appends llama-server's 'timings':{...}, of the first choice.
 void server_write_timings(server_text *out, const server_reply *reply);
+
+// For events.c. The first takes the news from the jobs, and starts those that are due. False has failed the call.
+bool server_reply_refresh(server_reply *reply);
+bool server_reply_has_finished(const server_reply *reply);
 
 #endif

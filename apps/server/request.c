@@ -10,6 +10,9 @@
 // ---- What cannot be done --------------------------------------------------------------------------------------------
 
 // Front ends send many of these at the value that asks for nothing: that is `neutral`, or an empty string or list.
+// NOT_POSITIVE stands for zero and all below it.
+#define NOT_POSITIVE (-1)
+
 static const struct {
     const char *key;
     double neutral;
@@ -31,6 +34,21 @@ static const struct {
     {"dry_multiplier", 0, "there is no such sampler"},
     {"xtc_probability", 0, "there is no such sampler"},
     {"dynatemp_range", 0, "there is no such sampler"},
+    {"top_n_sigma", NOT_POSITIVE, "there is no such sampler"},
+    {"t_max_predict_ms", NOT_POSITIVE, "use `max_tokens`, or close the connection"},
+
+    // vLLM's.
+    {"structured_outputs", 0, "use `response_format` or `json_schema`"},
+    {"guided_json", 0, "use `response_format` or `json_schema`"},
+    {"guided_choice", 0, "use `json_schema` with an `enum`"},
+    {"guided_regex", 0, "use `json_schema` with a `pattern`"},
+    {"guided_grammar", 0, "use `response_format` or `json_schema`"},
+    {"stop_token_ids", 0, "the model's own end tokens end a reply. For others, give their text as `stop`"},
+    {"include_stop_str_in_output", 0, "a reply ends before its stop string"},
+    {"allowed_token_ids", 0, "use `logit_bias`"},
+    {"bad_words", 0, "use `logit_bias`"},
+    {"prompt_logprobs", 0, "use `echo` and `logprobs` on /v1/completions"},
+    {"truncate_prompt_tokens", 0, "a prompt is never cut"},
 };
 
 static bool asks_for_nothing(json_object *value, double neutral) {
@@ -44,7 +62,7 @@ static bool asks_for_nothing(json_object *value, double neutral) {
     case json_type_object:
         return false;
     default:
-        return json_object_get_double(value) == neutral;
+        return neutral == NOT_POSITIVE ? json_object_get_double(value) <= 0 : json_object_get_double(value) == neutral;
     }
 }
 
@@ -57,10 +75,7 @@ static bool check_supported(server_call *call, json_object *json) {
             return false;
         }
     }
-
-    // Zero and all below it turn this one off.
-    return json_object_get_double(server_member(json, "top_n_sigma")) <= 0 ||
-           server_refuse(call, "top_n_sigma", "`top_n_sigma` is not supported: there is no such sampler.");
+    return true;
 }
 
 // ---- Tokens ---------------------------------------------------------------------------------------------------------
@@ -101,7 +116,7 @@ bool server_read_tokens(server_call *call, const server_model *model, json_objec
         return server_refuse(call, name, "`%s` must be a string or an array of tokens", name);
     }
 
-    server_text tokens = {0};
+    server_text tokens = {.account = &call->account};
     server_append(&tokens, "", 0);
     bool is_read = !is_text || append_text(call, model, json, flags, &tokens);
     for (size_t i = 0; is_read && !is_text && i < json_object_array_length(json); i++) {
@@ -114,13 +129,14 @@ bool server_read_tokens(server_call *call, const server_model *model, json_objec
 
 // ---- Sampling -------------------------------------------------------------------------------------------------------
 
-// -1 is llama-server's way to ask for a fresh seed. To OpenAI, other negative numbers are seeds like any.
+// -1 is llama-server's way to ask for a fresh seed, also as 32 bits. To OpenAI, other negative numbers are seeds like
+// any.
 static bool read_seed(server_call *call, json_object *json, int64_t *seed) {
     json_object *member = server_member(json, "seed");
     if (member && !server_as_integer(call, member, "seed", INT64_MIN, INT64_MAX, seed)) {
         return false;
     }
-    *seed = *seed < -1 ? *seed & INT64_MAX : *seed;
+    *seed = *seed == UINT32_MAX ? -1 : *seed < -1 ? *seed & INT64_MAX : *seed;
     return true;
 }
 
@@ -200,7 +216,7 @@ static bool read_biases(server_request *request, json_object *json) {
     if (!member) {
         return true;
     }
-    server_text biases = {0};
+    server_text biases = {.account = &request->call->account};
     bool is_read = json_object_is_type(member, json_type_object) ? add_bias_members(request, member, &biases)
                                                                  : add_bias_pairs(request, member, &biases);
     request->options.logit_biases = (const void *)biases.data;
@@ -219,10 +235,16 @@ static bool read_stops(server_request *request, json_object *json) {
     const char **stops = server_alloc(request->call, count, sizeof *stops);
     request->options.stop_strings = stops;
 
+    size_t total = 0;
     for (size_t i = 0; stops && i < count; i++) {
         const char *stop = NULL;
         if (!server_as_string(request->call, is_list ? json_object_array_get_idx(member, i) : member, "stop", &stop)) {
             return false;
+        }
+        total += strlen(stop);
+        if (total > SERVER_MOST_STOP_BYTES) {
+            return server_refuse(request->call, "stop", "the stop strings together pass the limit of %d bytes",
+                                 SERVER_MOST_STOP_BYTES);
         }
         if (*stop) {
             stops[request->options.stop_string_count++] = stop;

@@ -8,6 +8,8 @@
 enum {
     SERVER_MOST_CHOICES = 256, // prompts times `n`
     SERVER_MOST_BIASES = 1 << 18,
+    SERVER_MOST_STOP_BYTES = 64 << 10, // of all stop strings
+    SERVER_MOST_SCORES = 1 << 23,      // choices times tokens times (1 + top_count)
 };
 
 typedef struct server_prompt {

@@ -1,5 +1,5 @@
-// The fields of a chat: messages, tools and the template's variables. They are only checked here, since the library
-// fits them to the template.
+// The fields of a chat: messages, tools and the template's variables. The library reads the messages, and fits them to
+// the template.
 #include <stdio.h>
 #include <string.h>
 
@@ -8,37 +8,22 @@
 
 // ---- Messages -------------------------------------------------------------------------------------------------------
 
-static bool check_part(server_call *call, json_object *part, const char *place) {
-    json_object *type = server_member(part, "type");
-    const char *key = server_is_string(type, "text") ? "text" : server_is_string(type, "refusal") ? "refusal" : NULL;
-    if (key) {
-        return json_object_is_type(server_member(part, key), json_type_string) ||
-               server_refuse(call, place, "a part of %s has no string `%s`", place, key);
-    }
-    if (!json_object_is_type(type, json_type_string)) {
-        return server_refuse(call, place, "each part of %s must be an object with a `type`", place);
-    }
-    server_failure_set(call, 400, "unsupported_content", place,
-                       "%s has a part of type '%.64s', but the model takes only text: no image, audio or file", place,
-                       json_object_get_string(type));
-    return false;
-}
-
-static bool check_message(server_call *call, json_object *message, size_t index) {
-    char place[48];
-    snprintf(place, sizeof place, "messages[%zu]", index);
-    if (!json_object_is_type(server_member(message, "role"), json_type_string)) {
-        return server_refuse(call, place, "%s must be an object with a `role`", place);
-    }
-
+// The library would refuse these too, but with no code for a client to go by.
+static bool check_media(server_call *call, json_object *message, size_t index) {
+    static const char *const media[] = {"image", "audio", "video", "file"};
     json_object *content = server_member(message, "content");
-    if (!json_object_is_type(content, json_type_array)) {
-        return !content || json_object_is_type(content, json_type_string) ||
-               server_refuse(call, place, "the `content` of %s must be a string, an array of parts or null", place);
-    }
-    for (size_t i = 0; i < json_object_array_length(content); i++) {
-        if (!check_part(call, json_object_array_get_idx(content, i), place)) {
-            return false;
+    for (size_t i = 0; i < server_length(content); i++) {
+        const char *type = json_object_get_string(server_member(json_object_array_get_idx(content, i), "type"));
+        for (size_t kind = 0; type && kind < SERVER_COUNT(media); kind++) {
+            if (strstr(type, media[kind])) {
+                char place[48];
+                snprintf(place, sizeof place, "messages[%zu]", index);
+                server_failure_set(
+                    call, 400, "unsupported_content", place,
+                    "%s has a part of type '%.64s', but the model takes only text: no image, audio or file", place,
+                    type);
+                return false;
+            }
         }
     }
     return true;
@@ -51,7 +36,7 @@ static bool read_messages(server_request *request, json_object *json) {
         return server_refuse(call, "messages", "`messages` must be an array of at least one message");
     }
     for (size_t i = 0; i < json_object_array_length(messages); i++) {
-        if (!check_message(call, json_object_array_get_idx(messages, i), i)) {
+        if (!check_media(call, json_object_array_get_idx(messages, i), i)) {
             return false;
         }
     }
@@ -144,10 +129,22 @@ static bool read_tools(server_request *request, json_object *json) {
 
 // ---- The template's variables ---------------------------------------------------------------------------------------
 
-// Templates know an effort by that name, or have only the switch.
-static bool add_thinking(const server_request *request, const char *effort, json_object *variables) {
+// Templates know an effort by that name, or have only the switch. `reasoning` is OpenRouter's, and the Responses API's.
+static bool add_thinking(const server_request *request, json_object *json, json_object *variables) {
     server_call *call = request->call;
+    json_object *reasoning = server_member(json, "reasoning");
+    const char *effort = NULL;
+    bool is_enabled = false;
+    if (!server_get_bool(call, reasoning, "enabled", &is_enabled) ||
+        !server_get_string(call, reasoning, "effort", &effort) ||
+        !server_get_string(call, json, "reasoning_effort", &effort)) {
+        return false;
+    }
+
     server_thinking thinking = request->model->options.thinking;
+    if (server_member(reasoning, "enabled")) {
+        thinking = is_enabled ? SERVER_THINKING_ON : SERVER_THINKING_OFF;
+    }
     if (!effort && thinking == SERVER_THINKING_AUTO) {
         return true;
     }
@@ -157,11 +154,13 @@ static bool add_thinking(const server_request *request, const char *effort, json
             server_set_member(call, variables, "reasoning_effort", json_object_new_string(effort)));
 }
 
-// The library continues a last message of the assistant's, unless add_generation_prompt is set.
+// The library continues a last message of the assistant's, unless add_generation_prompt is set. A request that
+// demands JSON or a call wants a reply of its own.
 static bool add_turn(const server_request *request, json_object *json, json_object *variables) {
     server_call *call = request->call;
     bool is_turn_given = server_member(json, "add_generation_prompt") != NULL;
-    bool continues = request->model->options.prefills && !is_turn_given;
+    bool is_constrained = request->options.json_schema || request->options.tool_choice == QUERN_TOOL_CHOICE_REQUIRED;
+    bool continues = request->model->options.prefills && !is_turn_given && !is_constrained;
     bool opens_turn = true;
     if (!server_get_bool(call, json, "continue_final_message", &continues) ||
         !server_get_bool(call, json, "add_generation_prompt", &opens_turn)) {
@@ -186,11 +185,9 @@ static bool read_variables(server_request *request, json_object *json) {
     defaults = defaults ? defaults : "{}";
     json_object *variables = NULL;
     json_object *given = NULL;
-    const char *effort = NULL;
 
     bool is_read = server_parse_json(call, "--chat-template-kwargs", defaults, strlen(defaults), &variables) &&
-                   server_get_string(call, json, "reasoning_effort", &effort) &&
-                   add_thinking(request, effort, variables) && add_turn(request, json, variables) &&
+                   add_thinking(request, json, variables) && add_turn(request, json, variables) &&
                    server_get_object(call, json, "chat_template_kwargs", &given) &&
                    (!given || server_copy_members(call, given, variables));
     request->options.template_kwargs_json = is_read ? server_json_text(call, variables) : NULL;
@@ -219,16 +216,28 @@ static bool read_scoring(server_request *request, json_object *json) {
                        server_refuse(call, "top_logprobs", "`top_logprobs` needs `logprobs` to be true"));
 }
 
+static bool check_echo(server_call *call, json_object *json) {
+    bool echoes = false;
+    return server_get_bool(call, json, "echo", &echoes) &&
+           (!echoes || server_refuse(call, "echo", "`echo` is not supported in a chat: only /v1/completions has it"));
+}
+
+static bool read_reasoning_format(server_request *request, json_object *json) {
+    const char *format = request->model->options.splits_reasoning ? "auto" : "none";
+    if (!server_get_string(request->call, json, "reasoning_format", &format)) {
+        return false;
+    }
+    request->options.split_reasoning = strcmp(format, "auto") == 0 || strcmp(format, "deepseek") == 0;
+    return request->options.split_reasoning || strcmp(format, "none") == 0 ||
+           server_refuse(request->call, "reasoning_format",
+                         "`reasoning_format` must be auto, deepseek or none, not '%.64s'", format);
+}
+
 server_request *server_read_chat(server_call *call, json_object *json) {
     server_request *request = server_read_common(call, json);
-    if (!request) {
-        return NULL;
-    }
-    json_object *format = server_member(json, "reasoning_format");
-    request->options.split_reasoning =
-        format ? !server_is_string(format, "none") : request->model->options.splits_reasoning;
-    bool is_read = read_messages(request, json) && read_tools(request, json) && read_variables(request, json) &&
-                   check_modalities(call, json) && read_scoring(request, json);
+    bool is_read = request && read_messages(request, json) && read_tools(request, json) &&
+                   read_variables(request, json) && read_reasoning_format(request, json) &&
+                   check_modalities(call, json) && check_echo(call, json) && read_scoring(request, json);
     return is_read ? request : NULL;
 }
 

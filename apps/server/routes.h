@@ -23,6 +23,9 @@ server_handler server_props;
 server_handler server_health;
 server_handler server_metrics;
 
+// Whether there is a speech model at all.
+server_handler server_check_speech;
+
 void server_write_anthropic_error(server_text *out, const server_failure *failure);
 
 #endif

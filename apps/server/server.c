@@ -28,7 +28,9 @@ bool server_create(const server_options *options, server **created, quern_error 
     pthread_cond_init(&self->no_calls, NULL);
     server_turns_init(&self->turns);
 
-    if (!server_listen(options, &self->listener, error) || !server_http_start(self, error)) {
+    self->listener.socket = -1;
+    if (!server_connections_start(&self->connections, options->max_connections, error) ||
+        !server_listen(options, &self->listener, error) || !server_http_start(self, error)) {
         server_destroy(self);
         return false;
     }
@@ -90,6 +92,7 @@ void server_destroy(server *self) {
     }
     self->phase = SERVER_CLOSING;
     server_http_stop(self);
+    server_connections_stop(&self->connections);
     if (self->listener.socket >= 0) {
         close(self->listener.socket);
     }

@@ -17,13 +17,13 @@ typedef struct server_options {
     uint16_t port;    // 0: any that is free
 
     server_strings api_keys;        // with none, no key is asked for
-    server_strings allowed_hosts;   // names in Host, beside localhost, `host` and any IP address. "*" is all
+    server_strings allowed_hosts;   // names in Host, beside those that cannot be rebound. "*" is all
     server_strings allowed_origins; // beside the server's own. "*" is all
     bool no_page;                   // the chat page is not served
 
     uint32_t max_connections;
     uint32_t max_queue;    // requests that may wait for each model, beside those that run
-    uint32_t idle_seconds; // that a client may send nothing, or take nothing
+    uint32_t idle_seconds; // that a client may send or take nothing, or spend on its headers
     uint32_t ping_seconds; // of silence in a stream
 
     quern_log_callback *on_log; // from any thread. A line for each request is QUERN_LOG_INFO
@@ -65,7 +65,7 @@ bool server_is_local(const server *self);
 // Starts to serve the models.
 bool server_open(server *self, const server_model_options *models, size_t count, quern_error *error);
 
-// Refuses new requests, waits for those under way, and frees all. Accepts NULL.
+// Refuses new requests, waits for those that have arrived whole, and frees all. Accepts NULL.
 void server_destroy(server *self);
 
 #endif

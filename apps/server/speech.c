@@ -67,20 +67,51 @@ static bool is_cancelled(void *context) {
     return self->is_cancelled;
 }
 
+// A device's error may be one recording's alone, as with values that are not finite. A moment of silence tells.
+static bool is_device_lost(quern_engine *engine) {
+    static const float silence[QUERN_SAMPLE_RATE / 4];
+    quern_transcription_options options;
+    quern_transcription_options_init(&options, sizeof options);
+    options.no_vad = true;
+    options.no_fallback = true;
+
+    quern_transcription *probe = NULL;
+    quern_status status = quern_transcription_create(engine, &options, &probe, NULL);
+    status = status == QUERN_OK ? quern_transcription_feed(probe, silence, SERVER_COUNT(silence), NULL) : status;
+    status = status == QUERN_OK ? quern_transcription_finish(probe, NULL) : status;
+    quern_transcription_destroy(probe);
+    return status == QUERN_ERROR_DEVICE;
+}
+
+// No samples are the end.
+static bool compute(server_speech *self, const float *samples, size_t count, quern_error *error) {
+    server_model *model = self->model;
+    server_take_turn(&model->turn);
+    quern_status status = count > 0 ? quern_transcription_feed(self->transcription, samples, count, error)
+                                    : quern_transcription_finish(self->transcription, error);
+    if (status == QUERN_ERROR_DEVICE || (count == 0 && model->is_lost)) {
+        model->is_lost = is_device_lost(model->options.engine);
+    }
+    return status == QUERN_OK;
+}
+
 static bool feed(server_speech *self, qn_audio_reader *reader, quern_error *error) {
+    server_model *model = self->model;
+    server_turn among_transcribers = {.turns = model->turns ? &model->transcribers : NULL};
     float samples[QUERN_SAMPLE_RATE];
-    server_turn turn = {.turns = self->model->turns};
-    size_t count = 0;
     bool is_well = true;
-    do {
+    for (bool has_more = true; has_more;) {
+        size_t count = 0;
         is_well = qn_audio_read(reader, samples, SERVER_COUNT(samples), &count, error);
-        if (is_well) {
-            server_take_turn(&turn);
-            is_well = (count > 0 ? quern_transcription_feed(self->transcription, samples, count, error)
-                                 : quern_transcription_finish(self->transcription, error)) == QUERN_OK;
+
+        server_take_turn(&among_transcribers);
+        is_well = is_well && compute(self, samples, count, error);
+        has_more = is_well && count > 0;
+        if (!has_more) {
+            server_end_turn(&model->turn);
         }
-    } while (is_well && count > 0);
-    server_end_turn(&turn);
+        server_end_turn(&among_transcribers);
+    }
     return is_well;
 }
 

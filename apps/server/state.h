@@ -4,12 +4,12 @@
 
 #include <stdatomic.h>
 
+#include "server/connections.h"
 #include "server/model.h"
 
 enum {
     SERVER_BODY_LIMIT = 32 << 20,    // of one request, unless its route has its own
     SERVER_UPLOAD_LIMIT = 512 << 20, // of one with a recording
-    SERVER_BODIES_LIMIT = 1 << 30,   // of all requests under way
     SERVER_SPARE_CONNECTIONS = 64,   // past the limit, that are told so. Further ones are closed unanswered
     SERVER_LAST_STATUS = 599,
 };
@@ -38,13 +38,14 @@ struct server {
     server_turns turns;
 
     _Atomic server_phase phase;
-    atomic_uint connection_count;
-    atomic_uint_fast64_t body_bytes;
+    server_connections connections;
+    atomic_uint_fast64_t upload_bytes;                    // the pool of the routes with has_raw_body...
+    atomic_uint_fast64_t body_bytes;                      // ...and that of the others
     atomic_uint_fast64_t answers[SERVER_LAST_STATUS + 1]; // by status
 
     pthread_mutex_t lock;
     pthread_cond_t no_calls;
-    size_t call_count;
+    size_t call_count; // of those that have reached their route
 };
 
 // In listener.c. A failure leaves the socket at -1.
@@ -53,7 +54,7 @@ bool server_listen(const server_options *options, server_listener *listener, que
 // In http.c.
 bool server_http_start(server *self, quern_error *error);
 
-// Stops accepting, waits for the calls under way, and closes all connections.
+// Stops accepting, waits for the calls that have reached their route, and closes all connections.
 void server_http_stop(server *self);
 
 // In server.c. Users' text must stay out of it.

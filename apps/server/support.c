@@ -26,6 +26,11 @@ double server_seconds(void) {
     return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
 }
 
+static bool pay_for(const server_text *text, size_t capacity) {
+    size_t paid = text->capacity > SERVER_ALLOWANCE ? text->capacity : SERVER_ALLOWANCE;
+    return !text->account || capacity <= paid || server_charge(text->account, capacity - paid);
+}
+
 // Room for `size` more bytes and a NUL.
 static bool reserve(server_text *text, size_t size) {
     if (text->has_failed || size < text->capacity - text->size) {
@@ -33,7 +38,7 @@ static bool reserve(server_text *text, size_t size) {
     }
 
     size_t capacity = text->size + text->size / 2 + size + 256;
-    char *data = size < SIZE_MAX / 4 ? realloc(text->data, capacity) : NULL;
+    char *data = size < SIZE_MAX / 4 && pay_for(text, capacity) ? realloc(text->data, capacity) : NULL;
     if (!data) {
         text->has_failed = true;
         return false;

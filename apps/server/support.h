@@ -3,6 +3,7 @@
 #define SERVER_SUPPORT_H
 
 #include "quern.h"
+#include "server/account.h"
 
 #define SERVER_COUNT(array) (sizeof(array) / sizeof((array)[0]))
 #define SERVER_PRINTF(format_index, first_index) __attribute__((format(printf, format_index, first_index)))
@@ -22,6 +23,7 @@ typedef struct server_text {
     size_t size;
     size_t capacity;
     bool has_failed;
+    server_account *account; // if set, it pays for all past SERVER_ALLOWANCE, and a refusal is memory running out
 } server_text;
 
 void server_append(server_text *text, const void *data, size_t size);

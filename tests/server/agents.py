@@ -36,13 +36,17 @@ def template_input(server: Server, path: str, body: dict[str, Any]) -> list[Any]
     return variables[:4]
 
 
+def kill_worker(server: Server) -> None:
+    [worker] = Path(f"/proc/{server.process.pid}/task/{server.process.pid}/children").read_text().split()
+    os.kill(int(worker), signal.SIGKILL)
+
+
 def lose_device(serve: Any, model: Path, path: str, body: dict[str, Any]) -> list[dict[str, Any]]:
     """The events of an endless reply, whose worker dies under it."""
     with serve(model, "-dev", "worker", "-c", 1 << 16) as own:
         connection = own.begin("POST", path, body | {"stream": True, "ignore_eos": True})
         response = connection.getresponse()
-        [worker] = Path(f"/proc/{own.process.pid}/task/{own.process.pid}/children").read_text().split()
-        os.kill(int(worker), signal.SIGKILL)
+        kill_worker(own)
         events = named_events(Answer(response.status, response.headers, response.read()))
         connection.close()
     return events

@@ -48,7 +48,7 @@ class Answer:
 class Server:
     """Use it in a `with`, which ends it with SIGTERM and fails unless it exits cleanly."""
 
-    def __init__(self, program: Path, *arguments: Any, waits: bool = True) -> None:
+    def __init__(self, program: Path, *arguments: Any, waits: bool = True, **options: Any) -> None:
         environment = {name: value for name, value in os.environ.items() if not name.startswith("HF_")}
         self.errors = tempfile.TemporaryFile()  # noqa: SIM115
         self.process = subprocess.Popen(
@@ -57,6 +57,7 @@ class Server:
             stdout=subprocess.PIPE,
             stderr=self.errors,
             env=environment,
+            **options,
         )
         assert self.process.stdout
         self.url = self.process.stdout.readline().decode().strip()
@@ -123,6 +124,14 @@ def finish(connection: http.client.HTTPConnection) -> Answer:
         return Answer(response.status, response.headers, response.read())
     finally:
         connection.close()
+
+
+def is_closed(raw: socket.socket) -> bool:
+    """Waits for the server's next word, and says whether it was to close the connection."""
+    try:
+        return raw.recv(1) == b""
+    except ConnectionError:
+        return True
 
 
 def user(content: Any) -> list[dict[str, Any]]:

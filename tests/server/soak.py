@@ -27,6 +27,7 @@ from scripted import ANSWER, CALLS_TWICE, SAYS_JSON, SCRIPTS, THINKS, raw_prompt
 from serving import Answer, Server, finish, user, wait_until
 
 CLIENTS = 12
+SETTLING_SECONDS = 60  # a shorter run is still filling caches, so its memory says nothing
 FORM = {"Content-Type": "multipart/form-data; boundary=cut"}
 PARAMETERS = {"type": "object"}
 TOOLS = [{"type": "function", "function": {"name": name, "parameters": PARAMETERS}} for name in ("weather", "time")]
@@ -203,12 +204,14 @@ WEIGHTS = {
 
 
 def run_client(load: Load, seed: int, end: float, done: Counter[str], failures: list[str]) -> None:
+    """Neighbouring seeds begin with different actions, so that even the shortest run has them all."""
     chance = random.Random(seed)
+    action = list(WEIGHTS)[seed % len(WEIGHTS)]
     try:
-        while time.monotonic() < end and not failures:
-            [action] = chance.choices(list(WEIGHTS), list(WEIGHTS.values()))
+        while not done or (time.monotonic() < end and not failures):
             action(load, chance)
             done[action.__name__] += 1
+            [action] = chance.choices(list(WEIGHTS), list(WEIGHTS.values()))
     except Exception:
         failures.append(traceback.format_exc())
 
@@ -244,8 +247,15 @@ def soak(server: Server, seconds: int, seed: int) -> None:
     print(", ".join(f"{name} {count}" for name, count in done.most_common()))
     assert not failures, f"{failures[0]}\n{server.log[-4000:]}"
     wait_until(lambda: server.metric("quern_requests") + server.metric("llamacpp:requests_processing") == 0)
+    wait_until(lambda: server.metric("quern_body_bytes") + server.metric("quern_upload_bytes") == 0)
     wait_until(lambda: open_files(server) <= files)
+    if seconds >= SETTLING_SECONDS:
+        check_memory(server, samples, done.total())
+    else:
+        print(f"Growth in memory is not judged in under {SETTLING_SECONDS} s.")
 
+
+def check_memory(server: Server, samples: list[float], actions: int) -> None:
     # The first half fills the prefix caches and the allocator's pools.
     size = len(samples) // 8
     eighths = [statistics.median(samples[part * size :][:size]) for part in range(8)]
@@ -253,7 +263,7 @@ def soak(server: Server, seconds: int, seed: int) -> None:
 
     # A sanitizer keeps a record of every thread that there has been, and each connection has one.
     is_sanitized = "san.so" in Path(f"/proc/{server.process.pid}/maps").read_text()
-    records = done.total() / 2 / 1024 if is_sanitized else 0
+    records = actions / 2 / 1024 if is_sanitized else 0
     assert min(eighths[-2:]) <= 1.05 * max(eighths[:4]) + 4 + records, "memory grows"
 
 
@@ -275,7 +285,7 @@ def main() -> None:
         flags = ["-dev", "cpu", "-c", 2048, "-n", 300, "-np", 4, "-ub", 128, "-t", 2, "--sse-ping-interval", 1]
         with Server(arguments.program, *models, *flags) as server:
             soak(server, arguments.seconds, arguments.seed)
-    print("No wrong reply, hang, growth in memory or sanitizer report.")
+    print("No wrong reply, hang or sanitizer report.")
 
 
 if __name__ == "__main__":

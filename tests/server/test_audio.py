@@ -4,18 +4,21 @@ import functools
 import io
 import json
 import math
+import os
+import shutil
+import signal
 import subprocess
 import wave
 from array import array
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import openai
 import pytest
 
+from agents import kill_worker
 from chatting import chat, refusal
 from scripted import ANSWER
-from serving import PATIENCE, wait_until
+from serving import PATIENCE, finish, wait_until
 
 PATH = "/v1/audio/transcriptions"
 FORM = {"Content-Type": "multipart/form-data; boundary=cut"}
@@ -113,6 +116,33 @@ def test_a_file_that_needs_ffmpeg_is_read_from_memory(both, expected, tmp_path):
     assert both.post(PATH, form((tmp_path / "a.m4a").read_bytes()), FORM).json["text"] == expected()["text"]
 
 
+def test_ctrl_c_lets_a_transcription_through_ffmpeg_finish(serve, tiny_model, expected, tmp_path, monkeypatch):
+    subprocess.run(
+        ["ffmpeg", "-loglevel", "error", "-i", "-", "-c:a", "alac", tmp_path / "a.m4a"], input=SHORT, check=True
+    )
+    gate = tmp_path / "gate"
+    os.mkfifo(gate)
+    (tmp_path / "ffmpeg").write_text(f'#!/bin/sh\nread -r word < {gate}\nexec {shutil.which("ffmpeg")} "$@"\n')
+    (tmp_path / "ffmpeg").chmod(0o755)
+    text = expected()["text"]
+    monkeypatch.setenv("PATH", str(tmp_path), os.pathsep)
+
+    with serve(tiny_model("speech"), start_new_session=True) as own:
+        running = own.begin("POST", PATH, form((tmp_path / "a.m4a").read_bytes()), FORM)
+        with gate.open("w"):
+            os.killpg(own.process.pid, signal.SIGINT)  # as a terminal does
+            wait_until(lambda: "Stopping" in own.log)
+        assert finish(running).json["text"] == text
+        assert own.process.wait(PATIENCE) == 0
+
+
+def test_a_lost_device_shows_in_health(serve, tiny_model, conforms):
+    with serve(tiny_model("speech"), "-dev", "worker") as far:
+        kill_worker(far)
+        assert refusal(far.post(PATH, form(), FORM), conforms, 500)["code"] == "device_error"
+        assert refusal(far.get("/health"), conforms, 503)["code"] == "device_lost"
+
+
 def test_damage_that_is_read_past_is_told(both):
     command = ["ffmpeg", "-loglevel", "error", "-i", "-", "-f", "opus", "-"]
     cut = subprocess.run(command, input=SHORT, capture_output=True, check=True).stdout[:-500]
@@ -166,14 +196,21 @@ def test_json_and_an_upload_past_the_limit_are_refused(both, conforms):
 
 def test_a_kind_of_model_that_is_not_loaded_is_named(server, serve, tiny_model, conforms):
     assert "no speech model" in refusal(server.post(PATH, form(), FORM), conforms, 404)["message"]
+    unsent = FORM | {"Content-Length": str(512 << 20), "Expect": "100-continue"}
+    assert "no speech model" in refusal(server.post(PATH, None, unsent), conforms, 404)["message"]
     with serve(tiny_model("speech")) as own:
         assert "no language model" in refusal(own.post("/v1/responses", {"input": "Hi"}), conforms, 404)["message"]
 
 
-def test_more_uploads_than_run_at_once_all_get_their_own_text(both, expected):
+def test_more_uploads_than_run_at_once_take_turns_with_a_chat_and_get_their_own_text(
+    serve, scripted, tiny_model, conforms, expected
+):
     files = [SHORT, recording(3, 2500)] * 3
-    with ThreadPoolExecutor(len(files)) as pool:
-        texts = list(pool.map(lambda file: both.post(PATH, form(file), FORM).json["text"], files))
+    threads = len(os.sched_getaffinity(0))
+    with serve(tiny_model("speech"), scripted, "-t", threads) as own:
+        started = [own.begin("POST", PATH, form(file), FORM) for file in files]
+        assert chat(own, conforms, "Hello").text == ANSWER
+        texts = [finish(connection).json["text"] for connection in started]
     assert texts == [expected(file=file)["text"] for file in files] and texts[0] != texts[1]
 
 

@@ -128,6 +128,8 @@ def test_further_choices_do_not_compute_the_prompt_again(random_server, conforms
         ({}, (None, None)),
         ({"reasoning_effort": "none"}, (False, None)),
         ({"reasoning_effort": "high"}, (True, "high")),
+        ({"reasoning": {"effort": "low"}}, (True, "low")),
+        ({"reasoning": {"enabled": False}}, (False, None)),
         ({"reasoning_effort": "low", "chat_template_kwargs": {"enable_thinking": False}}, (False, "low")),
     ],
 )
@@ -152,6 +154,7 @@ def test_a_marker_in_a_message_stays_text(server, conforms):
 
 def test_what_asks_for_nothing_is_accepted(server, conforms):
     neutral = {"grammar": "", "mirostat": 0, "typical_p": 1.0, "top_n_sigma": -1, "functions": [], "audio": None}
+    neutral |= {"t_max_predict_ms": -1, "stop_token_ids": [], "echo": False, "reasoning_format": "deepseek"}
     nulls = dict.fromkeys(["seed", "stop", "tools", "tool_choice", "max_tokens", "logit_bias", "n", "response_format"])
     assert chat(server, conforms, "Hi", unknown={"a": 1}, modalities=["text"], **neutral, **nulls).text == ANSWER
 
@@ -161,7 +164,9 @@ def test_what_asks_for_nothing_is_accepted(server, conforms):
     [
         *({"grammar": 'root ::= "a"'}, {"audio": {"voice": "alloy"}}, {"modalities": ["text", "audio"]}),
         *({"functions": [{"name": "f"}]}, {"mirostat": 2}, {"typical_p": 0.5}, {"top_n_sigma": 1}),
-        {"continue_final_message": True},
+        *({"continue_final_message": True}, {"echo": True}, {"reasoning_format": "non"}, {"t_max_predict_ms": 500}),
+        *({"guided_json": {}}, {"guided_choice": ["a"]}, {"guided_regex": "a"}, {"structured_outputs": {"regex": "a"}}),
+        {"stop_token_ids": [1]},
         *({"temperature": "hot"}, {"top_p": 1.5}, {"top_k": 1.5}, {"n": 0}, {"n": 257}, {"stream": 1}, {"model": 3}),
         *({"seed": 2**63}, {"seed": 10**30}, {"max_tokens": -3}, {"stop": [1]}, {"stop": "a\0b"}, {"top_logprobs": 2}),
         *({"logit_bias": {"99999": 1}}, {"logit_bias": {"1": "x"}}, {"logit_bias": [[1]]}, {"logit_bias": 1}),
@@ -179,10 +184,32 @@ def test_a_field_that_cannot_be_honoured_is_named(server, conforms, field):
 
 @pytest.mark.parametrize("message", ["Hi", None, {"content": "Hi"}, *user(1), *user([1]), *user([{"type": "text"}])])
 def test_a_malformed_message_is_named(server, conforms, message):
-    assert refusal(server.post(CHAT, chat_body([*user("Hi"), message])), conforms)["param"] == "messages[1]"
+    assert "messages[1]" in refusal(server.post(CHAT, chat_body([*user("Hi"), message])), conforms)["message"]
+
+
+def test_content_is_taken_in_every_shape_that_the_library_reads(server, conforms):
+    thought = {
+        "role": "assistant",
+        "content": [{"type": "thinking", "thinking": "Hm."}, {"type": "text", "text": "So"}],
+    }
+    messages = [*user(["a", "b"]), thought, {"role": "tool", "content": {"degrees": 21}}]
+    first, second, third = (message["content"] for message in variables(server, conforms, messages)["messages"])
+    assert (first, second, json.loads(third)) == ("a\nb", "So", {"degrees": 21})
+
+
+def test_stop_strings_have_a_limit_together(server, conforms):
+    stops = ["a" * 1024] * 64
+    assert chat(server, conforms, "Hi", stop=stops).text == ANSWER
+    assert "65536 bytes" in refusal(server.post(CHAT, chat_body("Hi", stop=[*stops, "b"])), conforms)["message"]
+
+
+def test_an_overflow_has_llama_servers_counts(server, conforms):
+    error = refusal(server.post(CHAT, chat_body("x" * 5000)), conforms)
+    assert (error["code"], error["n_prompt_tokens"], error["n_ctx"]) == ("context_length_exceeded", 5019, 4096)
 
 
 def test_an_image_is_refused(client):
     parts = [{"type": "text", "text": "What is it?"}, {"type": "image_url", "image_url": {"url": "data:,"}}]
-    with pytest.raises(openai.BadRequestError, match="image_url.*only text"):
+    with pytest.raises(openai.BadRequestError, match="image_url.*only text") as caught:
         client.chat.completions.create(model="", messages=user(parts))
+    assert (caught.value.code, caught.value.param) == ("unsupported_content", "messages[0]")

@@ -84,6 +84,9 @@ def test_sampling_fields_do_what_their_flags_do(quern, tiny_model, random_server
 def test_without_a_seed_replies_differ(random_server):
     fields = {"max_tokens": 20, "temperature": 2, "ignore_eos": True}
     assert len(set(texts(random_server, PROMPT, n=2, seed=-1, **fields))) == 2
+    assert texts(random_server, PROMPT, seed=2**32 - 1, **fields) != texts(
+        random_server, PROMPT, seed=2**32 - 1, **fields
+    )
     assert texts(random_server, PROMPT, seed=-5, **fields) == texts(random_server, PROMPT, seed=-5, **fields)
 
 
@@ -113,6 +116,24 @@ def test_an_echo_scores_the_prompt_and_the_reply_as_the_reference_does(quern, ti
         own, top = scores["token_logprobs"][place], scores["top_logprobs"][place]
         assert own == top[text[place]] == pytest.approx(row[ord(text[place])], abs=0.02)
         assert list(top.values())[:3] == pytest.approx(sorted(row, reverse=True)[:3], abs=0.02)
+
+
+def test_the_choices_of_an_echo_share_its_scores(random_server):
+    prompt, fields = "Echo. " * 50, {"max_tokens": 4, "echo": True, "logprobs": 2, "temperature": 2}
+    before = random_server.metric("llamacpp:prompt_tokens_total")
+    choices = complete(random_server, prompt, n=4, seed=1, **fields)["choices"]
+    assert random_server.metric("llamacpp:prompt_tokens_total") - before < 2 * len(prompt)
+    [alone] = complete(random_server, prompt, seed=4, **fields)["choices"]
+    assert choices[3] == alone | {"index": 3} and choices[3]["text"] != choices[0]["text"]
+
+
+def test_scores_have_a_limit_that_only_long_replies_meet(serve, tiny_model, conforms):
+    many = {"prompt": "a", "n": 256, "logprobs": 100}  # which leaves each 324 tokens
+    with serve(tiny_model("aligned"), "-np", 1) as own:
+        for fields in ({"prompt": "a" * 324, "echo": True}, {"ignore_eos": True}):
+            assert "limit of 8388608" in refusal(own.post(PATH, many | fields), conforms)["message"]
+        short = own.post(PATH, many | {"logit_bias": {"<|im_end|>": 100}}).json
+        assert [choice["finish_reason"] for choice in short["choices"]] == ["stop"] * 256
 
 
 def test_a_stream_echoes_once(server):
@@ -148,6 +169,7 @@ def test_the_context_is_never_cut_in_silence(serve, tiny_model, conforms, stream
             last = json.loads(answer.data[-2]) if stream else answer.json
             assert (last["choices"][0]["finish_reason"], last["timings"]["predicted_n"]) == ("length", 64 - size)
         for size in (64, 65):
-            error = refusal(small.post(PATH, {"prompt": ["a", "a" * size], "stream": stream}), conforms)
+            error = refusal(small.post(PATH, {"prompt": ["a"] * 99 + ["a" * size], "stream": stream}), conforms)
+            assert (error["n_prompt_tokens"], error["n_ctx"]) == (size, 64)
             assert error["code"] == "context_length_exceeded" and f"({size} tokens)" in error["message"]
             assert "exceeds the available context size (64 tokens)" in error["message"]

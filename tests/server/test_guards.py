@@ -2,12 +2,15 @@
 
 import contextlib
 import json
+import select
+import socket
+import time
 
 import openai
 import pytest
 
 from chatting import CHAT, chat_body, refusal
-from serving import finish, user, wait_until
+from serving import PATIENCE, finish, is_closed, user, wait_until
 
 BODY_LIMIT = 32 << 20
 KEY = {"Authorization": "Bearer first-key"}
@@ -32,13 +35,44 @@ def test_listening_widely_without_a_key_is_warned_of(serve, scripted, flags, war
         assert ("asks for no key" in wide.log) == warns
 
 
-@pytest.mark.parametrize("host", ["localhost", "LocalHost:1", "127.0.0.1:8080", "[::1]:8080", "llm.test:443"])
+@pytest.mark.parametrize(
+    "host",
+    [
+        "localhost",
+        "LocalHost:1",
+        "127.0.0.1:8080",
+        "[::1]:8080",
+        "llm.test:443",
+        "host.docker.internal:8080",
+        "llm.localhost",
+    ],
+)
 def test_its_own_names_are_served(guarded, host):
     assert guarded.get("/health", {"Host": host}).status == 200
 
 
+def test_the_machines_name_is_served_but_no_name_below_it(guarded):
+    label = socket.gethostname().partition(".")[0]
+    names = [socket.gethostname(), f"{label}.local:8080", f"{label}.other.test"]
+    assert [guarded.get("/health", {"Host": name}).status for name in names] == [200, 200, 403]
+
+
+def test_a_right_key_is_served_by_any_name(guarded):
+    keys = [KEY, {"Authorization": "Bearer wrong"}]
+    assert [guarded.get("/v1/models", key | {"Host": "other.test"}).status for key in keys] == [200, 403]
+
+
 @pytest.mark.parametrize(
-    "host", ["other.test", "localhost.other.test", "127.0.0.1.other.test:80", "llm.tes", "a" * 999]
+    "host",
+    [
+        "other.test",
+        "internal.other.test",
+        "other.xinternal",
+        "localhost.other.test",
+        "127.0.0.1.other.test:80",
+        "llm.tes",
+        "a" * 999,
+    ],
 )
 def test_another_name_is_refused(guarded, conforms, host):
     assert "--allow-host" in refusal(guarded.get("/health", {"Host": host}), conforms, 403)["message"]
@@ -86,7 +120,18 @@ def test_no_other_key_does(guarded, conforms, key):
 def test_only_health_needs_no_key(guarded):
     assert guarded.get("/health").status == 200
     assert {guarded.get(path).status for path in ("/metrics", "/props", "/models", "/v1/models/a")} == {401}
-    assert {guarded.post(path, {}).status for path in (CHAT, "/completions", "/tokenize", "/detokenize")} == {401}
+    paths = [
+        CHAT,
+        "/completions",
+        "/tokenize",
+        "/detokenize",
+        "/v1/responses",
+        "/v1/messages",
+        "/v1/messages/count_tokens",
+    ]
+    paths += ["/v1/audio/transcriptions", "/v1/audio/translations"]
+    assert {guarded.post(path, {}).status for path in paths} == {401}
+    assert {guarded.post(path, {}, KEY).status for path in paths} == {400, 404}
 
     # Its body is large, so that it is still sending when the answer is ready.
     with openai.OpenAI(base_url=guarded.url, api_key="wrong") as client, pytest.raises(openai.AuthenticationError):
@@ -118,18 +163,33 @@ def test_a_body_past_the_limit_gets_413(server, conforms, is_chunked):
     assert str(BODY_LIMIT) in refusal(answer, conforms, 413)["message"]
 
 
-def test_bodies_under_way_have_a_limit_together(serve, scripted, conforms):
+def test_calls_under_way_share_a_pool_and_uploads_have_their_own(serve, scripted, tiny_model, conforms):
     nearly_all, size = bytes(BODY_LIMIT - 1), {"Content-Length": str(BODY_LIMIT)}
-    with serve(scripted) as full:
-        held = [full.begin("POST", CHAT, nearly_all, size) for _ in range(32)]
+    with serve(scripted, tiny_model("speech")) as full:
+        held = [full.begin("POST", CHAT, nearly_all, size) for _ in range(31)]
+        held.append(full.begin("POST", CHAT, bytes(BODY_LIMIT - (4 << 20)), size))
+        wait_until(lambda: full.metric("quern_body_bytes") == (1 << 30) - (4 << 20) - 31)
+
+        # Of the last 4 MiB, these need more: a body that says so, one that does not, a tree and a reply.
+        text = {"content": "a" * (1 << 18)}
+        for answer in (
+            full.post(CHAT, None, size | {"Expect": "100-continue"}),
+            full.post(CHAT, iter([bytes(5 << 20)])),
+            full.post("/tokenize", {"content": "a", "other": [0] * (1 << 16)}),
+            full.post("/tokenize", text | {"with_pieces": True}),
+        ):
+            assert "bodies and replies" in refusal(answer, conforms, 503)["message"]
+        assert full.post("/tokenize", text).status == 200
+        assert "multipart" in refusal(full.post("/v1/audio/transcriptions", bytes(5 << 20)), conforms)["message"]
+        assert full.call("GET", "/health", bytes(5 << 20)).status == 200
+
+        wait_until(lambda: full.metric("quern_body_bytes") == (1 << 30) - (4 << 20) - 31)
+        held[-1].send(bytes((4 << 20) - 1))
         wait_until(lambda: full.metric("quern_body_bytes") == 32 * len(nearly_all))
-        last = full.begin("POST", CHAT, nearly_all, size)
-        last.send(b" ")
-        assert "bodies" in refusal(finish(last), conforms, 503)["message"]
-        assert full.call("GET", "/health", nearly_all).status == 200
+        assert full.post(CHAT, chat_body("A small request is always served.")).status == 200
         for connection in held:
             connection.close()
-        wait_until(lambda: full.post("/tokenize", {"content": "a" * 100}).status == 200)
+        wait_until(lambda: full.metric("quern_body_bytes") + full.metric("quern_upload_bytes") == 0)
 
 
 @pytest.mark.parametrize(("size", "more"), [(1 << 40, {}), (BODY_LIMIT + 1, {"Expect": "100-continue"})])
@@ -179,12 +239,52 @@ def test_what_is_not_http_harms_no_one(server, garbage):
     assert server.get("/health").status == 200
 
 
-def test_connections_have_a_limit_and_idle_ones_are_closed(serve, scripted, conforms):
-    with serve(scripted, "--max-connections", 2, "--timeout", 2) as small, small.socket() as silent:
-        with small.socket() as stalled:
-            stalled.sendall(f"POST {CHAT} HTTP/1.1\r\nHost: localhost\r\nContent-Length: 9\r\n\r\n{{".encode())
-            answer = small.post(CHAT, chat_body("Hi"))
+def test_past_the_limit_of_connections_64_are_told_so_and_the_rest_closed(serve, scripted, conforms):
+    with serve(scripted, "--max-connections", 2) as small:
+        held = [small.connection() for _ in range(2 + 64)]
+        for connection in held:
+            connection.connect()
+        with small.socket() as further:
+            further.sendall(b"GET /health HTTP/1.1\r\n\r\n")
+            assert is_closed(further)
+
+        for connection in (held[1], held[2], held[-1]):
+            connection.request("GET", "/health")
+        for answer in map(finish, (held[2], held[-1])):
             assert "--max-connections" in refusal(answer, conforms, 503)["message"]
             assert (answer.headers["Retry-After"], answer.headers["Connection"]) == ("1", "close")
-            assert (silent.recv(1), stalled.recv(1)) == (b"", b"")
-        wait_until(lambda: small.get("/health").status == 200)
+        assert finish(held[1]).status == 200
+        for connection in held:
+            connection.close()
+
+        def is_served():
+            with contextlib.suppress(ConnectionError):
+                return small.get("/health").status == 200
+
+        wait_until(is_served)
+
+
+def test_a_client_that_is_silent_or_trickles_is_closed_and_a_slow_upload_is_not(serve, scripted):
+    head = "{} HTTP/1.1\r\nContent-Length: 999999\r\n\r\n"
+    starts = ["GET /health HTTP/1.1\r\nA: ", *map(head.format, ["POST /tokenize", "POST /absent", "GET /health"])]
+    with serve(scripted, "--timeout", 4) as strict, strict.socket() as silent:
+        steady = strict.begin("POST", "/tokenize", None, {"Transfer-Encoding": "chunked"})
+        later = strict.begin("GET", "/health")  # its second request trickles
+        later.getresponse().read()
+        trickling = [later.sock, *(strict.socket() for _ in starts)]
+        for raw, start in zip(trickling, [starts[0], *starts], strict=True):
+            raw.sendall(start.encode())
+
+        end = time.monotonic() + PATIENCE
+        while trickling:
+            assert time.monotonic() < end
+            steady.send(b"1000\r\n" + b" " * 0x1000 + b"\r\n")
+            for raw in select.select(trickling, [], [], 0.1)[0]:
+                assert is_closed(raw)
+                trickling.remove(raw)
+                raw.close()
+            for raw in trickling:
+                with contextlib.suppress(ConnectionError):
+                    raw.sendall(b" ")
+        steady.send(b'f\r\n{"content":"a"}\r\n0\r\n\r\n')
+        assert finish(steady).json == {"tokens": [97]} and is_closed(silent)

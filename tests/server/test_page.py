@@ -285,7 +285,7 @@ def test_a_full_context_gives_the_message_back(page, site):
 
 def test_loading_and_a_wrong_key_are_explained(page, serve, model):
     template = json.loads((model / "tokenizer_config.json").read_text())["chat_template"]
-    with serve(model, "--api-key", "secret", "--chat-template-file", "-", waits=False) as own:
+    with serve(model, "--api-key", "secr€t", "--chat-template-file", "-", waits=False) as own:
         page.open(own)
         wait_until(lambda: page.notice == ["The model is loading."])
         own.process.stdin.write(template.encode())
@@ -297,7 +297,7 @@ def test_loading_and_a_wrong_key_are_explained(page, serve, model):
         page.say("Hello")
         assert (page.notice, page.draft) == (["The server refused the API key."], "Hello")
         page.find("#notice-action").click()
-        page.press(Keys.END, "ret", Keys.ENTER)
+        page.press(Keys.END, "r€t", Keys.ENTER)
         wait_until(lambda: page.notice == [])
         page.find("#send").click()
         page.wait_for_reply()

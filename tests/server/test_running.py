@@ -10,10 +10,11 @@ from pathlib import Path
 import openai
 import pytest
 
+from agents import kill_worker
 from chatting import CHAT, chat, chat_body, choices_of, refusal
 from driving import Program
 from scripted import ANSWER, SCRIPTS, TEMPLATE, THINKS, write_scripted
-from serving import ENDLESS, LONG_CONTEXT, PATIENCE, finish, wait_until
+from serving import ENDLESS, LONG_CONTEXT, PATIENCE, finish, is_closed, wait_until
 
 RUNNING = "llamacpp:requests_processing"
 
@@ -128,6 +129,18 @@ def test_a_signal_lets_replies_finish_and_takes_no_more(serve, tiny_model, confo
         unused.close()
 
 
+def test_a_signal_drops_what_has_not_arrived_whole(serve, scripted, tiny_model):
+    with serve(scripted, tiny_model("speech"), "--timeout", 1000) as ending:
+        paths = (CHAT, "/v1/audio/transcriptions", "/absent")
+        halves = [ending.begin("POST", path, bytes(1000), {"Content-Length": "2000"}) for path in paths]
+        wait_until(lambda: ending.metric("quern_body_bytes") == ending.metric("quern_upload_bytes") == 1000)
+        ending.process.send_signal(signal.SIGTERM)
+        assert ending.process.wait(PATIENCE) == 0
+        for connection in halves:
+            assert is_closed(connection.sock)
+            connection.close()
+
+
 def test_a_second_signal_ends_it_at_once(serve, tiny_model):
     with serve(tiny_model("aligned"), *LONG_CONTEXT) as ending:
         endless = ending.begin("POST", "/completions", ENDLESS)
@@ -143,9 +156,7 @@ def test_a_lost_device_ends_streams_with_an_error_and_shows_in_health(serve, tin
     with serve(tiny_model("aligned"), *LONG_CONTEXT, "-dev", "worker") as far:
         connection = far.begin("POST", "/completions", ENDLESS | {"stream": True})
         response = connection.getresponse()
-        pid = far.process.pid
-        [worker] = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
-        os.kill(int(worker), signal.SIGKILL)
+        kill_worker(far)
 
         *_, error, last, _ = response.read().decode().split("\n\n")
         assert "worker is lost" in conforms(json.loads(error[6:]), "ErrorResponse")["error"]["message"]

@@ -13,9 +13,9 @@ RUNNING, WAITING = "llamacpp:requests_processing", "llamacpp:requests_deferred"
 COMPLETIONS = "/v1/completions"
 
 
-@pytest.fixture(scope="module", params=["aligned", "gemma3", "mamba", "qwen35"])
+@pytest.fixture(scope="module", params=["aligned", "gemma3", "mamba", "qwen35", "qwen3moe"])
 def family(request, serve, tiny_model):
-    """Dense, windowed, recurrent and hybrid."""
+    """Dense, windowed, recurrent, hybrid and with experts."""
     with serve(tiny_model(request.param), *LONG_CONTEXT, "-ub", 48, "-t", 2) as running:
         yield running
 
@@ -52,7 +52,7 @@ def test_a_conversation_is_still_cached_after_an_unrelated_request(family, confo
 
 @pytest.fixture(scope="module")
 def one_slot(serve, tiny_model):
-    flags = ("-np", 1, "--max-queue", 1, "-ub", 64, "--sse-ping-interval", 1, "--timeout", 1)
+    flags = ("-np", 1, "--max-queue", 1, "-ub", 64, "--sse-ping-interval", 1)
     with serve(tiny_model("aligned"), *LONG_CONTEXT, *flags) as running:
         yield running
 
@@ -88,7 +88,6 @@ def test_a_full_queue_says_when_to_retry_and_a_waiting_stream_is_pinged(one_slot
     answer = one_slot.post(CHAT, chat_body("Hi", stream=True))
     assert "--max-queue" in refusal(answer, conforms, 503)["message"] and answer.headers["Retry-After"] == "1"
 
-    # This takes longer than the idle time, which must not count against either client.
     response = waiting.getresponse()
     assert [response.readline()[:6] for _ in range(3)] == [b"data: ", b"\n", b": ping"]
     assert one_slot.metric(RUNNING) == 1
@@ -96,14 +95,30 @@ def test_a_full_queue_says_when_to_retry_and_a_waiting_stream_is_pinged(one_slot
     assert response.read().endswith(b"data: [DONE]\n\n")
 
 
-def test_a_request_may_wait_longer_than_the_idle_time(one_slot):
-    endless = one_slot.begin("POST", COMPLETIONS, ENDLESS)
-    wait_until(lambda: one_slot.metric(RUNNING) == 1)
-    waiting = one_slot.begin("POST", COMPLETIONS, {"prompt": "b", "max_tokens": 1})
-    with one_slot.socket() as idle:
-        assert idle.recv(1) == b""
-    endless.close()
-    assert finish(waiting).status == 200
+def test_the_idle_time_counts_for_a_reader_that_never_reads_but_not_in_the_queue(serve, tiny_model):
+    with serve(tiny_model("aligned"), *LONG_CONTEXT, "-np", 1, "--timeout", 4) as impatient:
+        slow = lag(impatient)
+        wait_until(lambda: impatient.metric("llamacpp:tokens_predicted_total") == 1600)
+        endless = impatient.begin("POST", COMPLETIONS, ENDLESS)
+        wait_until(lambda: impatient.metric(RUNNING) == 1)
+        body = {"prompt": "b", "max_tokens": 1}
+        waiting = [impatient.begin("POST", COMPLETIONS, body | {"stream": stream}) for stream in (False, True)]
+        with impatient.socket() as idle:
+            assert idle.recv(1) == b""
+        wait_until(lambda: impatient.metric('quern_http_requests_total{status="499"}') == 1)
+        endless.close()
+        assert [finish(connection).status for connection in waiting] == [200, 200]
+        slow.close()
+
+
+def test_only_enough_choices_to_fill_the_engine_are_in_it(one_slot):
+    wait_until(lambda: one_slot.metric("quern_requests") == 0)
+    for fields in ({"n": 256}, {"prompt": ["a"] * 256}):
+        many = one_slot.begin("POST", COMPLETIONS, ENDLESS | fields)
+        wait_until(lambda: one_slot.metric(RUNNING) == 1 and one_slot.metric(WAITING) > 0)
+        assert (one_slot.metric("quern_requests"), one_slot.metric(WAITING)) == (256, 1)
+        many.close()
+        wait_until(lambda: one_slot.metric("quern_requests") == 0)
 
 
 def test_an_idle_model_takes_more_choices_than_its_queue_holds(one_slot):
@@ -129,13 +144,6 @@ def test_a_slow_reader_holds_up_no_one_and_loses_nothing(server, conforms):
     assert chat(server, conforms, "Hi").text == ANSWER
     chunks = [json.loads(text) for text in finish(slow).data[:-2]]
     assert "".join(chunk["choices"][0]["delta"].get("content", "") for chunk in chunks) == ANSWER * 200
-
-
-def test_a_reader_that_never_reads_is_dropped(one_slot):
-    left = one_slot.metric('quern_http_requests_total{status="499"}')
-    slow = lag(one_slot)
-    wait_until(lambda: one_slot.metric('quern_http_requests_total{status="499"}') == left + 1)
-    slow.close()
 
 
 def test_requests_sent_back_to_back_are_answered_in_order(server):

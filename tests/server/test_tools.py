@@ -5,7 +5,8 @@ import json
 import jsonschema
 import pytest
 
-from chatting import CHAT, chat, chat_body, refusal, variables
+from agents import named_events
+from chatting import CHAT, chat, chat_body, choices_of, refusal, variables
 from scripted import (
     ANSWER,
     CALLS,
@@ -131,6 +132,7 @@ def muser(serve, tmp_path_factory):
             "</tool_call>",
         ],
         "2": ["<think>", "Not ", "<tool_call>", '{"name": "time", "arguments": {}}', "</tool_call>", "</think>", "No."],
+        "3": ["Try:", "<tool_call>", '{"name": "time", "arguments": {"zone": ', "???", " Sorry."],
     }
     with serve(write_scripted(tmp_path_factory.mktemp("muser"), scripts)) as running:
         yield running
@@ -141,6 +143,30 @@ def test_a_call_counts_in_thinking_that_is_left_open_but_not_in_thinking_that_cl
     assert chat(muser, conforms, "1", tools=TOOLS, stream=stream).functions == [CET]
     quoted = chat(muser, conforms, "2", tools=TOOLS, stream=stream)
     assert (quoted.calls, quoted.text, quoted.finish) == ([], "No.", "stop") and '"time"' in quoted.reasoning
+
+
+@both_ways
+def test_a_call_that_goes_astray_is_reported_as_cut_by_every_api(muser, conforms, stream):
+    def last(path, body):
+        answer = muser.post(path, body | {"stream": stream})
+        return named_events(answer) if stream else answer.json
+
+    reply = chat(muser, conforms, "3", tools=TOOLS, stream=stream)
+    assert (len(reply.calls), reply.finish) == (1, "length")
+
+    message = last("/v1/messages", {"messages": user("3"), "tools": [{"name": "time", "input_schema": {}}]})
+    assert (message[-2]["delta"] if stream else message)["stop_reason"] == "max_tokens"
+
+    response = last("/v1/responses", {"input": "3", "tools": [{"type": "function", "name": "time"}]})
+    response = conforms(response[-1]["response"] if stream else response, "Response")
+    statuses = [item["status"] for item in response["output"] if item["type"] == "function_call"]
+    assert (response["status"], response["incomplete_details"], statuses) == ("incomplete", None, ["incomplete"])
+
+
+@both_ways
+def test_each_choice_has_its_calls(server, conforms, stream):
+    choices = choices_of(server.post(CHAT, chat_body(CALLS_TWICE, tools=TOOLS, n=3, stream=stream)), conforms)
+    assert [(choice.functions, choice.finish) for choice in choices] == [([OSLO, CET], "tool_calls")] * 3
 
 
 @both_ways
@@ -230,11 +256,24 @@ def test_parts_and_the_developers_role_reach_the_template_in_its_terms(server, c
         ({"continue_final_message": True, "add_generation_prompt": False}, True),
         ({"continue_final_message": False}, False),
         ({"add_generation_prompt": True}, False),
+        ({"json_schema": TRIP}, False),
+        ({"json_schema": TRIP, "continue_final_message": True}, True),
     ],
 )
 def test_a_last_message_of_the_assistant_is_continued(server, conforms, fields, continues):
     reply = chat(server, conforms, [*user("Hi"), {"role": "assistant", "content": "Well,"}], max_tokens=1, **fields)
     assert reply.usage["prompt_tokens"] == 21 + len("Well,") + (0 if continues else TURN_TOKENS)
+
+
+def test_a_forced_call_and_the_responses_api_open_a_new_turn(server, conforms):
+    messages = [*user("Hi"), {"role": "assistant", "content": "Well,"}]
+    free, forced = (
+        chat(server, conforms, messages, max_tokens=1, tools=TOOLS, tool_choice=choice).usage["prompt_tokens"]
+        for choice in ("auto", TIME)
+    )
+    assert forced == free + TURN_TOKENS
+    usage = server.post("/v1/responses", {"input": messages, "max_output_tokens": 1}).json["usage"]
+    assert usage["input_tokens"] == 21 + len("Well,") + TURN_TOKENS
 
 
 def test_a_late_system_message_is_rendered_in_place_and_the_prefix_holds(serve, tmp_path, conforms):

@@ -58,6 +58,26 @@ static bool make_pipe(int ends[2]) {
     return pipe(ends) == 0 && fcntl(ends[0], F_SETFD, FD_CLOEXEC) == 0 && fcntl(ends[1], F_SETFD, FD_CLOEXEC) == 0;
 }
 
+// Ctrl-C, or a service manager's SIGTERM, is for this program to act on: a server first finishes its transcriptions. So
+// ffmpeg leaves the terminal's process group, and blocks both. If this program dies, the closed pipe ends it.
+static int spawn_apart(pid_t *process, char *const *line, const posix_spawn_file_actions_t *actions) {
+    posix_spawnattr_t attributes;
+    int failure = posix_spawnattr_init(&attributes);
+    if (failure != 0) {
+        return failure;
+    }
+    sigset_t blocked;
+    sigemptyset(&blocked);
+    sigaddset(&blocked, SIGINT);
+    sigaddset(&blocked, SIGTERM);
+    posix_spawnattr_setsigmask(&attributes, &blocked);
+    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP | POSIX_SPAWN_SETSIGMASK);
+
+    failure = posix_spawnp(process, line[0], actions, &attributes, line, environ);
+    posix_spawnattr_destroy(&attributes);
+    return failure;
+}
+
 // `streams` become its standard input, output and error. Returns an errno.
 static int spawn(pid_t *process, const int streams[3]) {
     char *line[QN_AUDIO_COUNT(arguments) + QN_AUDIO_COUNT(picture_arguments) + 1] = {0};
@@ -74,7 +94,7 @@ static int spawn(pid_t *process, const int streams[3]) {
     for (int i = 0; i < 3 && failure == 0; i++) {
         failure = posix_spawn_file_actions_adddup2(&actions, streams[i], i);
     }
-    failure = failure != 0 ? failure : posix_spawnp(process, line[0], &actions, NULL, line, environ);
+    failure = failure != 0 ? failure : spawn_apart(process, line, &actions);
     posix_spawn_file_actions_destroy(&actions);
     return failure;
 }
@@ -140,9 +160,6 @@ static bool finish(ffmpeg_decoder *decoder, quern_error *error) {
     int status = reap(decoder);
     double seconds = decoder->wav ? (double)decoder->frames_read / decoder->base.rate : 0;
 
-    if (status != 0 && qn_audio_is_cancelled(decoder->output.options, error)) {
-        return false; // Ctrl-C reaches ffmpeg too
-    }
     if (status != 0 && !decoder->wav && log->complaint[0]) {
         return explain_refusal(log, error);
     }

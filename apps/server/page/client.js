@@ -19,8 +19,11 @@ function failureOf(status, error) {
   return new Failure({ 401: "key", 503: "unavailable" }[status] ?? "other", message);
 }
 
+// fetch takes only Latin-1 in a header, and sends each character as one byte. The server's key is in UTF-8.
+const asBytes = (text) => Array.from(new TextEncoder().encode(text), (byte) => String.fromCharCode(byte)).join("");
+
 async function call(path, key, options = {}) {
-  const headers = { ...options.headers, ...(key && { Authorization: `Bearer ${key}` }) };
+  const headers = { ...options.headers, ...(key && { Authorization: `Bearer ${asBytes(key)}` }) };
   let response;
   try {
     response = await fetch(path, { ...options, headers, cache: "no-store" });

@@ -226,6 +226,10 @@ static bool serve(server_call *call, bool translates) {
     return self->speech && (self->is_streamed ? send_stream(self) : send_whole(self));
 }
 
+bool server_check_speech(server_call *call) {
+    return server_find_model(call, NULL, true) != NULL;
+}
+
 bool server_transcriptions(server_call *call) {
     return serve(call, false);
 }

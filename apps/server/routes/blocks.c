@@ -14,8 +14,10 @@ static server_block *last_of(server_blocks *self) {
     return self->count > 0 ? &self->items[self->count - 1] : NULL;
 }
 
-static bool is_cut(const server_blocks *self) {
-    return self->choice->result.finish == QUERN_FINISH_LENGTH;
+// For a block that is closed.
+static bool is_cut(const server_blocks *self, const server_block *block, bool is_last) {
+    return block->kind == SERVER_BLOCK_CALL ? !server_reply_tool_call(self->choice, block->call_index).is_complete
+                                            : is_last && self->choice->result.finish == QUERN_FINISH_LENGTH;
 }
 
 // If memory runs out, `out` fails.
@@ -35,14 +37,16 @@ static void close_block(server_blocks *self, bool is_last, server_text *out) {
     server_block *block = last_of(self);
     if (block) {
         block->is_closed = true;
-        block->is_cut = is_last && is_cut(self);
+        block->is_cut = is_cut(self, block, is_last);
         self->writer->close(self, block, out);
     }
 }
 
-static void open_block(server_blocks *self, server_block_kind kind, const char *name, server_text *out) {
+static void open_block(server_blocks *self, server_block_kind kind, uint32_t call_index, server_text *out) {
     close_block(self, false, out);
-    server_block *block = add_block(self, (server_block){.kind = kind, .name = name, .text = ""}, out);
+    const char *name = kind == SERVER_BLOCK_CALL ? server_reply_tool_call(self->choice, call_index).name : NULL;
+    server_block *block =
+        add_block(self, (server_block){kind, .call_index = call_index, .name = name, .text = ""}, out);
     if (block) {
         self->writer->open(self, block, out);
     }
@@ -51,7 +55,7 @@ static void open_block(server_blocks *self, server_block_kind kind, const char *
 // A piece lies in the engine's copy of the reply, just after the earlier pieces of its kind.
 static void grow_block(server_blocks *self, server_block_kind kind, const server_event *piece, server_text *out) {
     if (kind != SERVER_BLOCK_CALL && (self->count == 0 || last_of(self)->kind != kind)) {
-        open_block(self, kind, NULL, out);
+        open_block(self, kind, 0, out);
     }
     server_block *block = last_of(self);
     if (block && !out->has_failed) {
@@ -74,7 +78,7 @@ static void take_event(void *state, const server_event *event, server_text *out)
         grow_block(self, SERVER_BLOCK_TEXT, event, out);
         break;
     case SERVER_EVENT_CALL:
-        open_block(self, SERVER_BLOCK_CALL, server_reply_tool_call(self->choice, event->call_index).name, out);
+        open_block(self, SERVER_BLOCK_CALL, event->call_index, out);
         break;
     case SERVER_EVENT_ARGUMENTS:
         grow_block(self, SERVER_BLOCK_CALL, event, out);
@@ -105,12 +109,12 @@ static void gather(server_blocks *self, server_text *out) {
     add_whole(self, (server_block){SERVER_BLOCK_TEXT, .text = result->text, .size = result->text_size}, out);
     for (uint32_t i = 0; i < result->tool_call_count; i++) {
         quern_tool_call call = server_reply_tool_call(self->choice, i);
-        server_block block = {SERVER_BLOCK_CALL, .name = call.name, .text = call.arguments,
+        server_block block = {SERVER_BLOCK_CALL, .call_index = i, .name = call.name, .text = call.arguments,
                               .size = call.arguments_size};
         add_whole(self, block, out);
     }
-    if (self->count > 0) {
-        last_of(self)->is_cut = is_cut(self);
+    for (uint32_t i = 0; i < self->count; i++) {
+        self->items[i].is_cut = is_cut(self, &self->items[i], i + 1 == self->count);
     }
 }
 

@@ -15,12 +15,13 @@ typedef enum server_block_kind {
 typedef struct server_block {
     server_block_kind kind;
     uint32_t index;
-    server_id id;     // with no prefix
+    server_id id; // with no prefix
+    uint32_t call_index;
     const char *name; // of a call's tool
     const char *text; // so far, with no NUL after it. A call's is its arguments
     size_t size;
     bool is_closed;
-    bool is_cut; // by a limit of tokens
+    bool is_cut; // by a limit of tokens, or because the model left a call incomplete
 } server_block;
 
 typedef struct server_blocks server_blocks;

@@ -28,7 +28,7 @@ static void write_scores(server_completion *completion, uint32_t index, server_t
 
     server_write(out, "'logprobs':{'content':[");
     for (; *next < count; ++*next) {
-        const server_score *scores = server_scores_at(choice->job.scores, *next);
+        const server_score *scores = server_reply_scores(completion->reply, index, *next);
         write_score(request->model, scores[0], out);
         server_write(out, ",'top_logprobs':[");
         for (uint32_t rank = 1; rank <= request->top_count; rank++) {

@@ -8,7 +8,8 @@
 typedef struct listing {
     const server_request *request;
     const server_prompt *prompt;
-    const server_scores *scores;
+    const server_reply *reply;
+    uint32_t choice;
     size_t first;
     size_t end;
 } listing;
@@ -16,7 +17,7 @@ typedef struct listing {
 // NULL for the prompt's first token.
 static const server_score *scores_at(const listing *list, size_t index) {
     bool echoes = list->request->echoes;
-    return echoes && index == 0 ? NULL : server_scores_at(list->scores, index - echoes);
+    return echoes && index == 0 ? NULL : server_reply_scores(list->reply, list->choice, index - echoes);
 }
 
 static int32_t token_at(const listing *list, size_t index) {
@@ -112,7 +113,7 @@ static void write_scores(server_completion *completion, uint32_t index, const se
     }
 
     size_t end = (request->echoes ? prompt->token_count : 0) + choice->result.generated_tokens;
-    listing list = {request, prompt, choice->job.scores, completion->progress[index].scores, end};
+    listing list = {request, prompt, completion->reply, index, completion->progress[index].scores, end};
     write_listing(&list, &completion->progress[index].offset, out);
     completion->progress[index].scores = end;
 }

@@ -1,8 +1,6 @@
 // POST /v1/messages and /v1/messages/count_tokens: the reply, whole and as events, and Anthropic's errors.
 #include "server/routes/messages.h"
 
-#include <string.h>
-
 #include "server/fields.h"
 #include "server/routes.h"
 #include "server/routes/blocks.h"
@@ -36,20 +34,24 @@ void server_write_anthropic_error(server_text *out, const server_failure *failur
 }
 
 // Agents for this API know an overflow by Anthropic's words for it.
-static void reword_overflow(const server_request *request) {
-    server_failure first = request->call->failure;
-    size_t count = 0;
-    if (first.code && strcmp(first.code, "context_length_exceeded") == 0 && server_count_tokens(request, &count)) {
-        server_failure_set(request->call, first.status, first.code, NULL,
-                           "prompt is too long: %zu tokens > %u maximum: %s", count, request->model->context - 1,
-                           first.message);
+static void reword_overflow(server_call *call) {
+    server_failure first = call->failure;
+    if (first.prompt_tokens > 0) {
+        server_failure_set(call, first.status, first.code, NULL, "prompt is too long: %zu tokens > %u maximum: %s",
+                           first.prompt_tokens, first.context - 1, first.message);
     }
 }
 
 // ---- The message ----------------------------------------------------------------------------------------------------
 
-// It must be an object, which arguments that were cut short are not.
+// It must be an object, which arguments that were cut short are not. Parsing mends what a strict client would refuse,
+// and what passes the parser's limits goes as it is.
 static void write_input(const server_blocks *blocks, const server_block *block, server_text *out) {
+    if (block->size == 0 || block->is_cut) {
+        server_write(out, "{}");
+        return;
+    }
+
     server_call *call = blocks->reply->request->call;
     server_failure kept = call->failure;
     server_text text = {0};
@@ -57,11 +59,10 @@ static void write_input(const server_blocks *blocks, const server_block *block, 
     server_append(&text, block->text, block->size);
     out->has_failed |= text.has_failed;
 
-    if (server_parse_json(call, "the arguments", text.data, text.size, &input) &&
-        json_object_is_type(input, json_type_object)) {
+    if (server_parse_json(call, "the arguments", text.data, text.size, &input)) {
         server_write_json(out, input);
     } else {
-        server_write(out, "{}");
+        server_append(out, block->text, block->size);
     }
     call->failure = kept;
     server_text_release(&text);
@@ -87,14 +88,16 @@ static void write_stop(const server_blocks *blocks, server_text *out) {
     const quern_result *result = &blocks->choice->result;
     const char *reason = "end_turn";
     const char *sequence = NULL;
-    if (server_reply_ends_in_calls(blocks->choice)) {
+    if (result->finish == QUERN_FINISH_LENGTH) {
+        bool is_at_limit = options->max_tokens >= 0 && result->generated_tokens >= (uint32_t)options->max_tokens;
+        reason = is_at_limit ? "max_tokens" : "model_context_window_exceeded";
+    } else if (server_reply_is_cut(blocks->choice)) {
+        reason = "max_tokens";
+    } else if (result->tool_call_count > 0) {
         reason = "tool_use";
     } else if (result->finish == QUERN_FINISH_STOP_STRING) {
         reason = "stop_sequence";
         sequence = options->stop_strings[result->stop_index];
-    } else if (result->finish == QUERN_FINISH_LENGTH) {
-        bool is_at_limit = options->max_tokens >= 0 && result->generated_tokens >= (uint32_t)options->max_tokens;
-        reason = is_at_limit ? "max_tokens" : "model_context_window_exceeded";
     }
     server_write(out, "'stop_reason':%s,'stop_sequence':%s", reason, sequence);
 }
@@ -196,8 +199,8 @@ bool server_messages(server_call *call) {
     static const server_block_writer writer = {start, open_block, grow_block, close_block, end, write_whole};
     const server_request *request = server_read_messages_request(call);
     bool is_answered = request && server_answer_in_blocks(request, &writer);
-    if (request && !is_answered) {
-        reword_overflow(request);
+    if (!is_answered) {
+        reword_overflow(call);
     }
     return is_answered;
 }

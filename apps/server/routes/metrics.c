@@ -86,9 +86,11 @@ static void write_label(server_text *out, const char *value) {
 
 static void write_http(server *self, server_text *out) {
     write_heading(out, "quern_connections", "gauge", "Open connections.");
-    server_print(out, "quern_connections %u\n", (unsigned)self->connection_count);
-    write_heading(out, "quern_body_bytes", "gauge", "Bodies of the requests under way.");
+    server_print(out, "quern_connections %u\n", (unsigned)self->connections.count);
+    write_heading(out, "quern_body_bytes", "gauge", "Bodies, their JSON and replies under way, but for uploads.");
     server_print(out, "quern_body_bytes %llu\n", (unsigned long long)self->body_bytes);
+    write_heading(out, "quern_upload_bytes", "gauge", "Uploads under way.");
+    server_print(out, "quern_upload_bytes %llu\n", (unsigned long long)self->upload_bytes);
     write_heading(out, "quern_http_requests_total", "counter", "Requests that have ended. 499: the client left.");
     for (unsigned status = 0; status <= SERVER_LAST_STATUS; status++) {
         unsigned long long count = self->answers[status];

@@ -68,10 +68,10 @@ void server_completion_end_stream(const server_completion *completion, const ser
 }
 
 const char *server_finish_reason(const server_choice *choice) {
-    return choice->result.finish == QUERN_FINISH_NONE     ? NULL
-           : choice->result.finish == QUERN_FINISH_LENGTH ? "length"
-           : server_reply_ends_in_calls(choice)           ? "tool_calls"
-                                                          : "stop";
+    return choice->result.finish == QUERN_FINISH_NONE ? NULL
+           : server_reply_is_cut(choice)              ? "length"
+           : choice->result.tool_call_count > 0       ? "tool_calls"
+                                                      : "stop";
 }
 
 char *server_token_bytes(const server_model *model, int32_t token, size_t *size, server_text *out) {

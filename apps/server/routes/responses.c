@@ -133,7 +133,7 @@ static ending ending_of(const server_blocks *blocks) {
     if (blocks->reply->request->call->failure.status) {
         return (ending){"failed", "response.failed", .has_failed = true};
     }
-    if (blocks->choice->result.finish == QUERN_FINISH_LENGTH) {
+    if (server_reply_is_cut(blocks->choice)) {
         return (ending){"incomplete", "response.incomplete", .is_cut = true};
     }
     return (ending){"completed", .event = "response.completed"};
@@ -145,6 +145,8 @@ static void write_whole(server_blocks *blocks, server_text *out) {
     if (end.has_failed) {
         server_write(out, ",'incomplete_details':null,'error':{'code':'server_error','message':%s}",
                      blocks->reply->request->call->failure.message);
+    } else if (end.is_cut && blocks->choice->result.finish != QUERN_FINISH_LENGTH) {
+        server_write(out, ",'incomplete_details':null,'error':null");
     } else if (end.is_cut) {
         server_write(out, ",'incomplete_details':{'reason':'max_output_tokens'},'error':null");
     } else {

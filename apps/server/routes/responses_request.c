@@ -259,11 +259,9 @@ static bool read_settings(server_translation *self) {
     json_object *format = NULL;
     json_object *reasoning = NULL;
     json_object *metadata = NULL;
-    const char *effort = NULL;
     int32_t limit = 0;
     if (!server_get_object(call, call->json, "text", &text) || !server_get_object(call, text, "format", &format) ||
         !server_get_object(call, call->json, "reasoning", &reasoning) ||
-        !server_get_string(call, reasoning, "effort", &effort) ||
         !server_get_object(call, call->json, "metadata", &metadata) ||
         !server_get_int32(call, call->json, "max_output_tokens", 1, INT32_MAX, &limit)) {
         return false;
@@ -272,12 +270,19 @@ static bool read_settings(server_translation *self) {
         return server_refuse(call, "text.format", "`text.format` of type json_schema needs a `schema`");
     }
     return (!format || server_pass_member(self, "response_format", format)) &&
-           (!effort || server_pass_member(self, "reasoning_effort", server_member(reasoning, "effort"))) &&
            (limit == 0 || server_pass_member(self, "max_tokens", server_member(call->json, "max_output_tokens")));
+}
+
+// In this API, a last message of the assistant's is a finished one.
+static bool open_turn(server_translation *self) {
+    static const char key[] = "continue_final_message";
+    return server_member(self->chat, key) ||
+           server_set_member(self->call, self->chat, key, json_object_new_boolean(false));
 }
 
 server_request *server_read_responses_request(server_call *call) {
     server_translation *self = check_supported(call) ? server_translation_create(call) : NULL;
-    bool is_read = self && read_input(self) && read_tools(self) && read_tool_choice(self) && read_settings(self);
+    bool is_read = self && read_input(self) && read_tools(self) && read_tool_choice(self) && read_settings(self) &&
+                   open_turn(self);
     return is_read ? server_translation_finish(self) : NULL;
 }

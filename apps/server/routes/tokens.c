@@ -37,7 +37,7 @@ bool server_tokenize(server_call *call) {
     }
 
     server_write(&call->out, "{'tokens':[");
-    for (size_t i = 0; i < prompt.token_count; i++) {
+    for (size_t i = 0; i < prompt.token_count && !call->out.has_failed; i++) {
         server_separate(&call->out);
         if (has_pieces) {
             write_piece(model, prompt.tokens[i], &call->out);
