@@ -22,6 +22,10 @@ json_object *qn_json_member(const json_object *object, const char *key) {
     return json_object_object_get_ex(object, key, &member) ? member : NULL;
 }
 
+size_t qn_json_length(const json_object *array) {
+    return json_object_is_type(array, json_type_array) ? json_object_array_length(array) : 0;
+}
+
 bool qn_json_require(const json_object *object, const char *key, quern_error *error) {
     return qn_json_member(object, key) || qn_fail(error, QUERN_ERROR_FORMAT, "%s is missing", key);
 }
@@ -136,4 +140,26 @@ bool qn_json_get_float(const json_object *object, const char *key, float *value,
 bool qn_json_get_string(const json_object *object, const char *key, const char **value, quern_error *error) {
     const json_object *member = qn_json_member(object, key);
     return !member || qn_json_as_string(member, key, value, error);
+}
+
+size_t qn_json_escape(char *out, const char *bytes, size_t size) {
+    static const char special[] = "\"\\\b\f\n\r\t";
+    static const char letters[] = "\"\\bfnrt";
+    static const char digits[] = "0123456789abcdef";
+    size_t written = 0;
+    for (size_t at = 0; at < size; at++) {
+        unsigned char byte = (unsigned char)bytes[at];
+        const char *found = memchr(special, byte, sizeof special - 1);
+        if (found) {
+            out[written++] = '\\';
+            out[written++] = letters[found - special];
+        } else if (byte < ' ') {
+            const char escape[QN_JSON_GROWTH] = {'\\', 'u', '0', '0', digits[byte >> 4], digits[byte & 15]};
+            memcpy(out + written, escape, sizeof escape);
+            written += sizeof escape;
+        } else {
+            out[written++] = bytes[at];
+        }
+    }
+    return written;
 }

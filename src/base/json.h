@@ -35,6 +35,9 @@ json_object *qn_json_parse_object(const char *text, size_t size, unsigned flags,
 // NULL if the member is absent or null, or if `object` is NULL or no object.
 json_object *qn_json_member(const json_object *object, const char *key);
 
+// 0 unless it is an array.
+size_t qn_json_length(const json_object *array);
+
 // Fails if qn_json_member gives NULL.
 bool qn_json_require(const json_object *object, const char *key, quern_error *error);
 
@@ -55,5 +58,12 @@ bool qn_json_as_integer(const json_object *json, const char *name, int64_t lowes
                         quern_error *error);
 bool qn_json_as_double(const json_object *json, const char *name, double *value, quern_error *error);
 bool qn_json_as_string(const json_object *json, const char *name, const char **value, quern_error *error);
+
+enum {
+    QN_JSON_GROWTH = 6 // the most bytes that one becomes
+};
+
+// Writes the inside of a JSON string, with only the escapes that it needs and no NUL. Returns the size.
+size_t qn_json_escape(char *out, const char *bytes, size_t size);
 
 #endif

@@ -49,6 +49,7 @@ bool qn_prepare_calls(qn_reply *reply, const quern_request_options *options, con
         .toolset = prompt->toolset,
         .most_calls = options->single_tool_call || options->tool_name ? 1 : QN_MAX_TOOL_CALLS,
         .is_exact = is_enforced(options, &prompt->toolset),
+        .has_schema = options->json_schema != NULL,
     };
     if (options->tool_choice == QUERN_TOOL_CHOICE_NONE) {
         reply->rules.most_calls = 0;

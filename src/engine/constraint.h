@@ -2,16 +2,22 @@
 #ifndef QN_ENGINE_CONSTRAINT_H
 #define QN_ENGINE_CONSTRAINT_H
 
+#include "engine/grammar_cache.h"
 #include "text/grammar/matcher.h"
+#include "text/splitter.h"
 
-// Both are NULL if the reply is free. The matcher follows the reply's tokens, so a preemption does not touch it.
 typedef struct qn_constraint {
-    qn_grammar *grammar;
-    qn_token_matcher *matcher;
+    qn_shared_grammar *shared; // NULL if neither the matcher nor the reader of calls needs one
+    qn_token_matcher *matcher; // NULL if the reply is free. It follows the reply's tokens, so a preemption leaves it be
 } qn_constraint;
 
-// After the request's reply is prepared, while its tools' schemas live. Release the constraint even after a failure.
-bool qn_constraint_prepare(quern_request *request, const quern_request_options *options, quern_error *error);
-void qn_constraint_release(qn_constraint *constraint);
+// What a schema's answer has of `prefill`, the text of a message that the reply continues. A NUL follows that.
+qn_span qn_begun_answer(const qn_splitter *splitter, const quern_request_options *options, qn_span prefill);
+
+// After the request's reply is prepared, while its tools' schemas live. `begun` is from qn_begun_answer. Release the
+// constraint even after a failure.
+bool qn_constraint_prepare(quern_request *request, const quern_request_options *options, qn_span begun,
+                           quern_error *error);
+void qn_constraint_release(quern_request *request);
 
 #endif

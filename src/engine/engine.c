@@ -162,7 +162,9 @@ static quern_engine *create(const quern_model *model, const quern_engine_options
 
     engine->model = model;
     engine->setup.source = source;
-    if (!qn_setup_init(&engine->setup, model, options, memory_cap, error) || !load(engine, error)) {
+    engine->grammars = qn_grammar_cache_create(error);
+    if (!engine->grammars || !qn_setup_init(&engine->setup, model, options, memory_cap, error) ||
+        !load(engine, error)) {
         quern_engine_destroy(engine);
         return NULL;
     }
@@ -209,6 +211,7 @@ void quern_engine_destroy(quern_engine *engine) {
     qn_free(engine->batch);
     qn_free(engine->draft_logits);
     qn_sampler_destroy(engine->sampler);
+    qn_grammar_cache_destroy(engine->grammars);
     qn_token_trie_destroy(atomic_load(&engine->token_trie));
     qn_step_destroy(engine->step);
     qn_chat_template_destroy(engine->chat);

@@ -132,6 +132,7 @@ struct quern_engine {
     qn_profile *profile; // NULL unless it was asked for
 
     qn_token_trie *_Atomic token_trie; // NULL until a request has a constraint
+    qn_grammar_cache *grammars;
 
     atomic_int rows_to_interrupt; // once cancels have given up this many of the step's rows, it is not worth finishing
     atomic_bool interrupt;

@@ -94,7 +94,9 @@ static bool encode_chat(const quern_engine *engine, const quern_request_options 
     bool encoded =
         is_read && qn_fit_and_render(&fitting, &conversation, variables, &text, error) &&
         qn_tokenizer_encode(engine->model->tokenizer, qn_chat_prompt_view(&text), whole_prompt, &prompt->tokens, error);
+    prompt->chat = fitting.chat;
     prompt->is_prefilled = fitting.is_prefilled;
+    prompt->prefill = fitting.prefill;
     prompt->format = options->parse_tool_calls && prompt->toolset.count > 0 ? fitting.format : NULL;
 
     qn_chat_prompt_release(&text);
@@ -145,6 +147,7 @@ bool qn_prompt_encode(const quern_engine *engine, const quern_request_options *o
 
 void qn_prompt_release(qn_prompt *prompt) {
     qn_tokens_release(&prompt->tokens);
+    qn_bytes_release(&prompt->prefill);
     json_object_put(prompt->tools);
     *prompt = (qn_prompt){0};
 }

@@ -7,7 +7,9 @@
 // A prompt, and what reading its reply needs to know of it. A zeroed one is empty.
 typedef struct qn_prompt {
     qn_tokens tokens;
-    bool is_prefilled; // it ends inside the assistant's message
+    const qn_chat_template *chat; // that wrote it, or NULL
+    bool is_prefilled;            // it ends inside the assistant's message...
+    qn_bytes prefill;             // ...after this text
 
     const qn_call_format *format; // of the calls to look for; NULL if none are
     qn_toolset toolset;

@@ -16,6 +16,7 @@ static bool reserve_for_calls(qn_reply *reply, quern_error *error) {
 
     qn_call_rules rules = reply->rules;
     rules.most_calls = QN_MAX_TOOL_CALLS;
+    rules.has_schema = false;
     reply->reasoning_scanner = qn_call_scanner_create(&rules, reply->reasoning, most_bytes, error);
     return reply->reasoning_scanner != NULL;
 }

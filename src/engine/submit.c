@@ -155,18 +155,26 @@ static bool prepare_reply(quern_request *request, const quern_request_options *o
         reply->splitter = qn_splitter_start(reply->decoder, request->engine->traits.has_think_tags, request->tokens,
                                             request->prompt_length);
     }
+    if (prompt->chat) {
+        qn_splitter_heed_template(&reply->splitter, prompt->chat);
+    }
     if (prompt->is_prefilled) {
         qn_splitter_continue_answer(&reply->splitter);
     }
+
+    qn_span begun = qn_begun_answer(&reply->splitter, options, (qn_span){prompt->prefill.data, prompt->prefill.size});
+    if (begun.size > 0) {
+        reply->rules.most_calls = 0;
+    }
     return qn_stops_init(&reply->stops, options->stop_strings, options->stop_string_count, &request->arena, error) &&
-           qn_reply_reserve(reply, request->max_length - request->prompt_length, error);
+           qn_reply_reserve(reply, request->max_length - request->prompt_length, error) &&
+           qn_constraint_prepare(request, options, begun, error);
 }
 
 static bool read_prompt(quern_request *request, const quern_request_options *options, quern_error *error) {
     qn_prompt prompt = {0};
     bool read = qn_prompt_encode(request->engine, options, &request->arena, &prompt, error) &&
-                take_prompt(request, options, &prompt.tokens, error) &&
-                prepare_reply(request, options, &prompt, error) && qn_constraint_prepare(request, options, error);
+                take_prompt(request, options, &prompt.tokens, error) && prepare_reply(request, options, &prompt, error);
     qn_prompt_release(&prompt);
     return read;
 }
@@ -202,7 +210,7 @@ static quern_request *create_request(quern_engine *engine, const quern_request_o
 
 void qn_request_destroy(quern_request *request) {
     qn_reply_release(&request->reply);
-    qn_constraint_release(&request->constraint);
+    qn_constraint_release(request);
     qn_ngrams_release(&request->guesser.ngrams);
     qn_arena_release(&request->arena);
     qn_free(request->tokens);

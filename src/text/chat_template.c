@@ -244,6 +244,15 @@ bool qn_chat_template_load(const qn_model_file *file, const qn_chat_token *token
     return succeeded;
 }
 
+bool qn_chat_template_mentions(const qn_chat_template *chat, const char *text) {
+    for (purpose use = 0; use < PURPOSE_COUNT; use++) {
+        if (chat->sources[use] && strstr(chat->sources[use], text)) {
+            return true;
+        }
+    }
+    return false;
+}
+
 void qn_chat_template_write_gguf(const qn_chat_template *chat, qn_gguf_writer *writer) {
     for (purpose use = 0; use < PURPOSE_COUNT; use++) {
         if (chat->templates[use]) {

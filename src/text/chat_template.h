@@ -43,6 +43,9 @@ qn_chat_template *qn_chat_template_parse(const char *source, size_t size, const 
 qn_chat_template *qn_chat_template_parse_file(const char *content, size_t size, const qn_chat_token *tokens,
                                               size_t token_count, quern_error *error);
 
+// Whether its source has this text.
+bool qn_chat_template_mentions(const qn_chat_template *chat, const char *text);
+
 void qn_chat_template_write_gguf(const qn_chat_template *chat, struct qn_gguf_writer *writer);
 
 void qn_chat_template_destroy(qn_chat_template *chat);

@@ -329,7 +329,16 @@ qn_splitter qn_splitter_start(qn_decoder decoder, bool has_think_tags, const int
             splitter.part = QN_PART_REASONING;
         }
     }
+    splitter.may_reason = splitter.format && !ends_with(decoder.tokenizer, prompt, prompt_length,
+                                                        qn_splitter_spelling(&splitter, QN_MARKER_CLOSE));
     return splitter;
+}
+
+// Its source tells, and not what it writes: DeepSeek-R1's first one only cuts the reasoning from earlier turns.
+void qn_splitter_heed_template(qn_splitter *splitter, const qn_chat_template *chat) {
+    splitter->may_reason =
+        splitter->may_reason && (qn_chat_template_mentions(chat, qn_splitter_spelling(splitter, QN_MARKER_OPEN)) ||
+                                 qn_chat_template_mentions(chat, qn_splitter_spelling(splitter, QN_MARKER_CLOSE)));
 }
 
 void qn_splitter_continue_answer(qn_splitter *splitter) {

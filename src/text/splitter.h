@@ -2,6 +2,7 @@
 #ifndef QN_TEXT_SPLITTER_H
 #define QN_TEXT_SPLITTER_H
 
+#include "text/chat_template.h"
 #include "text/stream.h"
 
 typedef enum qn_reply_part {
@@ -30,6 +31,7 @@ typedef struct qn_splitter {
     qn_decoder decoders[QN_PART_COUNT];
     bool is_spelled;  // the markers are no tokens, but text that may be split anywhere
     size_t held_size; // of the one that may come next, whose start has come
+    bool may_reason;  // for a grammar: the reply may open with reasoning. Any that does is split off regardless
 
     qn_reply_part part;
     bool is_at_start; // of a run of text, whose first line ends are left out
@@ -58,6 +60,9 @@ typedef struct qn_split {
 qn_splitter qn_splitter_start(qn_decoder decoder, bool has_think_tags, const int32_t *prompt, size_t prompt_length);
 
 const char *qn_splitter_spelling(const qn_splitter *splitter, qn_marker marker);
+
+// A template wrote the prompt. The model is not to reason if that knows neither marker.
+void qn_splitter_heed_template(qn_splitter *splitter, const qn_chat_template *chat);
 
 // The prompt ends with the start of an answer.
 void qn_splitter_continue_answer(qn_splitter *splitter);

@@ -237,6 +237,9 @@ class Owner(pydantic.BaseModel):
     counts: dict[Size, Annotated[int, pydantic.Field(multiple_of=5)]]
     heirs: list["Owner"] = pydantic.Field([], max_length=0)
     note: str | None = None
+    sizes: set[Size]
+    keys: tuple[pydantic.UUID1, pydantic.UUID5]
+    photo: pydantic.Base64Bytes
 
 
 def test_walks_through_a_pydantic_model_load(build_dir, byte_model):
@@ -244,6 +247,18 @@ def test_walks_through_a_pydantic_model_load(build_dir, byte_model):
     assert len(answer["walks"]) > 150, answer
     for text in answer["walks"]:
         Owner.model_validate_json(text)
+
+
+@pytest.mark.parametrize("step", [7, 60, 1024, 3600, 86400, 1000000, 0.125, 3.6])
+def test_just_the_multiples_of_a_large_step_are_accepted(build_dir, byte_model, step):
+    schema = {"type": "number", "multipleOf": step, "minimum": -(2**53) + 1, "maximum": 2**53 - 1}
+    rng = random.Random(1)
+    exact = decimal.Decimal(str(step))
+    numbers = [exact * rng.randint(-(10**size), 10**size) / part for size in range(1, 9) for part in (1, 1, 2, 5, 10)]
+    texts = [format(number.normalize() + 0, "f") for number in numbers]
+    (answer,) = walk(build_dir, byte_model, [{"schema": schema, "texts": texts, "walks": 20}])
+    assert answer["accepted"] == [number % exact == 0 for number in numbers]
+    assert answer["walks"] and not any(decimal.Decimal(text) % exact for text in answer["walks"])
 
 
 ZOD = {

@@ -25,6 +25,7 @@ THETA = 10000.0
 # ChatML with Hermes's tool calls. Its variable `fail` makes it report its variables, and `strict` reject a late system
 # message.
 TEMPLATE = """
+{#- The model may reason, after <think>. #}
 {%- if fail %}{{ raise_exception([messages, tools | default(none), enable_thinking | default(none),
                                   reasoning_effort | default(none), fail] | tojson) }}{% endif %}
 {%- if tools %}

@@ -134,6 +134,15 @@ static void test_with_no_top_k_every_draw_is_allowed(void **state) {
     close_rig(&rig);
 }
 
+static void test_a_whole_mask_for_each_token_is_within_the_allowance(void **state) {
+    (void)state;
+    sampling_rig rig = open_rig("{'properties': {'a': {'type': 'string', 'minLength': 1}}}", "{\"a\": \"x");
+    assert_true(qn_token_matcher_work(rig.matcher) > rig.trie->node_count);
+    assert_true(qn_token_matcher_take(rig.matcher, 0)); // "!"
+    assert_int_equal(qn_token_matcher_work(rig.matcher), 0);
+    close_rig(&rig);
+}
+
 // ---- Requests -------------------------------------------------------------------------------------------------------
 
 static void test_batch_mates_drafts_and_preemption_change_nothing(void **state) {
@@ -197,6 +206,37 @@ static void test_the_finish_says_whether_the_value_is_whole(void **state) {
     assert_refused(false, &error, "the JSON schema: the keyword \"contains\" at #");
     options.json_schema = "{";
     assert_int_equal(quern_generate(engine, &options, &text, &error), QUERN_ERROR_ARGUMENT);
+    quern_engine_destroy(engine);
+}
+
+static void test_requests_share_a_grammar_and_the_last_few_are_kept(void **state) {
+    quern_engine_options settings = engine_options();
+    quern_engine *engine = create_engine(*state, &settings);
+    quern_request_options options = schema_request("Go", words_schema);
+    quern_request *first = submit(engine, &options);
+    quern_request *second = submit(engine, &options);
+    assert_ptr_equal(first->constraint.shared, second->constraint.shared);
+    qn_bytes key = {0};
+    assert_true(qn_bytes_append(&key, first->constraint.shared->key.data, first->constraint.shared->key.size, NULL));
+    quern_request_release(first);
+
+    // It stays while in use, and then for as long as it is among the last.
+    for (int other = 1; other <= 2 * QN_MOST_IDLE_GRAMMARS + 1; other++) {
+        char schema[32];
+        qn_print(schema, sizeof schema, "{\"const\": %d}", other);
+        options.json_schema = schema;
+        quern_request_release(submit(engine, &options));
+        if (other == QN_MOST_IDLE_GRAMMARS + 1) {
+            run_until_idle(engine);
+            assert_twelve_words(result_of(second));
+            quern_request_release(second);
+            qn_shared_grammar *kept = qn_grammar_cache_find(engine->grammars, &key);
+            assert_non_null(kept);
+            qn_grammar_cache_leave(engine->grammars, kept);
+        }
+    }
+    assert_null(qn_grammar_cache_find(engine->grammars, &key));
+    qn_bytes_release(&key);
     quern_engine_destroy(engine);
 }
 
@@ -269,6 +309,7 @@ static void test_reasoning_between_markers_is_free(void **state) {
         {"Go", "Hm", NULL},
         {"Go", "<think>Hm</think>Hm", NULL},
         {"Go<think>\n", "Hm<|im_end|>", NULL},
+        {"Go<think></think>\n\n", "<think>", NULL},
     };
     assert_openings(&(vocabulary){{NULL}, {"<think>", "</think>"}}, cases, QN_COUNT(cases));
 }
@@ -295,8 +336,10 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_top_k_is_of_the_allowed_tokens),
         cmocka_unit_test(test_with_no_top_k_every_draw_is_allowed),
+        cmocka_unit_test(test_a_whole_mask_for_each_token_is_within_the_allowance),
         cmocka_unit_test(test_batch_mates_drafts_and_preemption_change_nothing),
         cmocka_unit_test(test_the_finish_says_whether_the_value_is_whole),
+        cmocka_unit_test(test_requests_share_a_grammar_and_the_last_few_are_kept),
         cmocka_unit_test(test_a_schema_that_is_too_slow_to_follow_fails_its_request),
         cmocka_unit_test(test_reasoning_between_markers_is_free),
         cmocka_unit_test(test_with_channels_the_value_is_the_final_message),

@@ -151,6 +151,138 @@ static void test_a_strict_tool_is_enforced_however_its_call_begins(void **state)
     }
 }
 
+// Passes a reply through the request's grammar, if it has one, and its reader. NULL if the grammar does not allow it.
+static quern_request *reply_with(const tool_bench *bench, const quern_request_options *options, const char *reply) {
+    quern_request *request = submit(bench->engine, options);
+    qn_token_matcher *matcher = request->constraint.matcher;
+    for (const char *byte = reply; *byte; byte++) {
+        if (matcher && !qn_token_matcher_take(matcher, *byte)) {
+            return NULL;
+        }
+        qn_reply_add(&request->reply, *byte);
+    }
+    qn_request_finish(request, QUERN_FINISH_END);
+    return !matcher || qn_token_matcher_may_end(matcher) ? request : NULL;
+}
+
+// The arguments that `value` gives as the parameter "a" of a call of "f" in tags; NULL if it is not allowed.
+static const char *read_tagged(const tool_bench *bench, const char *tools, const char *value) {
+    char reply[256];
+    qn_print(reply, sizeof reply,
+             "<tool_call>\n<function=f>\n<parameter=a>\n%s\n</parameter>\n</function>\n</tool_call>", value);
+    quern_request_options options = tool_request(tools);
+    quern_request *request = reply_with(bench, &options, reply);
+    quern_tool_call call = {0};
+    assert_true(!request || quern_request_get_tool_call(request, 0, &call, sizeof call));
+    return call.arguments;
+}
+
+static void test_a_value_in_tags_is_read_as_what_its_grammar_took_it_for(void **state) {
+    (void)state;
+#define A(schema) "{'required': ['a'], 'properties': {'a': " schema "}}"
+#define SMALL_OR_TEXT A("{'anyOf': [{'type': 'string'}, {'type': 'integer', 'maximum': 10}]}")
+    static const struct {
+        const char *parameters;
+        const char *text;
+        const char *value; // NULL if the text is not allowed
+    } cases[] = {
+        {"{'additionalProperties': {'type': 'string'}}", "123", "'123'"},
+        {"{'patternProperties': {'^a': {'type': 'string'}}}", "true", "'true'"},
+        {"{'allOf': [" A("{'type': 'string'}") "]}", "123", "'123'"},
+        {"{'enum': [{'a': '1'}]}", "1", "'1'"},
+        {SMALL_OR_TEXT, "123", "'123'"},
+        {SMALL_OR_TEXT, "1.5", "'1.5'"},
+        {SMALL_OR_TEXT, " 7", "' 7'"},
+        {SMALL_OR_TEXT, "7", "7"},
+        {A("{'enum': ['1', 2, 'true', false]}"), "1", "'1'"},
+        {A("{'enum': ['1', 2, 'true', false]}"), "2", "2"},
+        {A("{'enum': ['1', 2, 'true', false]}"), "true", "'true'"},
+        {A("{'type': ['string', 'null'], 'maxLength': 1}"), "None", "null"},
+        {A("{'type': 'boolean'}"), "True", "true"},
+        {A("{'type': ['string', 'array'], 'items': {'type': 'null'}}"), "[null]", "[null]"},
+        {A("{'type': ['string', 'array'], 'items': {'type': 'null'}}"), "[1]", NULL},
+        {A("{}"), "[1", "'[1'"},
+        {"{'anyOf': [" A("{'type': 'string'}") ", {'required': ['b'], 'allOf': [" A("{'const': 1}") "]}]}", "1", NULL},
+        {"{'anyOf': [" A("{'const': 'x'}") ", {'additionalProperties': {'type': 'integer'}}]}", "1", NULL},
+    };
+    tool_bench bench = open_bench(family_named("qwen3-coder"));
+    for (size_t i = 0; i < QN_COUNT(cases); i++) {
+        char text[512];
+        qn_print(text, sizeof text, "[{'name': 'f', 'strict': true, 'parameters': %s}]", cases[i].parameters);
+        const char *arguments = read_tagged(&bench, json(text), cases[i].text);
+        if (!arguments != !cases[i].value) {
+            fail_msg("case %zu gave %s", i, arguments ? arguments : "no call");
+        } else if (arguments) {
+            qn_print(text, sizeof text, "{'a': %s}", cases[i].value);
+            assert_same_json(arguments, json(text));
+        }
+    }
+
+    const char *unchecked = json("[{'name': 'f', 'parameters': {'allOf': [" A("{'type': 'string'}") "]}}]");
+    assert_same_json(read_tagged(&bench, unchecked, "123"), json("{'a': '123'}"));
+    close_bench(&bench);
+}
+
+static void test_a_string_in_a_schemas_answer_is_no_call(void **state) {
+    (void)state;
+    static const char *const cases[][2] = {
+        {"qwen3-coder", "{'a': 'use <function=write> here'}"},
+        {"devstral", "['[TOOL_CALLS]write[ARGS]{}']"},
+    };
+    for (size_t i = 0; i < QN_COUNT(cases); i++) {
+        tool_bench bench = open_bench(family_named(cases[i][0]));
+        quern_request_options options = choosing(TOOLS("false"), QUERN_TOOL_CHOICE_AUTO, NULL);
+        options.json_schema = "{}";
+        quern_request *request = reply_with(&bench, &options, json(cases[i][1]));
+        assert_non_null(request);
+        assert_int_equal(result_of(request).tool_call_count, 0);
+        assert_string_equal(result_of(request).text, json(cases[i][1]));
+        close_bench(&bench);
+    }
+}
+
+static void test_no_reasoning_opens_once_the_template_has_ruled_it_out(void **state) {
+    (void)state;
+    tool_family silent = *family_named("qwen3");
+    silent.source = family_named("qwen3-coder")->source;
+    const tool_family *families[] = {family_named("qwen3"), family_named("qwen3-spelled"), &silent};
+    for (size_t i = 0; i < QN_COUNT(families); i++) {
+        tool_bench bench = open_bench(families[i]);
+        quern_request_options options = tool_request(NULL);
+        options.json_schema = "{}";
+        assert_int_equal(accepts(&bench, options, "<think>Hm</think>1"), families[i] != &silent);
+        options.template_kwargs_json = "{\"enable_thinking\": false}";
+        assert_false(accepts(&bench, options, "<think>Hm</think>1"));
+        assert_true(accepts(&bench, options, "1"));
+
+        options.tools_json = json(TOOLS("false"));
+        options.tool_choice = QUERN_TOOL_CHOICE_REQUIRED;
+        assert_false(accepts(&bench, options, "<think>Hm " CLOCK));
+        close_bench(&bench);
+    }
+}
+
+static void test_a_schemas_answer_goes_on_from_a_prefill(void **state) {
+    (void)state;
+#define PREFILL(text) json("[" QUESTION ", {'role': 'assistant', 'content': '" text "'}]")
+    tool_bench bench = open_bench(family_named("qwen3"));
+    for (int has_tools = 0; has_tools < 2; has_tools++) {
+        quern_request_options options = tool_request(has_tools ? json(TOOLS("false")) : NULL);
+        options.json_schema = json("{'const': [1, 2]}");
+        options.messages_json = PREFILL("\\n[1");
+        assert_true(accepts(&bench, options, ", 2]"));
+        assert_false(accepts(&bench, options, "[1, 2]"));
+        assert_false(accepts(&bench, options, CLOCK));
+
+        quern_error error;
+        quern_request *request = NULL;
+        options.messages_json = PREFILL("[2");
+        assert_int_equal(quern_engine_submit(bench.engine, &options, &request, &error), QUERN_ERROR_ARGUMENT);
+        assert_refused(false, &error, "at byte 1");
+    }
+    close_bench(&bench);
+}
+
 // ---- Any reply that is allowed --------------------------------------------------------------------------------------
 
 static void assert_follows_schema(const quern_tool_call *call) {
@@ -320,15 +452,83 @@ static void test_many_tools_with_long_strings_are_accepted(void **state) {
     qn_bytes_release(&tools);
 }
 
+// The template shows only the first tool, so that many fit the context.
+static tool_bench open_terse_bench(void) {
+    tool_family terse = *family_named("qwen3-coder");
+    terse.source = "{{ tools[0].name or tools[0].function.name }}{% for m in messages %}{{ m.content }}"
+                   "{% for c in m.tool_calls %}<tool_call>\n<function={{ c.function.name }}>\n"
+                   "<parameter=key>{{ c.function.arguments.key }}{% endfor %}{% endfor %}";
+    return open_bench(&terse);
+}
+
+// Each of the lenient tools has 2^30 cases.
+static void test_lenient_tools_keep_their_keys_and_starve_no_other(void **state) {
+    (void)state;
+    qn_bytes tools = {0};
+    assert_true(qn_bytes_print(&tools, NULL, "["));
+    for (int i = 0; i < 12; i++) {
+        assert_true(qn_bytes_print(&tools, NULL, json("{'name': 't%d', 'parameters': {'allOf': [{}"), i));
+        for (int part = 0; part < 30; part++) {
+            assert_true(qn_bytes_print(&tools, NULL, "%s", json(", {'anyOf': [{}, {}]}")));
+        }
+        assert_true(qn_bytes_print(&tools, NULL, "%s", json(", " A("{'type': 'integer'}") "]}}, ")));
+    }
+    assert_true(
+        qn_bytes_print(&tools, NULL, "%s",
+                       json("{'name': 'f', 'parameters': " A(
+                           "{'type': 'string', 'format': 'date'}") "}, "
+                                                                   "{'name': 'g', 'strict': true, 'parameters': " A(
+                                                                       "{'format': 'email'}") "}]")));
+
+    tool_bench bench = open_terse_bench();
+    assert_non_null(read_tagged(&bench, tools.data, "2024-02-29"));
+    assert_null(read_tagged(&bench, tools.data, "2023-02-29"));
+#define CALL_OF(name, members) "<tool_call>\n<function=" name ">\n" members "</function>\n</tool_call>"
+    quern_request_options options = tool_request(tools.data);
+    assert_true(accepts(&bench, options, CALL_OF("t11", "<parameter=a>\n1\n</parameter>\n")));
+    assert_false(accepts(&bench, options, CALL_OF("t11", "<parameter=a>\nx\n</parameter>\n")));
+    assert_false(accepts(&bench, options, CALL_OF("t11", "")));
+    close_bench(&bench);
+    qn_bytes_release(&tools);
+}
+
+// The types of 1,000 properties, each with 2,000 cases to look through, are more than the budget pays for.
+static void test_tools_that_nothing_enforces_are_read_within_a_budget(void **state) {
+    (void)state;
+    tool_bench bench = open_terse_bench();
+    for (int count = 1; count <= 1000; count += 999) {
+        qn_bytes tools = {0};
+        assert_true(
+            qn_bytes_print(&tools, NULL, "%s", json("[{'name': 'f', 'parameters': {'$defs': {'d': {'anyOf': [")));
+        for (int i = 0; i < 2000; i++) {
+            assert_true(qn_bytes_print(&tools, NULL, "%s%s", i ? "," : "", json("{'type': 'string'}")));
+        }
+        assert_true(qn_bytes_print(&tools, NULL, "%s", json("]}}, 'properties': {'b': {'type': 'string'}")));
+        for (int i = 0; i < count; i++) {
+            assert_true(qn_bytes_print(&tools, NULL, json(", '%.*da': {'$ref': '#/$defs/d'}"), 0, i));
+        }
+        assert_true(qn_bytes_print(&tools, NULL, "}}}]"));
+        assert_same_json(read_tagged(&bench, tools.data, "1"), json(count == 1 ? "{'a': '1'}" : "{'a': 1}"));
+        qn_bytes_release(&tools);
+    }
+    close_bench(&bench);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_each_choice_takes_the_replies_that_it_should),
         cmocka_unit_test(test_reasoning_stays_free_and_a_schema_may_answer),
         cmocka_unit_test(test_a_strict_tool_is_enforced_however_its_call_begins),
+        cmocka_unit_test(test_a_value_in_tags_is_read_as_what_its_grammar_took_it_for),
+        cmocka_unit_test(test_a_string_in_a_schemas_answer_is_no_call),
+        cmocka_unit_test(test_no_reasoning_opens_once_the_template_has_ruled_it_out),
+        cmocka_unit_test(test_a_schemas_answer_goes_on_from_a_prefill),
         cmocka_unit_test(test_random_replies_are_read_back_as_valid_calls),
         cmocka_unit_test(test_a_model_with_random_weights_calls_the_named_tool),
         cmocka_unit_test(test_what_cannot_be_done_is_refused_by_name),
         cmocka_unit_test(test_many_tools_with_long_strings_are_accepted),
+        cmocka_unit_test(test_lenient_tools_keep_their_keys_and_starve_no_other),
+        cmocka_unit_test(test_tools_that_nothing_enforces_are_read_within_a_budget),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

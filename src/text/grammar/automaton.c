@@ -1,7 +1,6 @@
 // Builds automata by visiting every state that a machine can reach, then cuts the moves that lead to no acceptance.
 #include "text/grammar/automaton.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 #include "base/checked.h"
@@ -32,7 +31,9 @@ static bool make_classes(qn_workshop *shop, const qn_machine *machine, qn_automa
     for (size_t at = 0; at < count; at++) {
         starts[at] = at < machine->cut_count ? machine->cuts[at] : always[at - machine->cut_count];
     }
-    qsort(starts, count, sizeof *starts, compare_characters);
+    if (!qn_sort(shop, starts, count, sizeof *starts, compare_characters)) {
+        return false;
+    }
 
     automaton->class_starts = starts;
     automaton->class_count = 1;
@@ -159,26 +160,36 @@ const qn_automaton *qn_automaton_explore(qn_workshop *shop, const qn_machine *ma
 
 // ---- Products -------------------------------------------------------------------------------------------------------
 
+typedef enum combination {
+    BOTH,
+    ONLY_A,
+    EITHER,
+} combination;
+
 typedef struct product {
     const qn_automaton *a; // or NULL
     const qn_automaton *b;
-    bool wants_b;
+    combination wanted;
 } product;
+
+static bool is_wanted(const product *p, bool by_a, bool by_b) {
+    return p->wanted == EITHER ? by_a || by_b : by_a && by_b == (p->wanted == BOTH);
+}
 
 static size_t move_product(void *context, const uint32_t *state, size_t size, uint32_t character, uint32_t *next) {
     const product *p = context;
     next[0] = p->a ? qn_automaton_move(p->a, state[0], character) : QN_FIRST_STATE;
     next[1] = qn_automaton_move(p->b, state[1], character);
-    return next[0] == QN_DEAD_STATE || (p->wants_b && next[1] == QN_DEAD_STATE) ? 0 : size;
+    return is_wanted(p, next[0] != QN_DEAD_STATE, p->wanted != ONLY_A && next[1] != QN_DEAD_STATE) ? size : 0;
 }
 
 static bool product_accepts(void *context, const uint32_t *state, size_t size) {
     (void)size;
     const product *p = context;
-    return (!p->a || p->a->distances[state[0]] == 0) && (p->b->distances[state[1]] == 0) == p->wants_b;
+    return is_wanted(p, !p->a || p->a->distances[state[0]] == 0, p->b->distances[state[1]] == 0);
 }
 
-static const qn_automaton *multiply(qn_workshop *shop, product p) {
+static const qn_automaton *explore_product(qn_workshop *shop, product p) {
     size_t count = p.b->class_count + (p.a ? p.a->class_count : 0);
     uint32_t *cuts = qn_take(shop, count, sizeof *cuts);
     if (!cuts) {
@@ -194,15 +205,36 @@ static const qn_automaton *multiply(qn_workshop *shop, product p) {
     return qn_automaton_explore(shop, &machine);
 }
 
+static const qn_automaton *multiply(qn_workshop *shop, product p) {
+    const uintptr_t key[] = {(uintptr_t)p.a, (uintptr_t)p.b, p.wanted};
+    qn_memo_entry *entry = qn_memo_find(shop, &shop->products, key, sizeof key);
+    if (entry && !entry->pointer) {
+        entry->pointer = explore_product(shop, p);
+    }
+    return entry ? entry->pointer : NULL;
+}
+
 const qn_automaton *qn_automaton_both(qn_workshop *shop, const qn_automaton *a, const qn_automaton *b) {
     if (!a || !b || a == b) {
         return a ? a : b;
     }
-    return multiply(shop, (product){a, b, true});
+    return multiply(shop, (product){a, b, BOTH});
 }
 
 const qn_automaton *qn_automaton_except(qn_workshop *shop, const qn_automaton *kept, const qn_automaton *left_out) {
-    return left_out ? multiply(shop, (product){kept, left_out, false}) : NULL;
+    return left_out ? multiply(shop, (product){kept, left_out, ONLY_A}) : NULL;
+}
+
+const qn_automaton *qn_automaton_either(qn_workshop *shop, const qn_automaton *a, const qn_automaton *b) {
+    return a && b ? multiply(shop, (product){a, b, EITHER}) : NULL;
+}
+
+const qn_automaton *qn_automaton_copy(qn_workshop *shop, const qn_automaton *automaton) {
+    qn_automaton copy = *automaton;
+    copy.class_starts = qn_take_copy(shop, copy.class_starts, copy.class_count, sizeof *copy.class_starts);
+    copy.next = qn_take_copy(shop, copy.next, (size_t)copy.state_count * copy.class_count, sizeof *copy.next);
+    copy.distances = qn_take_copy(shop, copy.distances, copy.state_count, sizeof *copy.distances);
+    return qn_take_copy(shop, &copy, 1, sizeof copy);
 }
 
 bool qn_automaton_accepts(const qn_automaton *automaton, const char *text, size_t size) {

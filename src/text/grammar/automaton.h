@@ -46,6 +46,10 @@ typedef struct qn_machine {
 const qn_automaton *qn_automaton_explore(qn_workshop *shop, const qn_machine *machine);
 const qn_automaton *qn_automaton_both(qn_workshop *shop, const qn_automaton *a, const qn_automaton *b);
 const qn_automaton *qn_automaton_except(qn_workshop *shop, const qn_automaton *kept, const qn_automaton *left_out);
+const qn_automaton *qn_automaton_either(qn_workshop *shop, const qn_automaton *a, const qn_automaton *b);
+
+// In the memory of `shop`. NULL on failure.
+const qn_automaton *qn_automaton_copy(qn_workshop *shop, const qn_automaton *automaton);
 
 // `text` is UTF-8.
 bool qn_automaton_accepts(const qn_automaton *automaton, const char *text, size_t size);

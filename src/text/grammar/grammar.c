@@ -1,10 +1,13 @@
 // Makes rules, and works out for each whether it can match at all. The matcher enters only those that can.
-#include <stdlib.h>
 #include <string.h>
 
 #include "base/alloc.h"
 #include "text/grammar/regex.h"
 #include "text/grammar/rules.h"
+
+enum {
+    MOST_MERGED_WORDS = 8 // of one branch. A long enum may be a branch of many choices
+};
 
 static const char space_pattern[] = "^( |\\n[ \\t]{0,40})?$";
 
@@ -61,7 +64,8 @@ void qn_grammar_settle(qn_grammar *grammar, qn_rule first) {
         for (size_t rule = first; rule < grammar->node_count; rule++) {
             qn_rule_node *node = &grammar->nodes[rule];
             qn_rule_node before = *node;
-            if (!qn_spend(&grammar->shop, 2 + (uint64_t)(node->kind == QN_KIND_WORDS ? 0 : node->count))) {
+            uint64_t cost = node->kind == QN_KIND_LIST ? QN_UNMATCHABLE : 2;
+            if (!qn_spend(&grammar->shop, cost + (node->kind == QN_KIND_WORDS ? 0 : node->count))) {
                 return;
             }
             measure(grammar, node);
@@ -71,7 +75,9 @@ void qn_grammar_settle(qn_grammar *grammar, qn_rule first) {
 }
 
 static qn_rule add_node(qn_grammar *grammar, qn_rule_node node) {
-    if (!qn_grow(&grammar->shop, &grammar->nodes, &grammar->node_capacity, grammar->node_count + 1, sizeof node)) {
+    qn_workshop *shop = &grammar->shop;
+    if (!qn_spend(shop, 2 * sizeof node) ||
+        !qn_reserve(&grammar->nodes, &grammar->node_capacity, grammar->node_count + 1, sizeof node, &shop->error)) {
         return QN_RULE_NEVER;
     }
     measure(grammar, &node);
@@ -89,7 +95,8 @@ qn_grammar *qn_grammar_create(quern_error *error) {
     }
     add_node(grammar, (qn_rule_node){.kind = QN_KIND_CHOICE});
     add_node(grammar, (qn_rule_node){.kind = QN_KIND_SEQUENCE});
-    if (!qn_grammar_finish(grammar, QN_RULE_EMPTY, error)) {
+    if (qn_has_failed(&grammar->shop)) {
+        qn_error_set(error, grammar->shop.error.status, "%s", grammar->shop.error.message);
         qn_grammar_destroy(grammar);
         return NULL;
     }
@@ -99,6 +106,8 @@ qn_grammar *qn_grammar_create(quern_error *error) {
 void qn_grammar_destroy(qn_grammar *grammar) {
     if (grammar) {
         qn_arena_release(&grammar->shop.arena);
+        qn_arena_release(&grammar->kept.arena);
+        qn_free(grammar->nodes);
         qn_free(grammar);
     }
 }
@@ -107,31 +116,17 @@ quern_error *qn_grammar_error(qn_grammar *grammar) {
     return qn_has_failed(&grammar->shop) ? &grammar->shop.error : NULL;
 }
 
-bool qn_grammar_finish(qn_grammar *grammar, qn_rule root, quern_error *error) {
-    if (qn_has_failed(&grammar->shop)) {
-        return qn_fail(error, grammar->shop.error.status, "%s", grammar->shop.error.message);
+qn_rule qn_grammar_words(qn_grammar *grammar, qn_span *words, size_t count) {
+    for (size_t at = 0; words && at < count; at++) {
+        qn_spend(&grammar->shop, words[at].size);
     }
-    grammar->root = root;
-    return grammar->nodes[root].depth < QN_UNMATCHABLE ||
-           qn_fail(error, QUERN_ERROR_ARGUMENT, "no reply can meet all of the request's constraints");
-}
-
-static int compare_words(const void *a, const void *b) {
-    const qn_word *left = a;
-    const qn_word *right = b;
-    int order = memcmp(left->bytes, right->bytes, qn_min(left->size, right->size));
-    return order != 0 ? order : (left->size > right->size) - (left->size < right->size);
-}
-
-qn_rule qn_grammar_words(qn_grammar *grammar, qn_word *words, size_t count) {
-    if (count == 0 || qn_has_failed(&grammar->shop)) {
+    if (count == 0 || !words || !qn_sort(&grammar->shop, words, count, sizeof *words, qn_span_compare)) {
         return QN_RULE_NEVER;
     }
-    qsort(words, count, sizeof *words, compare_words);
 
     qn_rule_node node = {.kind = QN_KIND_WORDS, .may_be_empty = words[0].size == 0, .words = words};
     for (size_t at = 0; at < count; at++) {
-        if (words[at].size > 0 && (node.count == 0 || compare_words(&words[node.count - 1], &words[at]) != 0)) {
+        if (words[at].size > 0 && (node.count == 0 || qn_span_compare(&words[node.count - 1], &words[at]) != 0)) {
             words[node.count++] = words[at];
         }
     }
@@ -139,7 +134,7 @@ qn_rule qn_grammar_words(qn_grammar *grammar, qn_word *words, size_t count) {
 }
 
 qn_rule qn_grammar_text(qn_grammar *grammar, const char *text) {
-    qn_word word = {qn_take_copy(&grammar->shop, text, strlen(text), 1), strlen(text)};
+    qn_span word = {qn_take_copy(&grammar->shop, text, strlen(text), 1), strlen(text)};
     return qn_grammar_words(grammar, qn_take_copy(&grammar->shop, &word, 1, sizeof word), 1);
 }
 
@@ -196,6 +191,54 @@ void qn_grammar_define(qn_grammar *grammar, qn_rule declared, const qn_rule *cho
         measure(grammar, &node);
         grammar->nodes[declared] = node;
         grammar->branches += node.count;
+    }
+}
+
+// NULL unless the rule is a few words, or a choice of just that.
+static const qn_rule_node *as_few_words(const qn_grammar *grammar, qn_rule rule) {
+    const qn_rule_node *node = &grammar->nodes[rule];
+    if (node->kind == QN_KIND_CHOICE && node->count == 1) {
+        node = &grammar->nodes[node->children[0]];
+    }
+    return node->kind == QN_KIND_WORDS && node->count <= MOST_MERGED_WORDS && !node->may_be_empty ? node : NULL;
+}
+
+static void merge_words(qn_grammar *grammar, qn_rule rule) {
+    const qn_rule_node choice = grammar->nodes[rule];
+    size_t branch_count = 0;
+    size_t word_count = 0;
+    for (uint32_t at = 0; at < choice.count; at++) {
+        const qn_rule_node *few = as_few_words(grammar, choice.children[at]);
+        branch_count += few != NULL;
+        word_count += few ? few->count : 0;
+    }
+    qn_span *words = branch_count > 1 ? qn_take(&grammar->shop, word_count, sizeof *words) : NULL;
+    qn_rule *children = words ? qn_take(&grammar->shop, choice.count - branch_count + 1, sizeof *children) : NULL;
+    if (!children) {
+        return;
+    }
+
+    uint32_t count = 0;
+    qn_span *end = words;
+    for (uint32_t at = 0; at < choice.count; at++) {
+        const qn_rule_node *few = as_few_words(grammar, choice.children[at]);
+        if (few) {
+            memcpy(end, few->words, few->count * sizeof *end);
+            end += few->count;
+        } else {
+            children[count++] = choice.children[at];
+        }
+    }
+    children[count++] = qn_grammar_words(grammar, words, word_count);
+    grammar->nodes[rule].children = children;
+    grammar->nodes[rule].count = count;
+}
+
+void qn_grammar_merge_words(qn_grammar *grammar, qn_rule first) {
+    for (qn_rule rule = first; rule < grammar->node_count && !qn_has_failed(&grammar->shop); rule++) {
+        if (grammar->nodes[rule].kind == QN_KIND_CHOICE) {
+            merge_words(grammar, rule);
+        }
     }
 }
 

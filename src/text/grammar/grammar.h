@@ -5,8 +5,8 @@
 #ifndef QN_TEXT_GRAMMAR_GRAMMAR_H
 #define QN_TEXT_GRAMMAR_GRAMMAR_H
 
-#include "base/checked.h"
 #include "base/json.h"
+#include "base/span.h"
 
 typedef struct qn_grammar qn_grammar;
 typedef uint32_t qn_rule;
@@ -24,8 +24,12 @@ void qn_grammar_destroy(qn_grammar *grammar);
 // The first error, to which a caller may add a prefix such as a tool's name. NULL if there is none.
 quern_error *qn_grammar_error(qn_grammar *grammar);
 
-// Makes `root` the whole reply. Fails with the first error, or if nothing matches `root`.
+// Makes `root` the whole reply. Fails with the first error, or if nothing matches `root`. It frees what only building
+// needed. From then on the grammar never changes, so any number of threads may use it at once.
 bool qn_grammar_finish(qn_grammar *grammar, qn_rule root, quern_error *error);
+
+// The bytes that a finished grammar holds.
+size_t qn_grammar_size(const qn_grammar *grammar);
 
 // These bytes, in any tokens that are not control tokens.
 qn_rule qn_grammar_text(qn_grammar *grammar, const char *text);
@@ -53,10 +57,9 @@ qn_rule qn_grammar_space(qn_grammar *grammar);
 qn_rule qn_grammar_free_text(qn_grammar *grammar, const char *const *texts, size_t text_count, const int32_t *tokens,
                              size_t token_count);
 
-// How a value is read from its schema and spelled. A zeroed one is strict, and plain JSON.
+// How a value is spelled. A zeroed one is plain JSON.
 typedef struct qn_json_style {
-    bool is_lenient; // a keyword that cannot be enforced is left out, and a schema that is of no use allows any value
-    bool is_object;  // the value is an object, whatever else the schema allows
+    bool is_object;     // the value is an object, whatever else the schema allows
     bool has_any_order; // properties come in any order, not the schema's, in objects that declare at most 64
 
     // Gemma's calls: {city:<|"|>Paris<|"|>}. With a `quote`, keys are bare, and a string is raw text between two of
@@ -66,7 +69,8 @@ typedef struct qn_json_style {
 
     // Qwen's XML. With these three, the outermost object has no braces or commas, and each member is
     //     before_key KEY after_key VALUE after_value        "<parameter=" city ">\n" Paris "\n</parameter>\n"
-    // where a string is raw text that ends at the first `after_value`, and any other value is JSON.
+    // where a string is raw text that ends at the first `after_value`, and any other value is JSON, or
+    // Python's True, False or None.
     const char *before_key;
     const char *after_key;
     const char *after_value;
@@ -75,5 +79,24 @@ typedef struct qn_json_style {
 // A value that `schema` accepts, with no space around it. The schema is the root of its own $refs, and NULL allows any
 // value. `style` may be NULL. A keyword that cannot be enforced is QUERN_ERROR_UNSUPPORTED, with its name and place.
 qn_rule qn_grammar_json(qn_grammar *grammar, json_object *schema, const qn_json_style *style);
+
+typedef enum qn_json_care {
+    QN_CARE_STRICT, // as qn_grammar_json
+
+    // A keyword that cannot be enforced is left out. So are the costly ones of a schema that takes more than its share
+    // of the work, and one that is still of no use allows any value. Only a lack of memory fails.
+    QN_CARE_LENIENT,
+    QN_CARE_KEYS_ONLY, // likewise, with less work and no rule
+} qn_json_care;
+
+typedef struct qn_json_job {
+    json_object *schema;
+    qn_rule rule;
+    const struct qn_tag_keys *keys; // in a style with tags; NULL if any key may have any value. The grammar owns them
+} qn_json_job;
+
+// Sets the rule and the keys of each job. The lenient ones of one call share a budget of their own.
+void qn_grammar_json_jobs(qn_grammar *grammar, qn_json_job *jobs, size_t count, const qn_json_style *style,
+                          qn_json_care care);
 
 #endif

@@ -7,6 +7,13 @@
 #include "base/alloc.h"
 #include "text/grammar/readings.h"
 
+// What each token gives back of QN_MOST_WORK: enough for a whole mask inside a string, which is the most that an
+// ordinary schema asks for, token after token.
+enum {
+    LEAST_ALLOWANCE = 20000,
+    ALLOWANCE_PER_PREFIX = 4,
+};
+
 struct qn_token_matcher {
     const qn_grammar *grammar;
     const qn_token_trie *trie;
@@ -88,9 +95,21 @@ bool qn_token_matcher_take(qn_token_matcher *matcher, int32_t token) {
         return false;
     }
     matcher->now = qn_readings_keep(&matcher->readings, set);
-    matcher->readings.work = 0;
+    uint64_t allowance = LEAST_ALLOWANCE + (uint64_t)ALLOWANCE_PER_PREFIX * matcher->trie->node_count;
+    matcher->readings.work -= qn_min(matcher->readings.work, allowance);
     memset(matcher->failed_starts, 0, sizeof matcher->failed_starts);
     return true;
+}
+
+size_t qn_token_matcher_take_text(qn_token_matcher *matcher, qn_span text) {
+    size_t taken = 0;
+    qn_reading_set set;
+    while (taken < text.size && qn_readings_step(&matcher->readings, matcher->now, (uint8_t)text.bytes[taken], &set)) {
+        matcher->now = qn_readings_keep(&matcher->readings, set);
+        taken++;
+    }
+    memset(matcher->failed_starts, 0, sizeof matcher->failed_starts);
+    return taken;
 }
 
 static bool takes_symbol(qn_token_matcher *matcher, uint32_t symbol) {
@@ -136,6 +155,10 @@ bool qn_token_matcher_mask(qn_token_matcher *matcher, bool *allowed, uint64_t mo
     ask_about(matcher, ends, end_count, allowed);
     ask_about(matcher, matcher->grammar->named_tokens, matcher->grammar->named_count, allowed);
     return true;
+}
+
+uint64_t qn_token_matcher_work(const qn_token_matcher *matcher) {
+    return matcher->readings.work;
 }
 
 bool qn_token_matcher_is_exhausted(const qn_token_matcher *matcher) {

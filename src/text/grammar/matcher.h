@@ -22,7 +22,12 @@ bool qn_token_matcher_mask(qn_token_matcher *matcher, bool *allowed, uint64_t mo
 // False, with no change, if the token is not allowed.
 bool qn_token_matcher_take(qn_token_matcher *matcher, int32_t token);
 
-// Whether the questions since the last token have taken so long that it has given up, and now allows no more text.
+// Takes as much of the text as is allowed, and returns the size of that.
+size_t qn_token_matcher_take_text(qn_token_matcher *matcher, qn_span text);
+
+// The steps that it has taken beyond an allowance for each token, and whether those are so many that it has given up
+// and now allows no more text.
+uint64_t qn_token_matcher_work(const qn_token_matcher *matcher);
 bool qn_token_matcher_is_exhausted(const qn_token_matcher *matcher);
 
 // Whether the reply is whole, and whether moreover nothing can follow.

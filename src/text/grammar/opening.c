@@ -18,8 +18,20 @@ static qn_opening between_markers(qn_grammar *g, const qn_splitter *splitter, qn
     if (splitter->part == QN_PART_REASONING) {
         return (qn_opening){rest, QN_RULE_EMPTY};
     }
+    if (!splitter->may_reason) {
+        return (qn_opening){blank, QN_RULE_EMPTY};
+    }
     qn_rule whole = QN_SEQUENCE(g, marker_rule(g, splitter, QN_MARKER_OPEN), rest);
     return (qn_opening){QN_SEQUENCE(g, blank, qn_grammar_optional(g, whole)), QN_RULE_EMPTY};
+}
+
+static bool awaits_channel(const qn_splitter *splitter) {
+    return splitter->is_in_header && splitter->channel_start == 0;
+}
+
+static bool is_thinking(const qn_splitter *splitter) {
+    return splitter->is_in_header ? qn_starts_with(splitter->header + splitter->channel_start, "analysis")
+                                  : splitter->part == QN_PART_REASONING;
 }
 
 static qn_opening in_messages(qn_grammar *g, const qn_tokenizer *tokenizer, const qn_splitter *splitter) {
@@ -35,16 +47,14 @@ static qn_opening in_messages(qn_grammar *g, const qn_tokenizer *tokenizer, cons
     qn_rule constrain = qn_grammar_token(g, qn_tokenizer_find_added(tokenizer, "<|constrain|>"));
     qn_rule type = QN_SEQUENCE(g, qn_grammar_text(g, " "), constrain, qn_grammar_text(g, "json"));
     qn_rule header = QN_SEQUENCE(g, channel, qn_grammar_text(g, "final"), qn_grammar_optional(g, type), body);
-    if (splitter->is_in_header && splitter->channel_start == 0) {
+    if (awaits_channel(splitter)) {
         return (qn_opening){thoughts, header};
     }
 
     // The prompt has chosen the channel.
     qn_rule start = splitter->is_in_header ? body : QN_RULE_EMPTY;
-    bool is_thinking = splitter->is_in_header ? qn_starts_with(splitter->header + splitter->channel_start, "analysis")
-                                              : splitter->part == QN_PART_REASONING;
-    return is_thinking ? (qn_opening){QN_SEQUENCE(g, start, rest, thoughts), header}
-                       : (qn_opening){QN_RULE_EMPTY, start};
+    return is_thinking(splitter) ? (qn_opening){QN_SEQUENCE(g, start, rest, thoughts), header}
+                                 : (qn_opening){QN_RULE_EMPTY, start};
 }
 
 qn_opening qn_grammar_opening(qn_grammar *grammar, const qn_tokenizer *tokenizer, const qn_splitter *splitter) {
@@ -56,4 +66,9 @@ qn_opening qn_grammar_opening(qn_grammar *grammar, const qn_tokenizer *tokenizer
     }
     return splitter->markers[QN_MARKER_BODY] != QN_NO_TOKEN ? in_messages(grammar, tokenizer, splitter)
                                                             : between_markers(grammar, splitter, space);
+}
+
+qn_opening_key qn_opening_key_of(const qn_splitter *splitter) {
+    return (qn_opening_key){{splitter->has_text[QN_PART_ANSWER], splitter->may_reason, splitter->is_in_header,
+                             awaits_channel(splitter), is_thinking(splitter)}};
 }

@@ -183,7 +183,7 @@ static uint32_t find_word(const qn_rule_node *node, const qn_frame *frame, uint3
     uint32_t low = frame->at;
     for (uint32_t high = (uint32_t)frame->bits; low < high;) {
         uint32_t middle = low + (high - low) / 2;
-        const qn_word *word = &node->words[middle];
+        const qn_span *word = &node->words[middle];
         if (word->size == frame->count || (uint8_t)word->bytes[frame->count] < byte) {
             low = middle + 1;
         } else {

@@ -44,7 +44,7 @@ typedef struct qn_readings {
     uint32_t *tops;       // each reading's frame
     uint32_t *new_places; // [frame_capacity], for qn_readings_keep
 
-    uint64_t work; // rules and items looked at, since the owner last cleared it. Past QN_MOST_WORK, no step succeeds
+    uint64_t work; // rules and items looked at, less what the owner forgives. Past QN_MOST_WORK, no step succeeds
 
     qn_reading_set made;              // so far, by the step that is running
     uint16_t slots[QN_READING_SLOTS]; // by hash, the place in `made` at which an equal reading would be

@@ -1,7 +1,6 @@
 // From a pattern's tree to an automaton: Thompson's construction, then sets of its steps as states.
 #include "text/grammar/regex.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 #include "base/print.h"
@@ -151,7 +150,7 @@ static size_t make_state(program *p, bool is_at_start, uint32_t *state) {
             state[size++] = p->found[at];
         }
     }
-    qsort(state + 1, size - 1, sizeof *state, compare_steps);
+    qn_sort(p->shop, state + 1, size - 1, sizeof *state, compare_steps);
     return size;
 }
 
@@ -259,7 +258,7 @@ void qn_regex_append(qn_workshop *shop, qn_regex_text *pattern, const char *synt
 }
 
 void qn_regex_append_literal(qn_workshop *shop, qn_regex_text *pattern, const char *text, size_t size, bool as_bytes) {
-    for (size_t at = 0; at < size; at++) {
+    for (size_t at = 0; at < size && qn_spend(shop, 16); at++) {
         char spelling[8] = {text[at]};
         if (as_bytes || (uint8_t)text[at] < 0x80) {
             qn_print(spelling, sizeof spelling, "\\x%02X", (uint8_t)text[at]);

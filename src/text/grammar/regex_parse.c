@@ -1,5 +1,4 @@
 // From a pattern's text to its tree.
-#include <stdlib.h>
 #include <string.h>
 #include <utf8proc.h>
 
@@ -102,11 +101,11 @@ static int compare_ranges(const void *a, const void *b) {
     return (int)((const qn_character_range *)a)->first - (int)((const qn_character_range *)b)->first;
 }
 
-static void merge_ranges(qn_regex *set) {
-    if (set->range_count == 0) {
+static void merge_ranges(parser *p, qn_regex *set) {
+    if (set->range_count == 0 ||
+        !qn_sort(p->shop, set->ranges, set->range_count, sizeof *set->ranges, compare_ranges)) {
         return;
     }
-    qsort(set->ranges, set->range_count, sizeof *set->ranges, compare_ranges);
     qn_character_range *kept = set->ranges;
     for (size_t at = 1; at < set->range_count; at++) {
         if (set->ranges[at].first > kept->last + 1) {
@@ -247,7 +246,7 @@ static bool parse_class(parser *p, qn_regex *set) {
             }
         }
     }
-    merge_ranges(&members);
+    merge_ranges(p, &members);
     return add_ranges(p, set, members.ranges, members.range_count, is_negated);
 }
 

@@ -22,11 +22,6 @@ typedef enum qn_rule_kind {
     QN_KIND_LIST,
 } qn_rule_kind;
 
-typedef struct qn_word {
-    const char *bytes;
-    size_t size;
-} qn_word;
-
 typedef enum qn_escapes {
     QN_ESCAPES_NONE,   // characters are themselves
     QN_ESCAPES_NEEDED, // JSON's, for the characters that must have one
@@ -73,7 +68,7 @@ typedef struct qn_rule_node {
     uint32_t count; // of children, words or tokens
     union {
         const qn_rule *children;
-        const qn_word *words; // in order, distinct, and not empty
+        const qn_span *words; // in order, distinct, and not empty
         int32_t token;
         struct {
             qn_rule rule;
@@ -90,7 +85,8 @@ typedef struct qn_rule_node {
 } qn_rule_node;
 
 struct qn_grammar {
-    qn_workshop shop;
+    qn_workshop shop;    // its memory goes once the grammar is finished...
+    qn_workshop kept;    // ...and this has what the rules then need
     qn_rule_node *nodes; // by rule
     size_t node_count;
     size_t node_capacity;
@@ -103,13 +99,20 @@ struct qn_grammar {
 
     qn_memo patterns; // to automata, for all of its schemas
     qn_memo ranges;
+    qn_memo copies; // of automata in `kept`, by their addresses in `shop`
 };
 
 // The automaton of a pattern, which is compiled once.
 const qn_automaton *qn_grammar_pattern(qn_grammar *grammar, const char *pattern, size_t size);
 
+// A copy that outlives qn_grammar_finish, which reports a failure. It is made once. NULL stays NULL.
+const qn_automaton *qn_grammar_keep_automaton(qn_grammar *grammar, const qn_automaton *automaton);
+
 // One of these texts. It sorts them, and keeps them without a copy.
-qn_rule qn_grammar_words(qn_grammar *grammar, qn_word *words, size_t count);
+qn_rule qn_grammar_words(qn_grammar *grammar, qn_span *words, size_t count);
+
+// Makes one rule of the few words that each branch has, in the choices from `first` on. They cost a step together.
+void qn_grammar_merge_words(qn_grammar *grammar, qn_rule first);
 
 // It fills in `is_live` and `rows`.
 qn_rule qn_grammar_characters(qn_grammar *grammar, qn_characters characters);

@@ -5,19 +5,12 @@
 #include <string.h>
 
 #include "base/alloc.h"
-#include "base/checked.h"
+#include "base/span.h"
 
 typedef struct entry {
-    qn_token_text text;
+    qn_span text;
     int32_t token;
 } entry;
-
-static int compare_entries(const void *a, const void *b) {
-    const qn_token_text *left = &((const entry *)a)->text;
-    const qn_token_text *right = &((const entry *)b)->text;
-    int order = memcmp(left->bytes, right->bytes, qn_min(left->size, right->size));
-    return order != 0 ? order : (left->size > right->size) - (left->size < right->size);
-}
 
 static size_t shared_size(const entry *entries, size_t index) {
     size_t size = 0;
@@ -37,11 +30,11 @@ static void sort_tokens(qn_token_trie *trie, entry *entries) {
         if (trie->is_mark[token]) {
             trie->tokens[--first_mark] = token;
         } else {
-            entries[trie->text_count++] = (entry){text, token};
+            entries[trie->text_count++] = (entry){{text.bytes, text.size}, token};
             trie->starts[token] = (uint16_t)(text.size > 1 ? (uint8_t)text.bytes[0] << 8 | (uint8_t)text.bytes[1] : 0);
         }
     }
-    qsort(entries, trie->text_count, sizeof *entries, compare_entries);
+    qsort(entries, trie->text_count, sizeof *entries, qn_span_compare);
 }
 
 static bool make_nodes(qn_token_trie *trie, const entry *entries, quern_error *error) {
@@ -58,7 +51,7 @@ static bool make_nodes(qn_token_trie *trie, const entry *entries, quern_error *e
     }
 
     for (uint32_t index = 0; index < trie->text_count; index++) {
-        const qn_token_text *text = &entries[index].text;
+        const qn_span *text = &entries[index].text;
         trie->tokens[index] = entries[index].token;
         for (size_t depth = shared_size(entries, index); depth < text->size; depth++) {
             nodes[trie->node_count++] = (qn_trie_node){0, index, (uint32_t)depth, (uint8_t)text->bytes[depth]};

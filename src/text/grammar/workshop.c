@@ -1,6 +1,8 @@
 // Memory, the budget and memos for building a grammar.
 #include "text/grammar/workshop.h"
 
+#include <stdlib.h>
+
 #include "base/checked.h"
 #include "base/hash.h"
 
@@ -45,6 +47,20 @@ bool qn_grow(qn_workshop *shop, void *array, size_t *capacity, size_t needed, si
     return true;
 }
 
+bool qn_sort(qn_workshop *shop, void *items, size_t count, size_t size, int (*compare)(const void *, const void *)) {
+    uint64_t comparisons = 0;
+    for (size_t left = count; left > 1; left /= 2) {
+        comparisons += count;
+    }
+    if (!qn_spend(shop, 2 * comparisons)) {
+        return false;
+    }
+    if (count > 1) {
+        qsort(items, count, size, compare);
+    }
+    return true;
+}
+
 static qn_memo_entry **find_slot(const qn_memo *memo, const void *key, size_t key_size, uint64_t hash) {
     for (size_t at = hash;; at++) {
         qn_memo_entry **slot = &memo->slots[at & (memo->capacity - 1)];
@@ -55,9 +71,10 @@ static qn_memo_entry **find_slot(const qn_memo *memo, const void *key, size_t ke
     }
 }
 
+// Each entry has paid its share of the slots, so that no schema pays for the growth of a memo that others have filled.
 static bool enlarge(qn_workshop *shop, qn_memo *memo) {
-    qn_memo larger = {.capacity = memo->capacity ? 2 * memo->capacity : 32, .count = memo->count};
-    larger.slots = qn_take(shop, larger.capacity, sizeof(qn_memo_entry *));
+    qn_memo larger = {.capacity = memo->capacity ? 2 * memo->capacity : 8, .count = memo->count};
+    larger.slots = qn_arena_alloc(&shop->arena, larger.capacity, sizeof(qn_memo_entry *), &shop->error);
     if (!larger.slots) {
         return false;
     }
@@ -78,7 +95,7 @@ qn_memo_entry *qn_memo_find(qn_workshop *shop, qn_memo *memo, const void *key, s
 
     uint64_t hash = qn_hash(key, key_size, 0);
     qn_memo_entry **slot = find_slot(memo, key, key_size, hash);
-    if (!*slot) {
+    if (!*slot && qn_spend(shop, 8 * sizeof(qn_memo_entry *))) {
         qn_memo_entry entry = {.key = qn_take_copy(shop, key, key_size, 1), .key_size = key_size, .hash = hash};
         *slot = qn_take_copy(shop, &entry, 1, sizeof entry);
         memo->count += *slot != NULL;

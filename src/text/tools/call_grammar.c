@@ -45,13 +45,9 @@ static qn_rule spell(const call_builder *b, const char *part) {
 
 // ---- One call -------------------------------------------------------------------------------------------------------
 
-static qn_rule arguments_of(call_builder *b, const qn_tool *tool) {
+static qn_json_style style_of_arguments(const call_builder *b) {
     qn_call_syntax syntax = b->format->syntax;
-    if (!tool->schema) {
-        return qn_grammar_text(b->g, syntax == QN_SYNTAX_TAGS ? "" : "{}");
-    }
-
-    qn_json_style style = {.is_lenient = !tool->is_strict, .is_object = true, .has_any_order = true};
+    qn_json_style style = {.is_object = true, .has_any_order = true};
     if (syntax == QN_SYNTAX_GEMMA) {
         style.quote = marker(b, QN_GEMMA_QUOTE);
         style.quote_text = QN_GEMMA_QUOTE;
@@ -60,16 +56,55 @@ static qn_rule arguments_of(call_builder *b, const qn_tool *tool) {
         style.after_key = ">\n";
         style.after_value = QN_TAG_VALUE_END;
     }
+    return style;
+}
 
-    qn_rule arguments = qn_grammar_json(b->g, tool->schema, &style);
-    if (arguments == QN_RULE_NEVER && !b->has_failed) {
+static bool may_be_called(const qn_call_demands *demands, const qn_tool *tool) {
+    return demands->choice != QUERN_TOOL_CHOICE_NONE && (!demands->name || strcmp(demands->name, tool->name) == 0);
+}
+
+static void compile_strict(call_builder *b, const qn_tool *tool, const qn_json_style *style, qn_json_job *job) {
+    qn_grammar_json_jobs(b->g, job, 1, style, QN_CARE_STRICT);
+    if (qn_grammar_error(b->g)) {
         b->has_failed = true;
-        if (qn_grammar_error(b->g)) {
-            *b->error = *qn_grammar_error(b->g);
-        } else {
-            qn_error_set(b->error, QUERN_ERROR_ARGUMENT, "no object matches them");
-        }
+        *b->error = *qn_grammar_error(b->g);
         qn_error_prefix(b->error, "the parameters of the tool %s", tool->name);
+    }
+}
+
+// A rule for each tool, or QN_RULE_NEVER. Lenient tools come last, and have a budget of their own.
+static const qn_rule *compile_arguments(call_builder *b, const struct qn_tag_keys **keys) {
+    const qn_call_rules *rules = b->demands->rules;
+    qn_rule *arguments = take(b, rules->toolset.count, sizeof *arguments);
+    qn_json_job *jobs = take(b, rules->toolset.count, sizeof *jobs);
+    size_t *owners = take(b, rules->toolset.count, sizeof *owners); // of the jobs
+    qn_json_style style = style_of_arguments(b);
+    qn_rule none = qn_grammar_text(b->g, b->format->syntax == QN_SYNTAX_TAGS ? "" : "{}");
+
+    size_t count = 0;
+    for (size_t i = 0; !b->has_failed && i < rules->toolset.count; i++) {
+        const qn_tool *tool = &rules->toolset.tools[i];
+        qn_json_job job = {.schema = tool->schema};
+        if (!may_be_called(b->demands, tool)) {
+            continue;
+        }
+        if (!tool->schema) {
+            job.rule = none;
+        } else if (tool->is_strict) {
+            compile_strict(b, tool, &style, &job);
+        } else {
+            owners[count] = i;
+            jobs[count++] = job;
+        }
+        arguments[i] = job.rule;
+        keys[i] = job.keys;
+    }
+
+    count = b->has_failed ? 0 : count;
+    qn_grammar_json_jobs(b->g, jobs, count, &style, rules->is_exact ? QN_CARE_LENIENT : QN_CARE_KEYS_ONLY);
+    for (size_t i = 0; i < count; i++) {
+        arguments[owners[i]] = jobs[i].rule;
+        keys[owners[i]] = jobs[i].keys;
     }
     return arguments;
 }
@@ -151,7 +186,8 @@ static qn_rule text_without_calls(const call_builder *b, const char *end) {
 // Calls that end the reasoning, which the model has not closed.
 static qn_rule calls_in_reasoning(call_builder *b, qn_rule calls) {
     const qn_splitter *splitter = b->splitter;
-    if (!splitter->format || splitter->has_text[QN_PART_ANSWER] || b->format->is_opener_optional) {
+    bool has_reasoning = splitter->may_reason || splitter->part == QN_PART_REASONING;
+    if (!has_reasoning || splitter->has_text[QN_PART_ANSWER] || b->format->is_opener_optional) {
         return QN_RULE_NEVER;
     }
     qn_rule open =
@@ -206,18 +242,11 @@ static qn_rule reply_in_messages(call_builder *b, const qn_rule *arguments, qn_o
 }
 
 bool qn_grammar_finish_with_calls(qn_grammar *grammar, const qn_call_demands *demands, const qn_tokenizer *tokenizer,
-                                  const qn_splitter *splitter, quern_error *error) {
+                                  const qn_splitter *splitter, const struct qn_tag_keys **keys, quern_error *error) {
     call_builder b = {grammar, demands, demands->rules->format, tokenizer, splitter, .error = error};
-    const qn_toolset *toolset = &demands->rules->toolset;
-    qn_rule *arguments = take(&b, toolset->count, sizeof *arguments);
-    for (size_t i = 0; !b.has_failed && demands->choice != QUERN_TOOL_CHOICE_NONE && i < toolset->count; i++) {
-        const qn_tool *tool = &toolset->tools[i];
-        arguments[i] =
-            !demands->name || strcmp(demands->name, tool->name) == 0 ? arguments_of(&b, tool) : QN_RULE_NEVER;
-    }
-
-    qn_rule reply = QN_RULE_NEVER;
-    if (!b.has_failed) {
+    const qn_rule *arguments = compile_arguments(&b, keys);
+    qn_rule reply = QN_RULE_EMPTY;
+    if (!b.has_failed && demands->rules->is_exact) {
         qn_opening opening = qn_grammar_opening(grammar, tokenizer, splitter);
         reply = b.format->syntax == QN_SYNTAX_MESSAGE ? reply_in_messages(&b, arguments, opening)
                                                       : reply_in_text(&b, arguments, opening);

@@ -14,8 +14,9 @@ typedef struct qn_call_demands {
 } qn_call_demands;
 
 // Finishes the grammar as the whole reply, its reasoning too. `splitter` has read the prompt and no more. Fails, naming
-// it, on a strict tool whose schema cannot be enforced.
+// it, on a strict tool whose schema cannot be enforced. `keys`, [tools], gets what each tool's `keys` should be. If the
+// rules are not exact, the grammar has only those.
 bool qn_grammar_finish_with_calls(qn_grammar *grammar, const qn_call_demands *demands, const qn_tokenizer *tokenizer,
-                                  const qn_splitter *splitter, quern_error *error);
+                                  const qn_splitter *splitter, const struct qn_tag_keys **keys, quern_error *error);
 
 #endif

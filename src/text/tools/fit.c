@@ -253,21 +253,18 @@ bool qn_fit_and_render(qn_fitting *fitting, qn_conversation *conversation, json_
     bool is_decided = qn_json_member(variables, "add_generation_prompt") != NULL;
     fitting->is_prefilled = !is_decided && ends_with_prefill(conversation);
 
-    qn_bytes prefill = {0};
     bool rendered = true;
     if (fitting->is_prefilled) {
         qn_bytes *content = &last_of(conversation)->content;
-        prefill = *content;
+        fitting->prefill = *content;
         *content = (qn_bytes){0};
         rendered = qn_bytes_append(content, PREFILL_PLACE, strlen(PREFILL_PLACE), error);
     }
 
-    rendered = rendered && fit_messages(fitting, conversation, variables, error) &&
-               qn_conversation_write(conversation, fitting->traits, variables, error) &&
-               (is_decided || qn_json_set(variables, "add_generation_prompt",
-                                          json_object_new_boolean(!fitting->is_prefilled), error)) &&
-               qn_chat_template_render(fitting->chat, variables, prompt, error) &&
-               (!fitting->is_prefilled || put_prefill(prompt, &prefill, error));
-    qn_bytes_release(&prefill);
-    return rendered;
+    return rendered && fit_messages(fitting, conversation, variables, error) &&
+           qn_conversation_write(conversation, fitting->traits, variables, error) &&
+           (is_decided ||
+            qn_json_set(variables, "add_generation_prompt", json_object_new_boolean(!fitting->is_prefilled), error)) &&
+           qn_chat_template_render(fitting->chat, variables, prompt, error) &&
+           (!fitting->is_prefilled || put_prefill(prompt, &fitting->prefill, error));
 }

@@ -12,7 +12,8 @@ typedef struct qn_fitting {
 
     // What qn_fit_and_render finds.
     const qn_call_format *format; // that the model was told of; NULL if it is the template's own, and unknown
-    bool is_prefilled;            // the reply continues the last message
+    bool is_prefilled;            // the reply continues the last message...
+    qn_bytes prefill;             // ...which has this text. The caller releases it, even after a failure
 } qn_fitting;
 
 // `variables` has the template's `tools`, if any, and the caller's further variables. It and the conversation are

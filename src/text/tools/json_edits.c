@@ -5,10 +5,6 @@
 
 #include "text/jinja/json.h"
 
-size_t qn_json_length(const json_object *array) {
-    return json_object_is_type(array, json_type_array) ? json_object_array_length(array) : 0;
-}
-
 const char *qn_json_text_of(const json_object *object, const char *key) {
     json_object *member = qn_json_member(object, key);
     return json_object_is_type(member, json_type_string) ? json_object_get_string(member) : NULL;

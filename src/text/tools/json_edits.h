@@ -5,9 +5,6 @@
 #include "base/bytes.h"
 #include "base/json.h"
 
-// 0 if it is no array.
-size_t qn_json_length(const json_object *array);
-
 // NULL unless the member is a string.
 const char *qn_json_text_of(const json_object *object, const char *key);
 

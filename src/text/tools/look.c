@@ -10,10 +10,6 @@ enum {
     LONGEST_SPACE = 256
 };
 
-bool qn_span_is(qn_span span, const char *text) {
-    return span.size == strlen(text) && (span.size == 0 || memcmp(span.bytes, text, span.size) == 0);
-}
-
 void qn_look_for(qn_look *look, const char *expected) {
     if (look->verdict != QN_YES) {
         return;

@@ -3,19 +3,13 @@
 #ifndef QN_TEXT_TOOLS_LOOK_H
 #define QN_TEXT_TOOLS_LOOK_H
 
-#include <stdbool.h>
-#include <stddef.h>
+#include "base/span.h"
 
 typedef enum qn_verdict {
     QN_YES,
     QN_MAYBE, // the text ends too soon to tell
     QN_NO,
 } qn_verdict;
-
-typedef struct qn_span {
-    const char *bytes;
-    size_t size;
-} qn_span;
 
 typedef struct qn_look {
     const char *text;
@@ -27,8 +21,6 @@ typedef struct qn_look {
 static inline bool qn_is_space(char byte) {
     return byte == ' ' || byte == '\n' || byte == '\t' || byte == '\r';
 }
-
-bool qn_span_is(qn_span span, const char *text);
 
 // NULL is never there.
 void qn_look_for(qn_look *look, const char *expected);

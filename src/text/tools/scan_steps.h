@@ -2,6 +2,7 @@
 #ifndef QN_TEXT_TOOLS_SCAN_STEPS_H
 #define QN_TEXT_TOOLS_SCAN_STEPS_H
 
+#include "text/grammar/tag_keys.h"
 #include "text/tools/scanner.h"
 #include "text/tools/value_reader.h"
 
@@ -19,7 +20,7 @@ typedef struct qn_candidate {
 
     size_t value_start;
     qn_span early_arguments; // that came before the name
-    unsigned value_kinds;
+    const qn_tag_key *value_key;
     bool is_value_on_own_lines;
     uint32_t member_count;
 } qn_candidate;

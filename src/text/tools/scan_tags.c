@@ -7,20 +7,20 @@
 
 static qn_scan_step scan_parameter;
 
-static unsigned kind_of_json(char first) {
+static unsigned types_of_json(char first) {
     static const struct {
         const char *firsts;
-        unsigned kind;
-    } kinds[] = {
-        {"-0123456789", QN_KIND_OF_NUMBER},
-        {"tfTF", QN_KIND_OF_BOOLEAN},
-        {"nN", QN_KIND_OF_NULL},
-        {"[", QN_KIND_OF_ARRAY},
-        {"{", QN_KIND_OF_OBJECT},
+        unsigned types;
+    } table[] = {
+        {"-0123456789", QN_JSON_INTEGER | QN_JSON_FRACTION},
+        {"tfTF", QN_JSON_BOOLEAN},
+        {"nN", QN_JSON_NULL},
+        {"[", QN_JSON_ARRAY},
+        {"{", QN_JSON_OBJECT},
     };
-    for (size_t i = 0; first != '\0' && i < QN_COUNT(kinds); i++) {
-        if (strchr(kinds[i].firsts, first)) {
-            return kinds[i].kind;
+    for (size_t i = 0; first != '\0' && i < QN_COUNT(table); i++) {
+        if (strchr(table[i].firsts, first)) {
+            return table[i].types;
         }
     }
     return 0;
@@ -32,12 +32,14 @@ static void write_whole_value(qn_call_scanner *scanner) {
     size_t end = scanner->at;
     qn_look look = {scanner->text, end, start, QN_YES};
     qn_look_past_space(&look);
-    unsigned kinds = scanner->candidate.value_kinds;
-    unsigned kind = kind_of_json(scanner->text[look.at]);
+    const qn_tag_key *key = scanner->candidate.value_key;
+    unsigned types = types_of_json(scanner->text[look.at]);
+    bool may_be_json = key->json ? qn_automaton_accepts(key->json, scanner->text + start, end - start)
+                                 : types && ((key->types & types) || !(key->types & QN_JSON_STRING));
 
     // The byte after the value is there, and ends a number.
     size_t written = scanner->output.size;
-    bool is_json = kind && ((kinds & kind) || !(kinds & QN_KIND_OF_STRING)) &&
+    bool is_json = may_be_json &&
                    qn_value_read(&(qn_value_reader){0}, scanner->text, end + 1, &look.at, &scanner->output) == QN_YES;
     qn_look_past_space(&look);
     if (!is_json || look.at != end) {
@@ -75,7 +77,7 @@ static qn_look look_for_end_of_value(const qn_call_scanner *scanner) {
 
 // A value that can only be a string is written as it comes.
 static qn_verdict scan_value(qn_call_scanner *scanner) {
-    bool is_string = scanner->candidate.value_kinds == QN_KIND_OF_STRING;
+    bool is_string = scanner->candidate.value_key->types == QN_JSON_STRING;
     qn_look end = look_for_end_of_value(scanner);
     for (; end.verdict == QN_NO; end = look_for_end_of_value(scanner)) {
         qn_sink_escape(is_string ? &scanner->output : NULL, scanner->text + scanner->at++, 1);
@@ -113,12 +115,12 @@ static qn_verdict scan_parameter(qn_call_scanner *scanner) {
     }
 
     candidate->value_start = scanner->at;
-    candidate->value_kinds = qn_tool_kinds(candidate->tool, key);
+    candidate->value_key = qn_tag_key_named(candidate->tool ? candidate->tool->keys : NULL, key);
     qn_sink_write(output, ", ", candidate->member_count++ > 0 ? 2 : 0);
     qn_sink_write(output, "\"", 1);
     qn_sink_escape(output, key.bytes, key.size);
     qn_sink_write(output, "\": ", 3);
-    qn_sink_write(output, "\"", candidate->value_kinds == QN_KIND_OF_STRING);
+    qn_sink_write(output, "\"", candidate->value_key->types == QN_JSON_STRING);
     return QN_YES;
 }
 

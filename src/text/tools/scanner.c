@@ -163,12 +163,15 @@ qn_verdict qn_scan_after_call(qn_call_scanner *scanner) {
 
 // ---- Text -----------------------------------------------------------------------------------------------------------
 
+static bool has_seen_text(const qn_call_scanner *scanner) {
+    return scanner->has_text || scanner->text_end > scanner->settled;
+}
+
 // Only a reply's start may be a call with nothing to mark it.
 static qn_verdict may_be_bare_json(const qn_call_scanner *scanner) {
     const qn_call_format *format = scanner->rules.format;
     bool is_exact = scanner->rules.is_exact;
-    if (format->syntax != QN_SYNTAX_JSON || scanner->has_text || scanner->text_end > scanner->settled ||
-        (is_exact && !format->is_opener_optional)) {
+    if (format->syntax != QN_SYNTAX_JSON || has_seen_text(scanner) || (is_exact && !format->is_opener_optional)) {
         return QN_NO;
     }
 
@@ -213,7 +216,7 @@ static qn_verdict scan_text(qn_call_scanner *scanner) {
             continue;
         }
 
-        qn_verdict verdict = try_openers(scanner);
+        qn_verdict verdict = scanner->rules.has_schema && has_seen_text(scanner) ? QN_NO : try_openers(scanner);
         if (verdict != QN_NO) {
             return verdict;
         }

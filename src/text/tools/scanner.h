@@ -17,6 +17,7 @@ typedef struct qn_call_rules {
     qn_toolset toolset;
     uint32_t most_calls; // up to QN_MAX_TOOL_CALLS. A scanner needs at least one
     bool is_exact;       // a grammar watches for calls, so only what it knows may begin one
+    bool has_schema;     // text is an answer in JSON, in whose strings no call begins
 } qn_call_rules;
 
 // `text` is what a qn_stream writes for at most `most_bytes`. It never moves, and outlives the scanner. No other

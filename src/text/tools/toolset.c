@@ -7,118 +7,6 @@
 #include "text/tools/formats.h"
 #include "text/tools/json_edits.h"
 
-enum {
-    MOST_SCHEMAS_OF_PARAMETER = 256 // $refs may form circles, or fan out
-};
-
-typedef struct kind_search {
-    json_object *root;
-    unsigned budget;
-} kind_search;
-
-// ---- Kinds of parameters --------------------------------------------------------------------------------------------
-
-static unsigned kind_of_name(json_object *name) {
-    static const struct {
-        const char *name;
-        unsigned kind;
-    } types[] = {
-        {"string", QN_KIND_OF_STRING},   {"integer", QN_KIND_OF_NUMBER}, {"number", QN_KIND_OF_NUMBER},
-        {"boolean", QN_KIND_OF_BOOLEAN}, {"null", QN_KIND_OF_NULL},      {"array", QN_KIND_OF_ARRAY},
-        {"object", QN_KIND_OF_OBJECT},
-    };
-    for (size_t i = 0; json_object_is_type(name, json_type_string) && i < QN_COUNT(types); i++) {
-        if (strcmp(json_object_get_string(name), types[i].name) == 0) {
-            return types[i].kind;
-        }
-    }
-    return QN_KIND_OF_ANY;
-}
-
-static unsigned kind_of_value(json_object *value) {
-    static const unsigned kinds[] = {
-        [json_type_null] = QN_KIND_OF_NULL,     [json_type_boolean] = QN_KIND_OF_BOOLEAN,
-        [json_type_double] = QN_KIND_OF_NUMBER, [json_type_int] = QN_KIND_OF_NUMBER,
-        [json_type_object] = QN_KIND_OF_OBJECT, [json_type_array] = QN_KIND_OF_ARRAY,
-        [json_type_string] = QN_KIND_OF_STRING,
-    };
-    return kinds[json_object_get_type(value)];
-}
-
-// Of any item, or of `items` itself if it is no array.
-static unsigned kinds_of_items(json_object *items, unsigned (*kind_of)(json_object *)) {
-    unsigned kinds = json_object_is_type(items, json_type_array) ? 0 : kind_of(items);
-    for (size_t i = 0; i < qn_json_length(items); i++) {
-        kinds |= kind_of(json_object_array_get_idx(items, i));
-    }
-    return kinds;
-}
-
-// NULL unless the schema has a $ref into its own root.
-static json_object *follow_reference(json_object *root, json_object *schema) {
-    const char *reference = qn_json_text_of(schema, "$ref");
-    json_object *target = NULL;
-    bool is_found = reference && reference[0] == '#' && json_pointer_get(root, reference + 1, &target) == 0;
-    return is_found ? target : NULL;
-}
-
-static unsigned kinds_of_schema(kind_search *search, json_object *schema) {
-    if (!json_object_is_type(schema, json_type_object) || search->budget == 0) {
-        return QN_KIND_OF_ANY;
-    }
-    search->budget--;
-
-    json_object *values = qn_json_member(schema, "enum");
-    json_object *constant = qn_json_member(schema, "const");
-    unsigned kinds = kinds_of_items(qn_json_member(schema, "type"), kind_of_name) &
-                     (values ? kinds_of_items(values, kind_of_value) : QN_KIND_OF_ANY) &
-                     (constant ? kind_of_value(constant) : QN_KIND_OF_ANY) &
-                     kinds_of_schema(search, follow_reference(search->root, schema));
-
-    static const char *const combiners[] = {"allOf", "anyOf", "oneOf"};
-    for (size_t combiner = 0; combiner < QN_COUNT(combiners); combiner++) {
-        json_object *parts = qn_json_member(schema, combiners[combiner]);
-        unsigned all = QN_KIND_OF_ANY;
-        unsigned any = 0;
-        for (size_t i = 0; i < qn_json_length(parts); i++) {
-            unsigned part = kinds_of_schema(search, json_object_array_get_idx(parts, i));
-            all &= part;
-            any |= part;
-        }
-        kinds &= combiner == 0 || any == 0 ? all : any;
-    }
-    return kinds;
-}
-
-static bool read_parameters(qn_tool *tool, qn_arena *arena, quern_error *error) {
-    json_object *properties = qn_json_member(tool->schema, "properties");
-    properties = properties ? properties : qn_json_member(follow_reference(tool->schema, tool->schema), "properties");
-    if (!json_object_is_type(properties, json_type_object)) {
-        return true;
-    }
-
-    tool->parameters =
-        qn_arena_alloc(arena, (size_t)json_object_object_length(properties), sizeof(qn_parameter), error);
-    if (!tool->parameters) {
-        return false;
-    }
-    struct json_object_iterator end = json_object_iter_end(properties);
-    for (struct json_object_iterator at = json_object_iter_begin(properties); !json_object_iter_equal(&at, &end);
-         json_object_iter_next(&at)) {
-        const char *name = json_object_iter_peek_name(&at);
-        kind_search search = {tool->schema, MOST_SCHEMAS_OF_PARAMETER};
-        qn_parameter *parameter = &tool->parameters[tool->parameter_count++];
-        parameter->kinds = kinds_of_schema(&search, json_object_iter_peek_value(&at));
-        parameter->name = qn_arena_text(arena, name, strlen(name), error);
-        if (!parameter->name) {
-            return false;
-        }
-    }
-    return true;
-}
-
-// ---- Tools ----------------------------------------------------------------------------------------------------------
-
 // The characters that it may not have are those at which some format's names end.
 static bool check_name(const char *name, quern_error *error) {
     size_t size = strlen(name);
@@ -161,8 +49,7 @@ static bool read_tool(qn_tool *tool, json_object *entry, qn_arena *arena, quern_
     qn_json_remove_nulls(function);
     json_object_object_del(function, "strict");
     tool->name = qn_arena_text(arena, name, strlen(name), error);
-    return tool->name && read_parameters(tool, arena, error) &&
-           (function == entry || complete_function(function, error));
+    return tool->name && (function == entry || complete_function(function, error));
 }
 
 bool qn_toolset_read(qn_toolset *toolset, json_object *array, qn_arena *arena, quern_error *error) {
@@ -202,13 +89,4 @@ const qn_tool *qn_toolset_find(const qn_toolset *toolset, qn_span name) {
         }
     }
     return NULL;
-}
-
-unsigned qn_tool_kinds(const qn_tool *tool, qn_span parameter) {
-    for (size_t i = 0; tool && i < tool->parameter_count; i++) {
-        if (qn_span_is(parameter, tool->parameters[i].name)) {
-            return tool->parameters[i].kinds;
-        }
-    }
-    return QN_KIND_OF_ANY;
 }

@@ -10,28 +10,11 @@ enum {
     QN_MAX_TOOLS = 4096
 };
 
-// The kinds of value that a schema allows, as bits.
-enum {
-    QN_KIND_OF_STRING = 1,
-    QN_KIND_OF_NUMBER = 2,
-    QN_KIND_OF_BOOLEAN = 4,
-    QN_KIND_OF_NULL = 8,
-    QN_KIND_OF_ARRAY = 16,
-    QN_KIND_OF_OBJECT = 32,
-    QN_KIND_OF_ANY = 63,
-};
-
-typedef struct qn_parameter {
-    const char *name;
-    unsigned kinds;
-} qn_parameter;
-
 typedef struct qn_tool {
     const char *name;
     bool is_strict;
-    json_object *schema; // of its arguments, or NULL. It belongs to the JSON, which a request does not keep
-    qn_parameter *parameters;
-    size_t parameter_count;
+    json_object *schema;            // of its arguments, or NULL. It belongs to the JSON, which a request does not keep
+    const struct qn_tag_keys *keys; // for calls in tags, from the request's grammar; or NULL
 } qn_tool;
 
 // A zeroed one has no tools.
@@ -49,8 +32,5 @@ bool qn_toolset_check_names(const qn_toolset *toolset, quern_error *error);
 
 // NULL if there is none.
 const qn_tool *qn_toolset_find(const qn_toolset *toolset, qn_span name);
-
-// QN_KIND_OF_ANY if the tool, which may be NULL, does not say.
-unsigned qn_tool_kinds(const qn_tool *tool, qn_span parameter);
 
 #endif

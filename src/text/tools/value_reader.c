@@ -29,19 +29,8 @@ void qn_sink_write(qn_sink *sink, const char *bytes, size_t size) {
 }
 
 void qn_sink_escape(qn_sink *sink, const char *bytes, size_t size) {
-    static const char special[] = "\"\\\n\r\t";
-    static const char letters[] = "\"\\nrt";
-    static const char digits[] = "0123456789abcdef";
-    for (size_t i = 0; i < size; i++) {
-        unsigned char byte = (unsigned char)bytes[i];
-        const char *found = byte ? strchr(special, byte) : NULL;
-        if (found) {
-            qn_sink_write(sink, (const char[]){'\\', letters[found - special]}, 2);
-        } else if (byte < ' ') {
-            qn_sink_write(sink, (const char[]){'\\', 'u', '0', '0', digits[byte >> 4], digits[byte & 15]}, 6);
-        } else {
-            qn_sink_write(sink, bytes + i, 1);
-        }
+    if (sink) {
+        sink->size += qn_json_escape(sink->bytes + sink->size, bytes, size);
     }
 }
 

@@ -6,10 +6,6 @@
 #include "base/json.h"
 #include "text/tools/look.h"
 
-enum {
-    QN_JSON_GROWTH = 6 // the most bytes written for one that is read
-};
-
 // Its owner has made the room. NULL takes everything, and keeps nothing.
 typedef struct qn_sink {
     char *bytes;

@@ -6,6 +6,8 @@
 enum {
     MOST_EXPANSION_DEPTH = 64,
     MOST_PROOF_DEPTH = 3, // of required properties
+    MOST_ROUGH_CASES = 256,
+    TERM_COST = 60, // of looking up a few of its keywords, in the workshop's units
 };
 
 // What is generated may be less than what a schema accepts, but a proof needs all of that, and may have more.
@@ -19,6 +21,10 @@ static qn_cases expand(qn_document *document, json_object *schema, purpose goal)
 qn_cases qn_cases_any(void) {
     static const qn_case no_terms = {0};
     return (qn_cases){&no_terms, 1};
+}
+
+bool qn_spend_on_case(qn_document *document, qn_case c, size_t name_size) {
+    return qn_spend(document->shop, (c.count + 1) * ((uint64_t)TERM_COST + name_size));
 }
 
 static qn_case join(qn_workshop *shop, qn_case a, qn_case b) {
@@ -60,7 +66,12 @@ qn_cases qn_cases_with_term(qn_document *document, qn_cases cases, qn_term term)
 }
 
 static qn_cases with_schema(qn_document *document, qn_cases cases, json_object *schema, purpose goal) {
-    return schema ? multiply(document->shop, cases, expand(document, schema, goal)) : cases;
+    if (!schema) {
+        return cases;
+    }
+    qn_cases own = qn_spend(document->shop, 8) ? expand(document, schema, goal) : (qn_cases){0};
+    bool is_left_out = document->is_rough && qn_saturating_multiply(cases.count, own.count) > MOST_ROUGH_CASES;
+    return is_left_out ? cases : multiply(document->shop, cases, own);
 }
 
 qn_cases qn_cases_with_schema(qn_document *document, qn_cases cases, json_object *schema) {
@@ -72,6 +83,9 @@ qn_cases qn_cases_with_schema(qn_document *document, qn_cases cases, json_object
 static bool are_void(qn_document *document, qn_cases cases, uint32_t depth);
 
 static bool is_property_void(qn_document *document, qn_case c, json_object *name, uint32_t depth) {
+    if (!qn_spend_on_case(document, c, qn_string_of(name).size)) {
+        return true;
+    }
     qn_cases cases = qn_cases_any();
     for (size_t at = 0; at < c.count; at++) {
         const json_object *schema = c.terms[at].schema;
@@ -90,7 +104,7 @@ static bool lacks_a_required_property(qn_document *document, qn_case c, uint32_t
             return true;
         }
         const json_object *names = qn_keyword(c.terms[at].schema, "required");
-        for (size_t index = 0; index < qn_item_count(names); index++) {
+        for (size_t index = 0; index < qn_json_length(names); index++) {
             if (is_property_void(document, c, json_object_array_get_idx(names, index), depth)) {
                 return true;
             }
@@ -101,7 +115,7 @@ static bool lacks_a_required_property(qn_document *document, qn_case c, uint32_t
 
 // True only if no value meets any of them.
 static bool are_void(qn_document *document, qn_cases cases, uint32_t depth) {
-    for (size_t at = 0; at < cases.count && qn_spend(document->shop, 100 * cases.items[at].count); at++) {
+    for (size_t at = 0; at < cases.count && qn_spend_on_case(document, cases.items[at], 0); at++) {
         unsigned types = qn_case_possible_types(document, cases.items[at]);
         bool is_void = types == 0 || (types == QN_JSON_OBJECT && depth > 0 &&
                                       lacks_a_required_property(document, cases.items[at], depth - 1));
@@ -125,7 +139,7 @@ static bool are_apart(qn_document *document, qn_cases cases, json_object *schema
 // Refuses the oneOf unless `cases`, which are those of its branch `index`, meet no other branch.
 static void check_branch(qn_document *document, json_object *schema, size_t index, qn_cases cases) {
     const json_object *branches = qn_json_member(schema, "oneOf");
-    for (size_t other = 0; other < qn_item_count(branches) && !qn_has_failed(document->shop); other++) {
+    for (size_t other = 0; other < qn_json_length(branches) && !qn_has_failed(document->shop); other++) {
         if (other != index && !are_apart(document, cases, json_object_array_get_idx(branches, other))) {
             char reason[256];
             qn_print(reason, sizeof reason,
@@ -156,8 +170,11 @@ static qn_cases with_branches(qn_document *document, qn_cases cases, json_object
     qn_case *items = NULL;
     size_t count = 0;
     size_t capacity = 0;
-    for (size_t at = 0; at < qn_item_count(branches); at++) {
+    for (size_t at = 0; at < qn_json_length(branches); at++) {
         qn_cases branch = with_schema(document, cases, json_object_array_get_idx(branches, at), goal);
+        if (document->is_rough && count + branch.count > MOST_ROUGH_CASES) {
+            return cases;
+        }
         if (is_exclusive && !document->is_lenient) {
             check_branch(document, schema, at, branch);
         }
@@ -173,9 +190,12 @@ static qn_cases with_branches(qn_document *document, qn_cases cases, json_object
 
 static qn_cases expand_object(qn_document *document, json_object *schema, purpose goal) {
     bool constrains = qn_check_keywords(document, schema);
+    if (qn_has_failed(document->shop)) {
+        return (qn_cases){0};
+    }
     qn_cases cases = with_schema(document, qn_cases_any(), qn_follow_reference(document, schema), goal);
     const json_object *all = qn_keyword(schema, "allOf");
-    for (size_t at = 0; at < qn_item_count(all); at++) {
+    for (size_t at = 0; at < qn_json_length(all); at++) {
         cases = with_schema(document, cases, json_object_array_get_idx(all, at), goal);
     }
     if (constrains) {

@@ -27,6 +27,9 @@ typedef struct qn_cases {
     size_t count;
 } qn_cases;
 
+// Pays for a pass over the terms that looks up a few keywords in each, and perhaps a name. False after any failure.
+bool qn_spend_on_case(qn_document *document, qn_case c, size_t name_size);
+
 // What any value meets.
 qn_cases qn_cases_any(void);
 

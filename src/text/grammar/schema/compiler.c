@@ -26,32 +26,24 @@ qn_rule qn_compile_cases(qn_compiler *compiler, qn_cases cases, qn_place place) 
     return rules ? qn_grammar_choice(compiler->grammar, rules, cases.count) : QN_RULE_NEVER;
 }
 
+qn_rule qn_compile_list(qn_compiler *compiler, qn_list list, const qn_punctuation *punctuation) {
+    list.lead = punctuation->lead;
+    list.separator = punctuation->separator;
+    list.close = punctuation->close;
+    return QN_SEQUENCE(compiler->grammar, punctuation->open, qn_grammar_list(compiler->grammar, list));
+}
+
 // ---- Strings and numbers --------------------------------------------------------------------------------------------
 
-qn_word qn_spell_string(qn_workshop *shop, qn_word text) {
-    static const char escaped[] = "\"\\\b\f\n\r\t";
-    static const char letters[] = "\"\\bfnrt";
-    const size_t longest_escape = sizeof "\\u0000";
-    char *out = qn_take(shop, text.size + 1, longest_escape);
+qn_span qn_spell_string(qn_workshop *shop, qn_span text) {
+    char *out = qn_take(shop, text.size + 1, QN_JSON_GROWTH);
     if (!out) {
-        return (qn_word){"", 0};
+        return (qn_span){"", 0};
     }
-
-    size_t size = 0;
-    out[size++] = '"';
-    for (size_t at = 0; at < text.size; at++) {
-        const char *special = memchr(escaped, text.bytes[at], sizeof escaped - 1);
-        if (special) {
-            out[size++] = '\\';
-            out[size++] = letters[special - escaped];
-        } else if ((uint8_t)text.bytes[at] < 0x20) {
-            size += qn_print(out + size, longest_escape, "\\u%04x", (unsigned)text.bytes[at]);
-        } else {
-            out[size++] = text.bytes[at];
-        }
-    }
-    out[size++] = '"';
-    return (qn_word){out, size};
+    size_t size = qn_json_escape(out + 1, text.bytes, text.size) + 2;
+    out[0] = '"';
+    out[size - 1] = '"';
+    return (qn_span){out, size};
 }
 
 qn_rule qn_compile_quoted(qn_compiler *compiler, qn_characters characters) {
@@ -107,81 +99,33 @@ static qn_rule compile_number(qn_compiler *compiler, qn_case c) {
     return qn_grammar_characters(compiler->grammar, (qn_characters){.automaton = automaton, .most = QN_UNBOUNDED});
 }
 
-// ---- Arrays ---------------------------------------------------------------------------------------------------------
-
-qn_rule qn_compile_list(qn_compiler *compiler, qn_list list, const qn_punctuation *punctuation) {
-    list.lead = punctuation->lead;
-    list.separator = punctuation->separator;
-    list.close = punctuation->close;
-    return QN_SEQUENCE(compiler->grammar, punctuation->open, qn_grammar_list(compiler->grammar, list));
-}
-
-// Those of `cases` that meet what a term says of an array's item.
-static qn_cases with_item(qn_document *document, qn_cases cases, const qn_term *term, size_t index) {
-    if (qn_term_is_value(term)) {
-        qn_term item = {.value = json_object_array_get_idx(term->value, index)};
-        return index < qn_item_count(term->value) ? qn_cases_with_term(document, cases, item) : (qn_cases){0};
-    }
-
-    const json_object *prefix = qn_keyword(term->schema, "prefixItems");
-    json_object *items = qn_keyword(term->schema, "items");
-    if (index < qn_item_count(prefix)) {
-        cases = qn_cases_with_schema(document, cases, json_object_array_get_idx(prefix, index));
-    }
-    if (json_object_is_type(items, json_type_array)) {
-        json_object *own = json_object_array_get_idx(items, index);
-        return qn_cases_with_schema(document, cases, own ? own : qn_keyword(term->schema, "additionalItems"));
-    }
-    return index < qn_item_count(prefix) ? cases : qn_cases_with_schema(document, cases, items);
-}
-
-static qn_rule compile_item(qn_compiler *compiler, qn_case c, size_t index, size_t count) {
-    qn_cases cases = qn_cases_any();
-    for (size_t at = 0; at < c.count && qn_spend(compiler->shop, count); at++) {
-        cases = with_item(&compiler->document, cases, &c.terms[at], index);
-    }
-    return qn_compile_cases(compiler, cases, QN_PLACE_ANY);
-}
-
-static qn_rule compile_array(qn_compiler *compiler, qn_case c) {
-    qn_bounds bounds = qn_case_bounds(c, "minItems", "maxItems");
-    size_t count = 0;
-    for (size_t at = 0; at < c.count; at++) {
-        json_object *schema = c.terms[at].schema;
-        bounds.least = (uint32_t)qn_max(bounds.least, qn_item_count(c.terms[at].value));
-        count = qn_max(count, qn_item_count(c.terms[at].value));
-        count = qn_max(count, qn_item_count(qn_keyword(schema, "prefixItems")));
-        count = qn_max(count, qn_item_count(qn_keyword(schema, "items")));
-        if (bounds.most > 1 && json_object_get_boolean(qn_keyword(schema, "uniqueItems"))) {
-            qn_refuse_keyword(&compiler->document, schema, "uniqueItems", "Quern does not compare an array's items");
-        }
-    }
-
-    qn_rule *items = qn_take(compiler->shop, count, sizeof *items);
-    bool *is_required = qn_take(compiler->shop, count, sizeof *is_required);
-    for (size_t at = 0; items && is_required && at < count; at++) {
-        items[at] = compile_item(compiler, c, at, count);
-        is_required[at] = at < bounds.least;
-    }
-    qn_list list = {
-        .order = QN_ORDER_ARRAY,
-        .items = items,
-        .is_required = is_required,
-        .count = (uint32_t)count,
-        .extra = compile_item(compiler, c, count, count),
-        .least = bounds.least,
-        .most = bounds.most,
-    };
-    return qn_compile_list(compiler, list, &compiler->brackets);
-}
-
 // ---- enum and const -------------------------------------------------------------------------------------------------
+
+// Qwen's templates write a value in tags as Python prints it. Returns how many spellings there are.
+static size_t spell_constant(unsigned type, bool is_true, qn_place place, qn_span *words) {
+    static const char *const constants[][2] = {{"null", "None"}, {"false", "False"}, {"true", "True"}};
+    size_t count = place == QN_PLACE_IN_TAGS ? 2 : 1;
+    for (size_t at = 0; at < count; at++) {
+        words[at] = qn_span_of(constants[(type == QN_JSON_BOOLEAN) + is_true][at]);
+    }
+    return count;
+}
+
+static qn_rule compile_constants(qn_compiler *compiler, unsigned types, qn_place place) {
+    qn_span words[6];
+    size_t count = types & QN_JSON_NULL ? spell_constant(QN_JSON_NULL, false, place, words) : 0;
+    if (types & QN_JSON_BOOLEAN) {
+        count += spell_constant(QN_JSON_BOOLEAN, false, place, words + count);
+        count += spell_constant(QN_JSON_BOOLEAN, true, place, words + count);
+    }
+    return qn_grammar_words(compiler->grammar, qn_take_copy(compiler->shop, words, count, sizeof *words), count);
+}
 
 // A case's values, by how they are written.
 typedef struct spellings {
-    qn_word *words;
+    qn_span *words;
     size_t word_count;
-    qn_word *raw_strings;
+    qn_span *raw_strings;
     size_t raw_count;
     qn_rule *rules; // of arrays and objects
     size_t rule_count;
@@ -190,7 +134,7 @@ typedef struct spellings {
 static void spell_strings(qn_compiler *compiler, qn_case c, qn_values values, qn_place place, spellings *out) {
     qn_characters characters = qn_case_characters(&compiler->document, c);
     for (size_t at = 0; at < values.count; at++) {
-        qn_word text = qn_string_of(values.items[at]);
+        qn_span text = qn_string_of(values.items[at]);
         if (!text.bytes || !qn_spend(compiler->shop, text.size) || !qn_characters_accept(&characters, text)) {
             continue;
         }
@@ -198,7 +142,7 @@ static void spell_strings(qn_compiler *compiler, qn_case c, qn_values values, qn
             out->words[out->word_count++] = qn_spell_string(compiler->shop, text);
         } else if (qn_automaton_accepts(compiler->raw_text, text.bytes, text.size)) {
             out->raw_strings[out->raw_count++] =
-                (qn_word){qn_take_copy(compiler->shop, text.bytes, text.size, 1), text.size};
+                (qn_span){qn_take_copy(compiler->shop, text.bytes, text.size, 1), text.size};
         }
     }
 }
@@ -211,7 +155,7 @@ static void spell_numbers(qn_compiler *compiler, qn_case c, qn_values values, sp
         char text[QN_DECIMAL_TEXT_SIZE];
         if (qn_decimal_read(values.items[at], &number) && qn_range_holds(&range, &number)) {
             size_t size = qn_decimal_spell(&number, text);
-            out->words[out->word_count++] = (qn_word){qn_take_copy(compiler->shop, text, size, 1), size};
+            out->words[out->word_count++] = (qn_span){qn_take_copy(compiler->shop, text, size, 1), size};
         }
     }
 }
@@ -220,14 +164,13 @@ static void spell_numbers(qn_compiler *compiler, qn_case c, qn_values values, sp
 static void spell_other(qn_compiler *compiler, qn_case c, json_object *value, qn_place place, spellings *out) {
     unsigned type = qn_type_of_value(value);
     if (type == QN_JSON_NULL || type == QN_JSON_BOOLEAN) {
-        const char *text = !value ? "null" : json_object_get_boolean(value) ? "true" : "false";
-        out->words[out->word_count++] = (qn_word){text, strlen(text)};
+        out->word_count += spell_constant(type, json_object_get_boolean(value), place, out->words + out->word_count);
         return;
     }
     if (type == QN_JSON_ARRAY || type == QN_JSON_OBJECT) {
         qn_cases exact = qn_cases_with_term(&compiler->document, (qn_cases){&c, 1}, (qn_term){.value = value});
         if (exact.count > 0) {
-            out->rules[out->rule_count++] = type == QN_JSON_ARRAY ? compile_array(compiler, exact.items[0])
+            out->rules[out->rule_count++] = type == QN_JSON_ARRAY ? qn_compile_array(compiler, exact.items[0])
                                                                   : qn_compile_object(compiler, exact.items[0], place);
         }
     }
@@ -235,7 +178,7 @@ static void spell_other(qn_compiler *compiler, qn_case c, json_object *value, qn
 
 static qn_rule compile_values(qn_compiler *compiler, qn_case c, qn_values values, unsigned types, qn_place place) {
     spellings out = {
-        .words = qn_take(compiler->shop, values.count, sizeof *out.words),
+        .words = qn_take(compiler->shop, 2 * values.count, sizeof *out.words),
         .raw_strings = qn_take(compiler->shop, values.count, sizeof *out.raw_strings),
         .rules = qn_take(compiler->shop, values.count, sizeof *out.rules),
     };
@@ -244,7 +187,7 @@ static qn_rule compile_values(qn_compiler *compiler, qn_case c, qn_values values
     }
 
     unsigned found = 0;
-    for (size_t at = 0; at < values.count; at++) {
+    for (size_t at = 0; at < values.count && !qn_has_failed(compiler->shop); at++) {
         unsigned type = qn_type_of_value(values.items[at]) & types;
         found |= type;
         if (type != 0) {
@@ -267,37 +210,51 @@ static qn_rule compile_values(qn_compiler *compiler, qn_case c, qn_values values
 
 // ---- Values ---------------------------------------------------------------------------------------------------------
 
-static void run_task(qn_compiler *compiler, qn_task task) {
-    qn_grammar *grammar = compiler->grammar;
-    unsigned types = qn_case_types(task.c) & (task.place == QN_PLACE_OUTERMOST ? QN_JSON_OBJECT : QN_JSON_ANY);
-    qn_rule choices[7];
-    size_t count = 0;
+enum {
+    MOST_CHOICES = 5 // among the types of a case
+};
 
+static size_t compile_types(qn_compiler *compiler, qn_case c, unsigned types, qn_place place,
+                            qn_rule choices[MOST_CHOICES]) {
+    if (!qn_spend_on_case(&compiler->document, c, 0)) {
+        return 0;
+    }
+    types &= qn_case_types(c);
+    size_t count = 0;
     qn_values values;
-    if (qn_case_values(&compiler->document, task.c, &values)) {
-        choices[count++] = compile_values(compiler, task.c, values, types, task.place);
-        types = 0;
+    if (qn_case_values(&compiler->document, c, &values)) {
+        choices[count++] = compile_values(compiler, c, values, types, place);
+        return count;
     }
-    if (types & QN_JSON_NULL) {
-        choices[count++] = qn_grammar_text(grammar, "null");
-    }
-    if (types & QN_JSON_BOOLEAN) {
-        choices[count++] = qn_grammar_text(grammar, "true");
-        choices[count++] = qn_grammar_text(grammar, "false");
+
+    if (types & (QN_JSON_NULL | QN_JSON_BOOLEAN)) {
+        choices[count++] = compile_constants(compiler, types, place);
     }
     if (types & QN_JSON_INTEGER) {
-        choices[count++] = compile_number(compiler, task.c);
+        choices[count++] = compile_number(compiler, c);
     }
     if (types & QN_JSON_STRING) {
-        choices[count++] = compile_string(compiler, task.c, task.place);
+        choices[count++] = compile_string(compiler, c, place);
     }
     if (types & QN_JSON_ARRAY) {
-        choices[count++] = compile_array(compiler, task.c);
+        choices[count++] = qn_compile_array(compiler, c);
     }
     if (types & QN_JSON_OBJECT) {
-        choices[count++] = qn_compile_object(compiler, task.c, task.place);
+        choices[count++] = qn_compile_object(compiler, c, place);
     }
-    qn_grammar_define(grammar, task.rule, choices, count);
+    return count;
+}
+
+qn_rule qn_compile_case(qn_compiler *compiler, qn_case c, unsigned types, qn_place place) {
+    qn_rule choices[MOST_CHOICES] = {0};
+    return qn_grammar_choice(compiler->grammar, choices, compile_types(compiler, c, types, place, choices));
+}
+
+static void run_task(qn_compiler *compiler, qn_task task) {
+    qn_rule choices[MOST_CHOICES] = {0};
+    unsigned types = task.place == QN_PLACE_OUTERMOST ? QN_JSON_OBJECT : QN_JSON_ANY;
+    qn_grammar_define(compiler->grammar, task.rule, choices,
+                      compile_types(compiler, task.c, types, task.place, choices));
 }
 
 // Text that a reader takes whole if it stops at the first `end`: it holds none, and none begins in it.
@@ -335,46 +292,48 @@ static void choose_spelling(qn_compiler *compiler) {
     }
 }
 
-static qn_rule compile_document(qn_grammar *grammar, json_object *schema, qn_json_style style) {
-    qn_compiler compiler = {
-        .document = {.grammar = grammar, .shop = &grammar->shop, .root = schema, .is_lenient = style.is_lenient},
-        .grammar = grammar,
-        .shop = &grammar->shop,
-        .style = style,
-    };
-    if (schema && !json_object_is_type(schema, json_type_object) && !json_object_is_type(schema, json_type_boolean)) {
-        qn_error_set(&grammar->shop.error, QUERN_ERROR_ARGUMENT, "a schema must be an object, true or false");
-    }
-    choose_spelling(&compiler);
+static qn_rule compile_root(qn_compiler *compiler, qn_cases cases) {
+    qn_grammar *grammar = compiler->grammar;
+    choose_spelling(compiler);
+    qn_tell_json_from_strings(compiler);
 
     qn_rule first = (qn_rule)grammar->node_count;
-    qn_place place = style.is_object || style.before_key ? QN_PLACE_OUTERMOST : QN_PLACE_ANY;
-    qn_rule rule = qn_compile_cases(&compiler, qn_cases_with_schema(&compiler.document, qn_cases_any(), schema), place);
-    for (size_t at = 0; at < compiler.task_count && !qn_has_failed(compiler.shop); at++) {
-        run_task(&compiler, compiler.tasks[at]);
+    qn_place place = compiler->style.is_object || compiler->style.before_key ? QN_PLACE_OUTERMOST : QN_PLACE_ANY;
+    qn_rule rule = qn_compile_cases(compiler, cases, place);
+    for (size_t at = 0; at < compiler->task_count && !qn_has_failed(compiler->shop); at++) {
+        run_task(compiler, compiler->tasks[at]);
     }
+    qn_grammar_merge_words(grammar, first);
     qn_grammar_settle(grammar, first);
 
-    if (!qn_has_failed(compiler.shop) && grammar->nodes[rule].depth == QN_UNMATCHABLE) {
+    if (!qn_has_failed(compiler->shop) && grammar->nodes[rule].depth == QN_UNMATCHABLE) {
         qn_error_set(&grammar->shop.error, QUERN_ERROR_ARGUMENT,
                      "no %s can meet it: its keywords contradict each other, or need more than %d levels of nesting",
                      place == QN_PLACE_OUTERMOST ? "object" : "value", QN_MOST_NESTED_LISTS);
     }
-    return qn_has_failed(compiler.shop) ? QN_RULE_NEVER : rule;
+    return rule;
 }
 
-qn_rule qn_grammar_json(qn_grammar *grammar, json_object *schema, const qn_json_style *style) {
-    const uint64_t enough_for_any_value = 500000;
+void qn_compile_document(qn_grammar *grammar, qn_json_job *job, const qn_json_style *style, qn_json_care care,
+                         bool is_rough) {
     qn_workshop *shop = &grammar->shop;
-    if (qn_has_failed(shop)) {
-        return QN_RULE_NEVER;
+    json_object *schema = job->schema;
+    qn_compiler compiler = {
+        .document = {grammar, shop, schema, .is_lenient = care != QN_CARE_STRICT, .is_rough = is_rough},
+        .grammar = grammar,
+        .shop = shop,
+        .style = *style,
+    };
+    if (schema && !json_object_is_type(schema, json_type_object) && !json_object_is_type(schema, json_type_boolean) &&
+        !qn_has_failed(shop)) {
+        qn_error_set(&shop->error, QUERN_ERROR_ARGUMENT, "a schema must be an object, true or false");
     }
 
-    qn_rule rule = compile_document(grammar, schema, style ? *style : (qn_json_style){0});
-    if (style && style->is_lenient && qn_has_failed(shop) && shop->error.status != QUERN_ERROR_MEMORY) {
-        shop->error.status = QUERN_OK;
-        shop->spent = qn_min(shop->spent, QN_GRAMMAR_BUDGET - enough_for_any_value);
-        rule = compile_document(grammar, NULL, *style);
+    qn_cases cases = qn_cases_with_schema(&compiler.document, qn_cases_any(), schema);
+    if (style->before_key) {
+        qn_gather_tags(&compiler, cases);
     }
-    return rule;
+    qn_rule rule = care == QN_CARE_KEYS_ONLY ? QN_RULE_NEVER : compile_root(&compiler, cases);
+    job->keys = style->before_key ? qn_keep_tag_keys(&compiler) : NULL;
+    job->rule = qn_has_failed(shop) ? QN_RULE_NEVER : rule;
 }

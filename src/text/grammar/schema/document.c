@@ -9,6 +9,7 @@
 enum {
     PLACE_SIZE = 400,
     MOST_TYPE_NAMES = 16,
+    MEMBER_COST = 50, // of finding it in the tables, in the workshop's units
 };
 
 static bool is_string(const json_object *value) {
@@ -21,6 +22,10 @@ static bool is_boolean(const json_object *value) {
 
 static bool is_array(const json_object *value) {
     return json_object_is_type(value, json_type_array);
+}
+
+static bool is_object(const json_object *value) {
+    return json_object_is_type(value, json_type_object);
 }
 
 static bool is_number(const json_object *value) {
@@ -43,16 +48,19 @@ static bool is_count(const json_object *value) {
 }
 
 static bool is_schema(const json_object *value) {
-    return json_object_is_type(value, json_type_object) || is_boolean(value);
+    return is_object(value) || is_boolean(value);
 }
 
-static bool is_array_of(const json_object *value, bool (*is_item)(const json_object *)) {
-    for (size_t at = 0; at < qn_item_count(value); at++) {
-        if (!is_item(json_object_array_get_idx(value, at))) {
-            return false;
-        }
+// Of an array's items, an object's values, or the value itself if it is neither.
+static bool has_only(const json_object *value, bool (*is_part)(const json_object *)) {
+    bool is_sound = is_array(value) || is_object(value) || is_part(value);
+    for (size_t at = 0; is_sound && at < qn_json_length(value); at++) {
+        is_sound = is_part(json_object_array_get_idx(value, at));
     }
-    return is_array(value);
+    QN_EACH_MEMBER(member, value) {
+        is_sound = is_sound && is_part(qn_member_value(member));
+    }
+    return is_sound;
 }
 
 static bool is_name(const json_object *value) {
@@ -60,26 +68,9 @@ static bool is_name(const json_object *value) {
     return qn_json_as_string(value, "", &name, NULL);
 }
 
-static bool is_names(const json_object *value) {
-    return is_array_of(value, is_name);
-}
-
-static bool is_schemas(const json_object *value) {
-    return is_array_of(value, is_schema);
-}
-
 // Draft 7 has a tuple's schemas here.
 static bool is_items(const json_object *value) {
-    return is_schema(value) || is_schemas(value);
-}
-
-static bool is_schemas_by_name(const json_object *value) {
-    QN_EACH_MEMBER(member, value) {
-        if (!is_schema(qn_member_value(member))) {
-            return false;
-        }
-    }
-    return json_object_is_type(value, json_type_object);
+    return is_schema(value) || is_array(value);
 }
 
 static unsigned types_named(const json_object *name) {
@@ -91,9 +82,9 @@ static unsigned types_named(const json_object *name) {
         {"integer", QN_JSON_INTEGER}, {"string", QN_JSON_STRING},   {"array", QN_JSON_ARRAY},
         {"object", QN_JSON_OBJECT},
     };
-    qn_word text = qn_string_of(name);
+    qn_span text = qn_string_of(name);
     for (size_t at = 0; at < QN_COUNT(table); at++) {
-        if (text.bytes && text.size == strlen(table[at].name) && memcmp(table[at].name, text.bytes, text.size) == 0) {
+        if (text.bytes && qn_span_is(text, table[at].name)) {
             return table[at].types;
         }
     }
@@ -105,12 +96,13 @@ static bool is_type_name(const json_object *value) {
 }
 
 static bool is_types(const json_object *value) {
-    return is_type_name(value) || (qn_item_count(value) <= MOST_TYPE_NAMES && is_array_of(value, is_type_name));
+    return !is_object(value) && qn_json_length(value) <= MOST_TYPE_NAMES && has_only(value, is_type_name);
 }
 
 typedef struct keyword {
     const char *name;
-    bool (*is_sound)(const json_object *value); // NULL if any value is
+    bool (*is_sound)(const json_object *value); // in constant time. NULL if any value is
+    bool (*is_part)(const json_object *part);   // checked once, with has_only; or NULL
     const char *expected;
     bool applies_others; // it only brings in other schemas
 } keyword;
@@ -120,36 +112,38 @@ static const char a_schema[] = "a schema: an object, true or false";
 static const char schemas[] = "an array of schemas";
 
 static const keyword keywords[] = {
-    {"type", is_types, "one or more of the strings null, boolean, integer, number, string, array and object", false},
-    {"enum", is_array, "an array", false},
-    {"const", NULL, NULL, false},
-    {"properties", is_schemas_by_name, "an object of schemas", false},
-    {"patternProperties", is_schemas_by_name, "an object of schemas", false},
-    {"required", is_names, "an array of names", false},
-    {"additionalProperties", is_schema, a_schema, false},
-    {"propertyNames", is_schema, a_schema, false},
-    {"minProperties", is_count, a_count, false},
-    {"maxProperties", is_count, a_count, false},
-    {"items", is_items, a_schema, false},
-    {"prefixItems", is_schemas, schemas, false},
-    {"additionalItems", is_schema, a_schema, false},
-    {"minItems", is_count, a_count, false},
-    {"maxItems", is_count, a_count, false},
-    {"uniqueItems", is_boolean, "true or false", false},
-    {"minLength", is_count, a_count, false},
-    {"maxLength", is_count, a_count, false},
-    {"pattern", is_string, "a string", false},
-    {"format", is_name, "a string", false},
-    {"minimum", is_number, "a finite number", false},
-    {"maximum", is_number, "a finite number", false},
-    {"exclusiveMinimum", is_exclusive_bound, "a finite number", false},
-    {"exclusiveMaximum", is_exclusive_bound, "a finite number", false},
-    {"multipleOf", is_positive, "a number above 0", false},
-    {"$ref", is_name, "a string", true},
-    {"allOf", is_schemas, schemas, true},
-    {"anyOf", is_schemas, schemas, true},
-    {"oneOf", is_schemas, schemas, true},
-    {"not", is_schema, a_schema, true},
+    {"type", is_types, NULL, "one or more of the strings null, boolean, integer, number, string, array and object",
+     false},
+    {"nullable", is_boolean, NULL, "true or false", false},
+    {"enum", is_array, NULL, "an array", false},
+    {"const", NULL, NULL, NULL, false},
+    {"properties", is_object, is_schema, "an object of schemas", false},
+    {"patternProperties", is_object, is_schema, "an object of schemas", false},
+    {"required", is_array, is_name, "an array of names", false},
+    {"additionalProperties", is_schema, NULL, a_schema, false},
+    {"propertyNames", is_schema, NULL, a_schema, false},
+    {"minProperties", is_count, NULL, a_count, false},
+    {"maxProperties", is_count, NULL, a_count, false},
+    {"items", is_items, NULL, a_schema, false},
+    {"prefixItems", is_array, is_schema, schemas, false},
+    {"additionalItems", is_schema, NULL, a_schema, false},
+    {"minItems", is_count, NULL, a_count, false},
+    {"maxItems", is_count, NULL, a_count, false},
+    {"uniqueItems", is_boolean, NULL, "true or false", false},
+    {"minLength", is_count, NULL, a_count, false},
+    {"maxLength", is_count, NULL, a_count, false},
+    {"pattern", is_string, NULL, "a string", false},
+    {"format", is_string, is_name, "a string", false},
+    {"minimum", is_number, NULL, "a finite number", false},
+    {"maximum", is_number, NULL, "a finite number", false},
+    {"exclusiveMinimum", is_exclusive_bound, NULL, "a finite number", false},
+    {"exclusiveMaximum", is_exclusive_bound, NULL, "a finite number", false},
+    {"multipleOf", is_positive, NULL, "a number above 0", false},
+    {"$ref", is_string, is_name, "a string", true},
+    {"allOf", is_array, is_schema, schemas, true},
+    {"anyOf", is_array, is_schema, schemas, true},
+    {"oneOf", is_array, is_schema, schemas, true},
+    {"not", is_schema, NULL, a_schema, true},
 };
 
 // These constrain no value.
@@ -186,10 +180,10 @@ json_object *qn_keyword(const json_object *schema, const char *name) {
 unsigned qn_declared_types(const json_object *schema) {
     const json_object *type = qn_keyword(schema, "type");
     unsigned types = type ? types_named(type) : QN_JSON_ANY;
-    for (size_t at = 0; at < qn_item_count(type); at++) {
+    for (size_t at = 0; at < qn_json_length(type); at++) {
         types |= types_named(json_object_array_get_idx(type, at));
     }
-    return types;
+    return types | (json_object_get_boolean(qn_keyword(schema, "nullable")) ? QN_JSON_NULL : 0);
 }
 
 // ---- Refusals -------------------------------------------------------------------------------------------------------
@@ -204,7 +198,7 @@ static bool find_place(const json_object *json, const json_object *target, char 
             return true;
         }
     }
-    for (size_t at = 0; at < qn_item_count(json); at++) {
+    for (size_t at = 0; at < qn_json_length(json); at++) {
         size_t added = qn_print(place + size, PLACE_SIZE - size, "/%zu", at);
         if (find_place(json_object_array_get_idx(json, at), target, place, size + added)) {
             return true;
@@ -238,14 +232,20 @@ void qn_blame_keyword(qn_document *document, json_object *schema, const char *na
 // ---- References -----------------------------------------------------------------------------------------------------
 
 static bool holds_reference(qn_document *document, const json_object *json) {
-    bool is_found = !qn_spend(document->shop, 8) || is_string(qn_json_member(json, "$ref"));
+    if (!qn_spend(document->shop, 8) || is_string(qn_json_member(json, "$ref"))) {
+        return true;
+    }
     QN_EACH_MEMBER(member, json) {
-        is_found = is_found || holds_reference(document, qn_member_value(member));
+        if (holds_reference(document, qn_member_value(member))) {
+            return true;
+        }
     }
-    for (size_t at = 0; at < qn_item_count(json); at++) {
-        is_found = is_found || holds_reference(document, json_object_array_get_idx(json, at));
+    for (size_t at = 0; at < qn_json_length(json); at++) {
+        if (holds_reference(document, json_object_array_get_idx(json, at))) {
+            return true;
+        }
     }
-    return is_found;
+    return false;
 }
 
 // An $id makes a schema a document of its own, to which the references inside it are relative.
@@ -260,10 +260,21 @@ static void check_identifier(qn_document *document, json_object *schema) {
     }
 }
 
+static bool is_well_formed(const keyword *known, const json_object *value) {
+    if (known->is_sound == is_items && is_array(value)) {
+        return has_only(value, is_schema);
+    }
+    return !known->is_sound || (known->is_sound(value) && (!known->is_part || has_only(value, known->is_part)));
+}
+
+// Each schema comes here at most twice, so the lists that it looks through add up to the size of the document.
 bool qn_check_keywords(qn_document *document, json_object *schema) {
     bool constrains = false;
     check_identifier(document, schema);
     QN_EACH_MEMBER(member, schema) {
+        if (!qn_spend(document->shop, MEMBER_COST)) {
+            break;
+        }
         const keyword *known = find_keyword(member->k);
         const json_object *value = qn_member_value(member);
 
@@ -271,7 +282,7 @@ bool qn_check_keywords(qn_document *document, json_object *schema) {
         bool is_given = value || strcmp(member->k, "type") == 0;
         if (!known && !is_annotation(member->k)) {
             qn_refuse_keyword(document, schema, member->k, "Quern does not support it. Leave it out.");
-        } else if (known && known->is_sound && is_given && !known->is_sound(value)) {
+        } else if (known && is_given && !is_well_formed(known, value)) {
             fail_at(document, QUERN_ERROR_ARGUMENT, schema, known->name, "must be ", known->expected);
         }
         constrains = constrains || (known && !known->applies_others);
@@ -319,7 +330,7 @@ json_object *qn_follow_reference(qn_document *document, json_object *schema) {
     const char *own_name = is_string(identifier) ? json_object_get_string(identifier) : "";
     size_t name_size = strcspn(reference, "#");
     const char *fragment = reference + name_size + (reference[name_size] == '#');
-    bool is_own = name_size == 0 || (name_size == strcspn(own_name, "#") && !strncmp(reference, own_name, name_size));
+    bool is_own = name_size == 0 || (!strncmp(reference, own_name, name_size) && strchr("#", own_name[name_size]));
     if (!is_own || (*fragment && *fragment != '/')) {
         qn_refuse_keyword(document, schema, "$ref", "it must be a pointer into this schema, such as #/$defs/name");
         return NULL;
@@ -331,7 +342,7 @@ json_object *qn_follow_reference(qn_document *document, json_object *schema) {
     }
     decode_percents(pointer);
     json_object *target = document->root;
-    while (target && *pointer) {
+    while (target && *pointer && qn_spend(document->shop, MEMBER_COST)) {
         check_identifier(document, target);
         target = descend(target, &pointer);
     }

@@ -5,27 +5,17 @@
 #include <string.h>
 
 #include "text/grammar/rules.h"
+#include "text/grammar/tag_keys.h"
 
 typedef struct qn_document {
     qn_grammar *grammar;
     qn_workshop *shop;
     json_object *root;
     bool is_lenient;
+    bool is_rough;  // it is lenient, and goes without what needs an automaton or multiplies its cases
     qn_memo cases;  // of each schema that has been expanded
     uint32_t depth; // of the expansion that is running
 } qn_document;
-
-// Whole numbers are a type of their own, so "number" is two.
-enum {
-    QN_JSON_NULL = 1,
-    QN_JSON_BOOLEAN = 2,
-    QN_JSON_INTEGER = 4,
-    QN_JSON_FRACTION = 8,
-    QN_JSON_STRING = 16,
-    QN_JSON_ARRAY = 32,
-    QN_JSON_OBJECT = 64,
-    QN_JSON_ANY = 127,
-};
 
 // For the members of an object, or of NULL. The name and value are json-c's lh_entry_k and qn_member_value.
 #define QN_EACH_MEMBER(member, object)                                                                                 \
@@ -39,16 +29,11 @@ static inline json_object *qn_member_value(const struct lh_entry *member) {
     return lh_entry_v(member);
 }
 
-// 0 unless it is an array.
-static inline size_t qn_item_count(const json_object *array) {
-    return json_object_is_type(array, json_type_array) ? json_object_array_length(array) : 0;
-}
-
 // Its bytes are NULL unless it is a string.
-static inline qn_word qn_string_of(const json_object *string) {
+static inline qn_span qn_string_of(const json_object *string) {
     const char *bytes =
         json_object_is_type(string, json_type_string) ? json_object_get_string((json_object *)string) : NULL;
-    return (qn_word){bytes, bytes ? (size_t)json_object_get_string_len(string) : 0};
+    return (qn_span){bytes, bytes ? (size_t)json_object_get_string_len(string) : 0};
 }
 
 // Refuses each keyword of a schema that is unknown or malformed. Returns whether the schema says anything of a value by
@@ -56,9 +41,10 @@ static inline qn_word qn_string_of(const json_object *string) {
 bool qn_check_keywords(qn_document *document, json_object *schema);
 
 // NULL if the keyword is absent or malformed, or if `schema` is no object. Not for `const`, whose value may be null.
+// It takes constant time, so it does not look at the parts of a list: a lenient document may have malformed ones.
 json_object *qn_keyword(const json_object *schema, const char *name);
 
-// The types that a schema's `type` allows.
+// The types that a schema's `type` and OpenAPI's `nullable` allow.
 unsigned qn_declared_types(const json_object *schema);
 
 // The schema that this one's $ref names. NULL if it has none, or after a refusal.

@@ -47,27 +47,27 @@ static bool are_equal_numbers(qn_workshop *shop, const json_object *a, const jso
            qn_decimal_read(a, &left) && qn_decimal_read(b, &right) && qn_decimal_compare(&left, &right) == 0;
 }
 
-// Unlike for json_object_equal, 1 is 1.0.
-static bool are_equal(qn_workshop *shop, json_object *a, json_object *b) {
+bool qn_values_are_equal(qn_workshop *shop, json_object *a, json_object *b) {
     unsigned type = qn_type_of_value(a);
     if (!qn_spend(shop, 8 + (uint64_t)json_object_get_string_len(a) / 8) || type != qn_type_of_value(b)) {
         return false;
     }
     if (type == QN_JSON_ARRAY) {
-        bool is_equal = qn_item_count(a) == qn_item_count(b);
-        for (size_t at = 0; is_equal && at < qn_item_count(a); at++) {
-            is_equal = are_equal(shop, json_object_array_get_idx(a, at), json_object_array_get_idx(b, at));
+        bool is_equal = qn_json_length(a) == qn_json_length(b);
+        for (size_t at = 0; is_equal && at < qn_json_length(a); at++) {
+            is_equal = qn_values_are_equal(shop, json_object_array_get_idx(a, at), json_object_array_get_idx(b, at));
         }
         return is_equal;
     }
     if (type == QN_JSON_OBJECT) {
-        bool is_equal = json_object_object_length(a) == json_object_object_length(b);
         QN_EACH_MEMBER(member, a) {
             json_object *other = NULL;
-            is_equal = is_equal && json_object_object_get_ex(b, member->k, &other) &&
-                       are_equal(shop, qn_member_value(member), other);
+            if (!qn_spend(shop, 8 + strlen(member->k)) || !json_object_object_get_ex(b, member->k, &other) ||
+                !qn_values_are_equal(shop, qn_member_value(member), other)) {
+                return false;
+            }
         }
-        return is_equal;
+        return json_object_object_length(a) == json_object_object_length(b);
     }
     return type == QN_JSON_INTEGER ? are_equal_numbers(shop, a, b) : json_object_equal(a, b);
 }
@@ -81,24 +81,25 @@ static bool find_constant(const qn_term *term, json_object **constant) {
 static bool is_listed_by_all(qn_workshop *shop, qn_case c, json_object *value, const json_object *source) {
     for (size_t at = 0; at < c.count; at++) {
         json_object *constant = NULL;
-        if (find_constant(&c.terms[at], &constant) && !are_equal(shop, value, constant)) {
+        if (find_constant(&c.terms[at], &constant) && !qn_values_are_equal(shop, value, constant)) {
             return false;
         }
         const json_object *list = qn_keyword(c.terms[at].schema, "enum");
         bool is_listed = !list || list == source;
-        for (size_t index = 0; !is_listed && index < qn_item_count(list) && !qn_has_failed(shop); index++) {
-            is_listed = are_equal(shop, value, json_object_array_get_idx(list, index));
+        for (size_t index = 0; !is_listed && index < qn_json_length(list) && !qn_has_failed(shop); index++) {
+            is_listed = qn_values_are_equal(shop, value, json_object_array_get_idx(list, index));
         }
         if (!is_listed) {
             return false;
         }
     }
-    return qn_spend(shop, 8 * c.count);
+    return true;
 }
 
 bool qn_case_values(qn_document *document, qn_case c, qn_values *values) {
     json_object *constant = NULL;
     bool has_constant = false;
+    qn_spend_on_case(document, c, 0);
     for (size_t at = 0; !has_constant && at < c.count; at++) {
         has_constant = find_constant(&c.terms[at], &constant);
     }
@@ -107,10 +108,10 @@ bool qn_case_values(qn_document *document, qn_case c, qn_values *values) {
         return false;
     }
 
-    size_t count = list ? qn_item_count(list) : 1;
+    size_t count = list ? qn_json_length(list) : 1;
     unsigned types = qn_case_types(c);
     *values = (qn_values){qn_take(document->shop, count, sizeof(json_object *)), 0};
-    for (size_t at = 0; values->items && at < count; at++) {
+    for (size_t at = 0; values->items && at < count && qn_spend(document->shop, 20 * c.count); at++) {
         json_object *value = list ? json_object_array_get_idx(list, at) : constant;
         values->items[values->count] = value;
         values->count += (qn_type_of_value(value) & types) != 0 && is_listed_by_all(document->shop, c, value, list);
@@ -152,12 +153,28 @@ static void read_bounds(qn_workshop *shop, qn_case c, qn_number_range *range) {
     }
 }
 
+static void add_number_format(qn_number_range *range, const qn_format *format) {
+    for (int side = QN_LOWER; format && side <= QN_UPPER && format->bounds[side]; side++) {
+        qn_decimal bound;
+        qn_decimal_parse(format->bounds[side], &bound);
+        qn_range_bound(range, side, &bound, false);
+        range->step |= format->is_whole;
+    }
+}
+
 void qn_case_range(qn_document *document, qn_case c, qn_number_range *range) {
-    read_bounds(document->shop, c, range);
+    qn_case bounded = document->is_rough || !qn_spend_on_case(document, c, 0) ? (qn_case){0} : c;
+    read_bounds(document->shop, bounded, range);
     range->step = (qn_case_types(c) & QN_JSON_FRACTION) == 0;
-    for (size_t at = 0; at < c.count; at++) {
+    for (size_t at = 0; at < bounded.count; at++) {
+        add_number_format(range, qn_format_named(qn_string_of(qn_keyword(c.terms[at].schema, "format"))));
+    }
+
+    for (size_t at = 0; at < bounded.count; at++) {
+        const json_object *multiple = qn_keyword(c.terms[at].schema, "multipleOf");
         qn_decimal step;
-        if (qn_decimal_read(qn_keyword(c.terms[at].schema, "multipleOf"), &step) && !qn_range_step(range, &step)) {
+        if (multiple && qn_spend(document->shop, DECIMAL_COST) && qn_decimal_read(multiple, &step) &&
+            !qn_range_step(range, &step)) {
             qn_refuse_keyword(document, c.terms[at].schema, "multipleOf", "it has too many digits");
         }
     }
@@ -188,7 +205,7 @@ unsigned qn_case_possible_types(qn_document *document, qn_case c) {
 // ---- Strings --------------------------------------------------------------------------------------------------------
 
 static void add_pattern(qn_document *document, qn_characters *characters, json_object *schema, const char *name,
-                        qn_word pattern) {
+                        qn_span pattern) {
     if (pattern.size == 0 || qn_has_failed(document->shop)) {
         return;
     }
@@ -201,26 +218,28 @@ static void add_pattern(qn_document *document, qn_characters *characters, json_o
 qn_characters qn_case_characters(qn_document *document, qn_case c) {
     qn_bounds length = qn_case_bounds(c, "minLength", "maxLength");
     qn_characters characters = {.least = length.least, .most = length.most};
-    for (size_t at = 0; at < c.count; at++) {
+    bool has_patterns = qn_spend_on_case(document, c, 0) && !document->is_rough;
+    for (size_t at = 0; has_patterns && at < c.count; at++) {
         json_object *schema = c.terms[at].schema;
-        add_pattern(document, &characters, schema, "pattern", qn_string_of(qn_keyword(schema, "pattern")));
+        qn_span pattern = qn_string_of(qn_keyword(schema, "pattern"));
+        add_pattern(document, &characters, schema, "pattern", pattern);
 
-        qn_spend(document->shop, (uint64_t)json_object_get_string_len(qn_json_member(schema, "format")));
-        const char *format = json_object_get_string(qn_keyword(schema, "format"));
-        const char *pattern = format ? qn_format_pattern(format) : "";
-        if (pattern) {
-            add_pattern(document, &characters, schema, "format", (qn_word){pattern, strlen(pattern)});
-        } else {
+        // A pattern beside an unknown format says what that means, as with zod's starts_with.
+        qn_span name = qn_string_of(qn_keyword(schema, "format"));
+        const qn_format *format = qn_format_named(name);
+        if (format) {
+            add_pattern(document, &characters, schema, "format", qn_span_of(format->pattern));
+        } else if (name.bytes && !pattern.bytes) {
             char reason[256];
-            qn_print(reason, sizeof reason, "Quern does not know the format \"%.64s\". Give a pattern instead.",
-                     format);
+            qn_print(reason, sizeof reason, "Quern does not know the format \"%.64s\". Give a pattern too.",
+                     name.bytes);
             qn_refuse_keyword(document, schema, "format", reason);
         }
     }
     return characters;
 }
 
-bool qn_characters_accept(const qn_characters *characters, qn_word text) {
+bool qn_characters_accept(const qn_characters *characters, qn_span text) {
     size_t length = 0;
     for (size_t at = 0; at < text.size; at++) {
         length += (uint8_t)text.bytes[at] >> 6 != 2;

@@ -14,6 +14,9 @@ unsigned qn_case_types(qn_case c);
 // No fewer than those of the values that meet the case.
 unsigned qn_case_possible_types(qn_document *document, qn_case c);
 
+// Unlike for json_object_equal, 1 is 1.0.
+bool qn_values_are_equal(qn_workshop *shop, json_object *a, json_object *b);
+
 typedef struct qn_values {
     json_object **items;
     size_t count;
@@ -34,7 +37,7 @@ void qn_case_range(qn_document *document, qn_case c, qn_number_range *range);
 
 // Its escapes are the caller's to set.
 qn_characters qn_case_characters(qn_document *document, qn_case c);
-bool qn_characters_accept(const qn_characters *characters, qn_word text);
+bool qn_characters_accept(const qn_characters *characters, qn_span text);
 
 // The first schema of the case that has this keyword, or NULL.
 json_object *qn_case_schema_with(qn_case c, const char *name);

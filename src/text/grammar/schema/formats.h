@@ -2,7 +2,18 @@
 #ifndef QN_TEXT_GRAMMAR_SCHEMA_FORMATS_H
 #define QN_TEXT_GRAMMAR_SCHEMA_FORMATS_H
 
-// A pattern that only strings of the format match, though not all of them. NULL if there is none.
-const char *qn_format_pattern(const char *format);
+#include "base/span.h"
+
+typedef struct qn_format {
+    const char *name;
+    const char *pattern; // that only strings of the format match, though not all of them
+
+    // Of a number, if the format is one of theirs.
+    const char *bounds[2];
+    bool is_whole;
+} qn_format;
+
+// NULL if there is none.
+const qn_format *qn_format_named(qn_span name);
 
 #endif

@@ -41,13 +41,8 @@ static bool print_number(const json_object *json, char text[QN_DECIMAL_TEXT_SIZE
     return true;
 }
 
-bool qn_decimal_read(const json_object *json, qn_decimal *decimal) {
-    char text[QN_DECIMAL_TEXT_SIZE];
+void qn_decimal_parse(const char *text, qn_decimal *decimal) {
     *decimal = (qn_decimal){0};
-    if (!print_number(json, text)) {
-        return false;
-    }
-
     const char *first = text + (text[0] == '-');
     const char *exponent = strchr(first, 'e');
     long place = (long)strcspn(first, ".e") - 1 + (exponent ? strtol(exponent + 1, NULL, 10) : 0);
@@ -60,7 +55,13 @@ bool qn_decimal_read(const json_object *json, qn_decimal *decimal) {
         }
         place -= *at != '.';
     }
-    return true;
+}
+
+bool qn_decimal_read(const json_object *json, qn_decimal *decimal) {
+    char text[QN_DECIMAL_TEXT_SIZE];
+    bool is_number = print_number(json, text);
+    qn_decimal_parse(is_number ? text : "0", decimal);
+    return is_number;
 }
 
 int qn_decimal_compare(const qn_decimal *a, const qn_decimal *b) {
@@ -173,7 +174,26 @@ typedef struct reader {
     const qn_number_range *range;
     int32_t most_whole;
     int32_t most_places;
+    qn_workshop *shop;
+    qn_memo remainders;
 } reader;
+
+// The first remainder seen that the same digits make a multiple. Two are alike if they need equally many digits at the
+// least, and then the same ones. So the 3,600 remainders of an hour in seconds are a few dozen.
+static uint32_t alike_remainder(reader *r, uint32_t remainder) {
+    uint64_t step = r->range->step;
+    uint64_t key[] = {1, remainder}; // a power of ten, and the remainder times that
+    while ((step - key[1]) % step >= key[0]) {
+        key[0] *= 10;
+        key[1] = key[1] * 10 % step;
+    }
+    qn_memo_entry *entry = qn_memo_find(r->shop, &r->remainders, key, sizeof key);
+    if (entry && !entry->is_known) {
+        entry->is_known = true;
+        entry->number = remainder;
+    }
+    return entry ? entry->number : remainder;
+}
 
 // The whole part is over, so its length counts before its digits.
 static void end_whole(const qn_number_range *range, progress *p) {
@@ -184,14 +204,14 @@ static void end_whole(const qn_number_range *range, progress *p) {
     p->phase = IN_FRACTION;
 }
 
-static bool add_digit(const reader *r, progress *p, int digit) {
+static bool add_digit(reader *r, progress *p, int digit) {
     if (p->phase == IN_WHOLE && p->significant == 0) {
         return false;
     }
     p->phase = p->phase == IN_FRACTION ? IN_FRACTION : IN_WHOLE;
     p->places += p->phase == IN_FRACTION;
     p->significant += p->significant > 0 || digit > 0;
-    p->remainder = r->range->step > 0 ? (p->remainder * 10 + (uint32_t)digit) % r->range->step : 0;
+    p->remainder = r->range->step > 1 ? alike_remainder(r, (p->remainder * 10 + (uint32_t)digit) % r->range->step) : 0;
 
     bool spells_bound = false;
     for (int side = QN_LOWER; side <= QN_UPPER; side++) {
@@ -209,7 +229,7 @@ static bool add_digit(const reader *r, progress *p, int digit) {
 }
 
 static size_t move(void *context, const uint32_t *state, size_t size, uint32_t character, uint32_t *next) {
-    const reader *r = context;
+    reader *r = context;
     progress p;
     memcpy(&p, state, sizeof p);
     if (character == '-' && p.phase == BEFORE_DIGITS && !p.is_negative) {
@@ -249,7 +269,7 @@ static bool accepts(void *context, const uint32_t *state, size_t size) {
 }
 
 const qn_automaton *qn_range_automaton(qn_workshop *shop, const qn_number_range *range) {
-    reader r = {range, INTEGER_DIGITS, DOUBLE_DIGITS};
+    reader r = {range, INTEGER_DIGITS, DOUBLE_DIGITS, .shop = shop};
     for (int side = QN_LOWER; side <= QN_UPPER; side++) {
         // A bound that keeps numbers away from zero may need more digits, and one such as 2^64 - 1 invites them.
         const qn_decimal *bound = &range->bounds[side];

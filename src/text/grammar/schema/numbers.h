@@ -19,6 +19,9 @@ typedef struct qn_decimal {
     uint8_t digits[QN_WHOLE_PLACES + QN_FRACTION_PLACES];
 } qn_decimal;
 
+// `text` spells a finite double.
+void qn_decimal_parse(const char *text, qn_decimal *decimal);
+
 // False unless `json` is a finite number. A fraction gets the fewest digits that give the same double.
 bool qn_decimal_read(const json_object *json, qn_decimal *decimal);
 

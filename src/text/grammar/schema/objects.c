@@ -41,7 +41,7 @@ typedef struct shape {
 
 static void add_property(shape *s, const char *name, bool is_required) {
     qn_workshop *shop = s->compiler->shop;
-    qn_memo_entry *entry = qn_memo_find(shop, &s->numbers, name, strlen(name));
+    qn_memo_entry *entry = name ? qn_memo_find(shop, &s->numbers, name, strlen(name)) : NULL;
     if (!entry || !qn_grow(shop, &s->properties, &s->capacity, s->count + 1, sizeof *s->properties)) {
         return;
     }
@@ -61,8 +61,8 @@ static void gather_properties(shape *s) {
     }
     for (const qn_term *term = s->c.terms; term != s->c.terms + s->c.count; term++) {
         const json_object *names = qn_keyword(term->schema, "required");
-        for (size_t at = 0; at < qn_item_count(names); at++) {
-            add_property(s, json_object_get_string(json_object_array_get_idx(names, at)), true);
+        for (size_t at = 0; at < qn_json_length(names); at++) {
+            add_property(s, qn_string_of(json_object_array_get_idx(names, at)).bytes, true);
         }
         if (term->required) {
             add_property(s, json_object_get_string(term->required), true);
@@ -104,7 +104,7 @@ static void gather_keys(shape *s) {
     }
 
     s->key_kinds = qn_take(document->shop, cases.count, sizeof *s->key_kinds);
-    for (size_t at = 0; s->key_kinds && at < cases.count; at++) {
+    for (size_t at = 0; s->key_kinds && at < cases.count && !qn_has_failed(document->shop); at++) {
         if ((qn_case_types(cases.items[at]) & QN_JSON_STRING) == 0) {
             continue;
         }
@@ -119,11 +119,36 @@ static void gather_keys(shape *s) {
     }
 }
 
+static shape shape_of(qn_compiler *compiler, qn_case c, qn_place place) {
+    static const qn_term no_terms[1];
+    shape s = {.compiler = compiler, .c = {c.count > 0 ? c.terms : no_terms, c.count}, .place = place};
+    if (qn_spend_on_case(&compiler->document, c, 0)) {
+        gather_properties(&s);
+        gather_keys(&s);
+        for (size_t at = 0; at < c.count; at++) {
+            gather_patterns(&s, c.terms[at].schema);
+        }
+    }
+    return s;
+}
+
 // ---- Members --------------------------------------------------------------------------------------------------------
+
+static unsigned patterns_matched(const shape *s, const char *name) {
+    unsigned matched = 0;
+    for (size_t at = 0; at < s->pattern_count; at++) {
+        matched |= (unsigned)qn_automaton_accepts(s->patterns[at].automaton, name, strlen(name)) << at;
+    }
+    return matched;
+}
 
 // Of the value under a key that matches the patterns in `matched`. `name` is NULL unless it is a property's.
 static qn_cases value_cases(shape *s, const char *name, unsigned matched) {
     qn_document *document = &s->compiler->document;
+    if (!qn_spend_on_case(document, s->c, name ? strlen(name) : 0)) {
+        return (qn_cases){0};
+    }
+
     qn_cases cases = qn_cases_any();
     for (const qn_term *term = s->c.terms; term != s->c.terms + s->c.count; term++) {
         json_object *own = NULL;
@@ -157,20 +182,30 @@ static bool has_bare_keys(const shape *s) {
     return has_tags(s) || s->compiler->style.quote != QN_RULE_NEVER;
 }
 
-static qn_rule compile_member(shape *s, qn_rule key, qn_cases cases) {
+// Whether a reader would take all of the name for the key.
+static bool can_be_bare(const shape *s, const char *name) {
+    const char *end = has_tags(s) ? s->compiler->style.after_key : ":";
+    const char *at = name;
+    while ((uint8_t)*at >= ' ' && *at != *end) {
+        at++;
+    }
+    return at != name && *at == '\0';
+}
+
+static qn_rule compile_member(shape *s, const char *name, qn_rule key, qn_cases cases) {
     qn_grammar *grammar = s->compiler->grammar;
     const qn_json_style *style = &s->compiler->style;
-    qn_rule value = qn_compile_cases(s->compiler, cases, has_tags(s) ? QN_PLACE_IN_TAGS : QN_PLACE_ANY);
     if (!has_tags(s)) {
-        return QN_SEQUENCE(grammar, key, s->compiler->colon, value);
+        return QN_SEQUENCE(grammar, key, s->compiler->colon, qn_compile_cases(s->compiler, cases, QN_PLACE_ANY));
     }
+    qn_rule value = qn_compile_tagged(s->compiler, name, cases);
     return QN_SEQUENCE(grammar, qn_grammar_text(grammar, style->before_key), key,
                        qn_grammar_text(grammar, style->after_key), value, qn_grammar_text(grammar, style->after_value));
 }
 
 static qn_rule compile_property(shape *s, const char *name) {
     qn_workshop *shop = s->compiler->shop;
-    qn_word text = {name, strlen(name)};
+    qn_span text = {name, strlen(name)};
     bool is_allowed = false;
     for (size_t at = 0; !is_allowed && at < s->key_kind_count && qn_spend(shop, text.size + 1); at++) {
         is_allowed = qn_characters_accept(&s->key_kinds[at], text);
@@ -180,12 +215,13 @@ static qn_rule compile_property(shape *s, const char *name) {
         return QN_RULE_NEVER;
     }
 
-    unsigned matched = 0;
-    for (size_t at = 0; at < s->pattern_count; at++) {
-        matched |= (unsigned)qn_automaton_accepts(s->patterns[at].automaton, name, text.size) << at;
+    if (has_bare_keys(s) && !can_be_bare(s, name)) {
+        json_object *owner = qn_case_schema_with(s->c, "properties");
+        qn_refuse_keyword(&s->compiler->document, owner ? owner : s->compiler->document.root, "properties",
+                          "this model writes keys without quotes, and one is empty or has a character that ends a key");
     }
     qn_rule key = qn_grammar_text(s->compiler->grammar, has_bare_keys(s) ? name : qn_spell_string(shop, text).bytes);
-    return compile_member(s, key, value_cases(s, name, matched));
+    return compile_member(s, name, key, value_cases(s, name, patterns_matched(s, name)));
 }
 
 // Keys that are no property's name, and match just the patterns in `matched`. NULL is any.
@@ -197,14 +233,18 @@ static const qn_automaton *other_keys(shape *s, unsigned matched) {
         keys = matched >> at & 1 ? qn_automaton_both(shop, keys, s->patterns[at].automaton)
                                  : qn_automaton_except(shop, keys, s->patterns[at].automaton);
     }
-    if (s->count == 0) {
+
+    // A reader of tags knows a key by its name alone, so there the other cases' properties count too.
+    size_t count = has_tags(s) ? s->compiler->tag_count : s->count;
+    if (count == 0 || s->compiler->document.is_rough) {
         return keys;
     }
 
     qn_regex_text names = {0};
-    for (size_t at = 0; at < s->count; at++) {
+    for (size_t at = 0; at < count && !qn_has_failed(shop); at++) {
+        qn_span name = has_tags(s) ? s->compiler->tags[at].key.name : qn_span_of(s->properties[at].name);
         qn_regex_append(shop, &names, at == 0 ? "^(" : "|");
-        qn_regex_append_literal(shop, &names, s->properties[at].name, strlen(s->properties[at].name), false);
+        qn_regex_append_literal(shop, &names, name.bytes, name.size, false);
     }
     qn_regex_append(shop, &names, ")$");
     return qn_automaton_except(shop, keys, qn_grammar_pattern(grammar, names.text, names.size));
@@ -230,7 +270,7 @@ static qn_rule compile_others(shape *s, unsigned matched) {
                      : s->c.count > 0 ? s->c.terms[0].schema
                                       : compiler->document.root,
                      "additionalProperties");
-    return compile_member(s, qn_grammar_choice(compiler->grammar, kinds, s->key_kind_count), cases);
+    return compile_member(s, NULL, qn_grammar_choice(compiler->grammar, kinds, s->key_kind_count), cases);
 }
 
 // A schema that names its properties and is silent on others allows them, but its author does not want a model to make
@@ -249,15 +289,21 @@ static qn_rule compile_extra(shape *s, uint32_t least) {
     return qn_grammar_choice(s->compiler->grammar, kinds, QN_COUNT(kinds));
 }
 
+void qn_note_members(qn_compiler *compiler, qn_case c) {
+    shape s = shape_of(compiler, c, QN_PLACE_OUTERMOST);
+    for (size_t at = 0; at < s.count; at++) {
+        const char *name = s.properties[at].name;
+        qn_note_tag(compiler, name, value_cases(&s, name, patterns_matched(&s, name)));
+    }
+    uint32_t least = qn_case_bounds(c, "minProperties", "maxProperties").least;
+    for (unsigned matched = !invites_others(&s, least); matched < 1U << s.pattern_count; matched++) {
+        qn_note_tag(compiler, NULL, value_cases(&s, NULL, matched));
+    }
+}
+
 qn_rule qn_compile_object(qn_compiler *compiler, qn_case c, qn_place place) {
     static const qn_punctuation none = {QN_RULE_EMPTY, QN_RULE_EMPTY, QN_RULE_EMPTY, QN_RULE_EMPTY};
-    static const qn_term no_terms[1];
-    shape s = {.compiler = compiler, .c = {c.count > 0 ? c.terms : no_terms, c.count}, .place = place};
-    gather_properties(&s);
-    gather_keys(&s);
-    for (size_t at = 0; at < c.count; at++) {
-        gather_patterns(&s, c.terms[at].schema);
-    }
+    shape s = shape_of(compiler, c, place);
 
     qn_rule *items = qn_take(compiler->shop, s.count, sizeof *items);
     bool *is_required = qn_take(compiler->shop, s.count, sizeof *is_required);
