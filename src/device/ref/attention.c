@@ -33,7 +33,7 @@ static void write_part(qn_kv_part part, uint8_t *head, uint32_t position, const 
     }
 }
 
-static float read_part(const qn_kv_part *part, uint8_t *head, uint32_t position, uint32_t channel) {
+static inline float read_part(const qn_kv_part *part, uint8_t *head, uint32_t position, uint32_t channel) {
     size_t index = qn_kv_index(part, position, channel);
     if (part->type == QN_KV_F16) {
         return qn_f16_to_float(((const uint16_t *)qn_kv_numbers(part, head))[index]);
@@ -134,8 +134,10 @@ static void attend(query q, float sink, float *result) {
 
     for (uint32_t i = 0; i < values.size; i++) {
         double sum = 0;
+        uint8_t *head = head_at(&q, q.first);
         for (uint32_t at = q.first; at <= q.last; at++) {
-            sum += (double)weights[at] * read_part(&values, head_at(&q, at), at % QN_PAGE_POSITIONS, i);
+            head = at % QN_PAGE_POSITIONS == 0 ? head_at(&q, at) : head;
+            sum += (double)weights[at] * read_part(&values, head, at % QN_PAGE_POSITIONS, i);
         }
         result[i] = (float)(sum / total);
     }

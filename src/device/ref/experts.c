@@ -66,10 +66,7 @@ void qn_ref_expert_matmul(const qn_ref_call *call) {
             }
 
             const float *x = qn_ref_input(call, 0, row) + choice * input_stride;
-            double sum = biases ? biases[line] : 0;
-            for (uint32_t i = 0; i < matrices->width; i++) {
-                sum += (double)x[i] * weights[i];
-            }
+            double sum = qn_ref_dot(x, weights, matrices->width) + (biases ? biases[line] : 0);
             qn_ref_output(call, row)[choice * outputs + line % outputs] = (float)sum;
         }
     }

@@ -13,6 +13,21 @@ void qn_ref_decode_row(const qn_ref_call *call, const qn_operand *matrix, size_t
         ->decode(rows + row * qn_row_bytes(matrix->type, matrix->width), values, matrix->width);
 }
 
+// With one sum, the op checks spend most of their time waiting for its additions.
+double qn_ref_dot(const float *x, const float *y, size_t count) {
+    double sums[4] = {0};
+    size_t i = 0;
+    for (; i + 4 <= count; i += 4) {
+        for (size_t lane = 0; lane < 4; lane++) {
+            sums[lane] += (double)x[i + lane] * y[i + lane];
+        }
+    }
+    for (; i < count; i++) {
+        sums[0] += (double)x[i] * y[i];
+    }
+    return sums[0] + sums[1] + sums[2] + sums[3];
+}
+
 static void embed(const qn_ref_call *call) {
     for (uint32_t row = 0; row < call->rows; row++) {
         qn_ref_decode_row(call, &call->command->inputs[0], qn_command_table_row(call->command, call->step, row),
@@ -67,12 +82,7 @@ static void matmul(const qn_ref_call *call) {
     for (uint32_t output = 0; output < matrix->rows; output++) {
         qn_ref_decode_row(call, matrix, output, weights);
         for (uint32_t row = 0; row < call->rows; row++) {
-            const float *x = qn_ref_input(call, 0, row);
-            double sum = 0;
-            for (uint32_t i = 0; i < matrix->width; i++) {
-                sum += (double)x[i] * weights[i];
-            }
-            qn_ref_output(call, row)[output] = (float)sum;
+            qn_ref_output(call, row)[output] = (float)qn_ref_dot(qn_ref_input(call, 0, row), weights, matrix->width);
         }
     }
 }

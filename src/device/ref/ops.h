@@ -31,6 +31,7 @@ static inline float *qn_ref_scratch(const qn_ref_call *call) {
 }
 
 void qn_ref_decode_row(const qn_ref_call *call, const qn_operand *matrix, size_t row, float *values);
+double qn_ref_dot(const float *x, const float *y, size_t count);
 
 qn_ref_op qn_ref_kv_write, qn_ref_attention, qn_ref_attention_map;
 qn_ref_op qn_ref_route, qn_ref_expert_matmul, qn_ref_combine;
