@@ -6,6 +6,8 @@
 #include <math.h>
 #include <string.h>
 
+#include "base/alloc.h"
+
 static bool check_type(const json_object *json, const char *name, json_type type, quern_error *error) {
     static const char *const descriptions[] = {
         [json_type_null] = "null",       [json_type_boolean] = "true or false", [json_type_double] = "a number",
@@ -15,6 +17,28 @@ static bool check_type(const json_object *json, const char *name, json_type type
     json_type found = json_object_get_type(json);
     return found == type || (found == json_type_int && type == json_type_double) ||
            qn_fail(error, QUERN_ERROR_FORMAT, "%s must be %s, not %s", name, descriptions[type], descriptions[found]);
+}
+
+// json_object_object_add leaks its copy of the key if the table cannot grow. So the table borrows ours, and is then
+// told that it owns it.
+static bool add_member(json_object *object, const char *key, json_object *value) {
+    const unsigned how = JSON_C_OBJECT_ADD_KEY_IS_NEW | JSON_C_OBJECT_KEY_IS_CONSTANT;
+    char *copy = qn_copy_text(key, strlen(key), NULL);
+    if (!copy || json_object_object_add_ex(object, copy, value, how) != 0) {
+        qn_free(copy);
+        return false;
+    }
+    json_object_get_object(object)->tail->k_is_constant = 0;
+    return true;
+}
+
+bool qn_json_put_member(json_object *object, const char *key, json_object *value) {
+    bool is_put = json_object_object_get_ex(object, key, NULL) ? json_object_object_add(object, key, value) == 0
+                                                               : add_member(object, key, value);
+    if (!is_put) {
+        json_object_put(value);
+    }
+    return is_put;
 }
 
 json_object *qn_json_member(const json_object *object, const char *key) {

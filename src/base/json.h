@@ -1,4 +1,4 @@
-// Reading JSON: a thin layer over json-c, whose own functions walk and free (json_object_put) the tree.
+// Reading JSON into a tree of json-c's, whose own functions walk and free (json_object_put) it.
 #ifndef QN_BASE_JSON_H
 #define QN_BASE_JSON_H
 
@@ -19,7 +19,7 @@ enum {
 // Parses one value, strictly, but for what real files hold: a byte order mark, UTF-16, and Python's NaN, Infinity and
 // -Infinity. Errors give the line and column. The value `null` is a NULL `*value`.
 //
-// What json-c would change without a word is an error: an integer outside [-2^63, 2^64), and a key that holds U+0000.
+// What the tree cannot hold is an error: an integer outside [-2^63, 2^64), and a key that holds U+0000.
 // Of equal keys the last counts, as in Python. An escape for half a surrogate pair is read as U+FFFD.
 bool qn_json_parse(const char *text, size_t size, json_object **value, quern_error *error);
 
@@ -27,10 +27,24 @@ enum {
     QN_JSON_UNIQUE_KEYS = 1,   // equal keys in one object are an error
     QN_JSON_HUGE_AS_FLOAT = 2, // a huge integer, such as transformers' "no limit" of 10^30, is read as a float
     QN_JSON_NUL_IN_KEYS = 4,   // U+0000 in a key, as in some vocabularies, is read as the bytes C0 80
+    QN_JSON_STANDARD_ONLY = 8, // UTF-16 and Python's words are errors
 };
+
+typedef struct qn_json_rules {
+    unsigned flags;
+    size_t depth; // the limits
+    size_t values;
+    size_t objects;
+} qn_json_rules;
+
+bool qn_json_parse_by(const char *text, size_t size, const qn_json_rules *rules, json_object **value,
+                      quern_error *error);
 
 // As qn_json_parse for a value that must be an object, with any of the flags above.
 json_object *qn_json_parse_object(const char *text, size_t size, unsigned flags, quern_error *error);
+
+// Adds or replaces a member, and is false if memory ran out. It takes `value` over even then, and NULL is null.
+bool qn_json_put_member(json_object *object, const char *key, json_object *value);
 
 // NULL if the member is absent or null, or if `object` is NULL or no object.
 json_object *qn_json_member(const json_object *object, const char *key);

@@ -1,8 +1,11 @@
-// Parsing JSON. json-c checks the structure and builds the tree. A scan of the tokens runs ahead of it, to refuse what
-// even its strict mode lets through or changes, and to hand it another spelling of what it would misread.
+// Parsing JSON into json-c's objects. json-c's own parser is lax about words and numbers, and when memory runs out it
+// shortens strings, drops members or crashes.
+//
+// The text is read twice: first to check it, so that what passes a limit costs no memory, and then to build the tree.
 #include "base/json.h"
 
 #include <limits.h>
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -13,19 +16,15 @@
 typedef struct parser {
     const char *text;
     size_t size;
-    unsigned flags;
+    const qn_json_rules *rules;
     quern_error *error;
 
-    size_t at;  // how far the scan has come
-    size_t fed; // how far json-c has
-    json_tokener *tokener;
-    json_object *value;
-    bool complete;
-
+    bool builds; // in the second reading
+    size_t at;
     size_t depth;
     size_t value_count;
     size_t object_count;
-    json_object *keys[QN_JSON_MAX_DEPTH + 1]; // with QN_JSON_UNIQUE_KEYS, the set of keys seen at each open depth
+    qn_bytes strings; // the keys of the open members, each with its NUL, and then the string or number at hand
 } parser;
 
 static bool fail_at(const parser *p, size_t position, quern_status status, const char *cause) {
@@ -39,148 +38,140 @@ static bool fail_at(const parser *p, size_t position, quern_status status, const
                    status == QUERN_ERROR_FORMAT ? "invalid JSON" : "cannot read the JSON", line, column, cause);
 }
 
-static bool fail_for_memory(const parser *p) {
-    return qn_fail(p->error, QUERN_ERROR_MEMORY, "out of memory while reading JSON");
+static bool refuse(const parser *p, const char *cause) {
+    return fail_at(p, p->at, QUERN_ERROR_FORMAT, p->at < p->size ? cause : "the text ends too early");
 }
 
-static bool feed(parser *p, const char *piece, size_t size) {
-    if (p->complete || size == 0) {
+static bool check_memory(const parser *p, bool sufficed) {
+    return sufficed || qn_fail(p->error, QUERN_ERROR_MEMORY, "out of memory while reading JSON");
+}
+
+// Of the bracket or comma just taken.
+static bool count_within(parser *p, size_t *count, size_t limit, const char *things) {
+    if (*count < limit) {
+        ++*count;
         return true;
     }
-    p->value = json_tokener_parse_ex(p->tokener, piece, (int)size);
-    enum json_tokener_error status = json_tokener_get_error(p->tokener);
-    p->complete = status == json_tokener_success;
-    return p->complete || status == json_tokener_continue ||
-           fail_at(p, p->fed + json_tokener_get_parse_end(p->tokener), QUERN_ERROR_FORMAT,
-                   json_tokener_error_desc(status));
+    char cause[96];
+    qn_print(cause, sizeof cause, "it passes the limit of %s %s", qn_grouped(limit).text, things);
+    return fail_at(p, p->at - 1, QUERN_ERROR_LIMIT, cause);
 }
 
-static bool feed_up_to(parser *p, size_t position) {
-    bool succeeded = feed(p, p->text + p->fed, position - p->fed);
-    p->fed = position;
-    return succeeded;
+// A NUL at the end.
+static char peek(const parser *p) {
+    return (char)(p->at < p->size ? p->text[p->at] : 0);
 }
 
-// json-c reads `spelling` in place of the `length` bytes at `position`.
-static bool substitute(parser *p, size_t position, size_t length, const char *spelling) {
-    bool succeeded = feed_up_to(p, position) && feed(p, spelling, strlen(spelling));
-    p->fed += length;
-    return succeeded;
+static bool take(parser *p, char character) {
+    bool found = peek(p) == character;
+    p->at += found;
+    return found;
 }
 
-// A fault in the structure before `position` comes first.
-static bool refuse(parser *p, size_t position, quern_status status, const char *cause) {
-    return feed_up_to(p, qn_max(position, p->fed)) && fail_at(p, position, status, cause);
-}
-
-// -1 unless a \uXXXX stands at `position`.
-static long escaped_unit(const parser *p, size_t position) {
-    char digits[5] = {0};
-    if (p->size - position < 6 || memcmp(p->text + position, "\\u", 2) != 0) {
-        return -1;
-    }
-    memcpy(digits, p->text + position + 2, 4);
-    return strspn(digits, "0123456789abcdefABCDEF") == 4 ? strtol(digits, NULL, 16) : -1;
-}
-
-// Whether the string that ends before `end` is a key.
-static bool colon_follows(const parser *p, size_t end) {
-    while (end < p->size && p->text[end] != '\0' && strchr(" \t\r\n", p->text[end])) {
-        end++;
-    }
-    return end < p->size && p->text[end] == ':';
-}
-
-static bool respell_escapes(parser *p, size_t start, size_t end) {
-    bool is_key = colon_follows(p, end);
-    for (size_t at = start; at < end; at += p->text[at] == '\\' ? 2 : 1) {
-        long unit = escaped_unit(p, at);
-        if (unit == 0 && is_key) {
-            if (!(p->flags & QN_JSON_NUL_IN_KEYS)) {
-                return refuse(p, at, QUERN_ERROR_UNSUPPORTED, "a key holds U+0000");
-            }
-            if (!substitute(p, at, 6, "\xc0\x80")) {
-                return false;
-            }
-        }
-
-        // json-c 0.16 takes characters such as U+1D800 and U+2D800 for surrogates, and replaces them.
-        long low = (unit & 0xfc3e) == 0xd836 ? escaped_unit(p, at + 6) : -1;
-        if ((low & 0xfc00) == 0xdc00) {
-            char character[5] = {0};
-            (void)qn_utf8_encode((uint32_t)(0x10000 + ((unit & 0x3ff) << 10 | (low & 0x3ff))), character);
-            if (!substitute(p, at, 12, character)) {
-                return false;
-            }
-        }
-    }
-    return true;
-}
-
-static bool remember_key(parser *p, size_t start, const char *key) {
-    json_object **keys = &p->keys[p->depth];
-    if (!*keys) {
-        *keys = json_object_new_object();
-    }
-    if (*keys && json_object_object_get_ex(*keys, key, NULL)) {
-        char cause[256];
-        qn_print(cause, sizeof cause, "the key \"%.200s\" appears twice", key);
-        return refuse(p, start, QUERN_ERROR_FORMAT, cause);
-    }
-    return (*keys && json_object_object_add(*keys, key, NULL) == 0) || fail_for_memory(p);
-}
-
-// Keys are compared once decoded, since there are several ways to write each character.
-static bool check_unique(parser *p, size_t start, size_t end) {
-    json_tokener *tokener = json_tokener_new_ex(1);
-    if (!tokener) {
-        return fail_for_memory(p);
-    }
-    json_object *key = json_tokener_parse_ex(tokener, p->text + start, (int)(end - start));
-    json_tokener_free(tokener);
-
-    bool unique = !key || remember_key(p, start, json_object_get_string(key)); // a bad key fails in the main parse
-    json_object_put(key);
-    return unique;
-}
-
-static bool scan_string(parser *p) {
-    size_t start = p->at;
-    size_t at = start + 1;
-    bool has_unit_escape = false;
-    while (at < p->size && p->text[at] != '"') {
-        uint32_t character = (unsigned char)p->text[at];
-        size_t length = character < 0x80 ? 1 : qn_utf8_decode(p->text + at, p->size - at, &character);
-        if (length == 0) {
-            return refuse(p, at, QUERN_ERROR_FORMAT, "the text is not UTF-8");
-        }
-        if (character < ' ') {
-            return refuse(p, at, QUERN_ERROR_FORMAT, "a string holds a line end or another control character");
-        }
-        if (character == '\\' && at + 1 < p->size) {
-            has_unit_escape |= p->text[at + 1] == 'u';
-            length += p->text[at + 1] == '"' || p->text[at + 1] == '\\';
-        }
-        at += length;
-    }
-    p->at = qn_min(at + 1, p->size);
-
-    if (has_unit_escape && !respell_escapes(p, start, p->at)) {
-        return false;
-    }
-    return !(p->flags & QN_JSON_UNIQUE_KEYS) || !colon_follows(p, p->at) || check_unique(p, start, p->at);
-}
-
-static bool take(parser *p, const char *word) {
+static bool take_word(parser *p, const char *word) {
     size_t length = strlen(word);
-    bool found = p->size - p->at >= length && memcmp(p->text + p->at, word, length) == 0;
+    bool found = peek(p) == *word && p->size - p->at >= length && memcmp(p->text + p->at, word, length) == 0;
     p->at += found ? length : 0;
     return found;
 }
 
+static void skip_space(parser *p) {
+    for (char next = peek(p); next == ' ' || next == '\n' || next == '\r' || next == '\t'; next = peek(p)) {
+        p->at++;
+    }
+}
+
+static bool keep(parser *p, const char *bytes, size_t size) {
+    return !p->builds || qn_bytes_append(&p->strings, bytes, size, p->error);
+}
+
+// ---- Strings --------------------------------------------------------------------------------------------------------
+
+static bool read_unit(parser *p, uint32_t *unit) {
+    char digits[5] = {0};
+    memcpy(digits, p->text + p->at, qn_min(p->size - p->at, 4));
+    size_t count = strspn(digits, "0123456789abcdefABCDEF");
+    p->at += count;
+    *unit = (uint32_t)strtoul(digits, NULL, 16);
+    return count == 4 || refuse(p, "\\u needs four hexadecimal digits");
+}
+
+// JavaScript leaves half a pair wherever it cuts a string inside an emoji.
+static bool read_escaped_character(parser *p, uint32_t *character) {
+    if (!read_unit(p, character)) {
+        return false;
+    }
+
+    size_t end = p->at;
+    uint32_t low = 0;
+    if ((*character & 0xfc00) == 0xd800 && take_word(p, "\\u") && !read_unit(p, &low)) {
+        return false;
+    }
+    if ((low & 0xfc00) == 0xdc00) {
+        *character = 0x10000 + ((*character & 0x3ff) << 10 | (low & 0x3ff));
+    } else {
+        *character = (*character & 0xf800) == 0xd800 ? 0xfffd : *character;
+        p->at = end;
+    }
+    return true;
+}
+
+static bool read_escape(parser *p, bool is_key) {
+    static const char letters[] = "\"\\/bfnrt";
+    static const char meanings[] = "\"\\/\b\f\n\r\t";
+    size_t start = p->at++;
+    const char *letter = memchr(letters, peek(p), sizeof letters - 1);
+    if (letter) {
+        p->at++;
+        return keep(p, &meanings[letter - letters], 1);
+    }
+
+    uint32_t character = 0;
+    if (!(take(p, 'u') || refuse(p, "a string holds an unknown escape")) || !read_escaped_character(p, &character)) {
+        return false;
+    }
+    if (character == 0 && is_key) {
+        return p->rules->flags & QN_JSON_NUL_IN_KEYS ? keep(p, "\xc0\x80", 2)
+                                                     : fail_at(p, start, QUERN_ERROR_UNSUPPORTED, "a key holds U+0000");
+    }
+    char bytes[4];
+    return keep(p, bytes, qn_utf8_encode(character, bytes));
+}
+
+// Up to a quote or a backslash.
+static bool read_plain_text(parser *p) {
+    size_t start = p->at;
+    for (uint32_t next = (unsigned char)peek(p); next != '"' && next != '\\'; next = (unsigned char)peek(p)) {
+        if (next < ' ') {
+            return refuse(p, "a string holds a line end or another control character");
+        }
+        size_t length = next < 0x80 ? 1 : qn_utf8_decode(p->text + p->at, p->size - p->at, &next);
+        if (length == 0) {
+            return refuse(p, "the text is not UTF-8");
+        }
+        p->at += length;
+    }
+    return keep(p, p->text + start, p->at - start);
+}
+
+// After its first quote.
+static bool read_string(parser *p, bool is_key) {
+    while (read_plain_text(p)) {
+        if (take(p, '"')) {
+            return true;
+        }
+        if (!read_escape(p, is_key)) {
+            return false;
+        }
+    }
+    return false;
+}
+
+// ---- Numbers --------------------------------------------------------------------------------------------------------
+
 static size_t take_digits(parser *p) {
     size_t start = p->at;
-    while (p->at < p->size && p->text[p->at] >= '0' && p->text[p->at] <= '9') {
+    while (peek(p) >= '0' && peek(p) <= '9') {
         p->at++;
     }
     return p->at - start;
@@ -191,134 +182,200 @@ static bool integer_fits(const char *digits, size_t count, bool negative) {
     return count < strlen(largest) || (count == strlen(largest) && memcmp(digits, largest, count) <= 0);
 }
 
-static bool scan_number(parser *p) {
+// A real number keeps its spelling.
+static json_object *make_number(const char *text, bool is_integer) {
+    if (!is_integer) {
+        return json_object_new_double_s(qn_parse_double(text, NULL), text);
+    }
+    uint64_t positive = *text == '-' ? 0 : strtoull(text, NULL, 10);
+    return positive > INT64_MAX ? json_object_new_uint64(positive) : json_object_new_int64(strtoll(text, NULL, 10));
+}
+
+static bool read_number(parser *p, json_object **value) {
     size_t start = p->at;
-    bool negative = take(p, "-");
+    bool negative = take(p, '-');
     const char *digits = p->text + p->at;
     size_t digit_count = take_digits(p);
     size_t integer_end = p->at;
+    if (p->at == start) {
+        return refuse(p, "unexpected character");
+    }
 
     bool valid = digit_count == 1 || (digit_count > 1 && digits[0] != '0');
-    if (valid && take(p, ".")) {
+    if (valid && take(p, '.')) {
         valid = take_digits(p) > 0;
     }
-    if (valid && (take(p, "e") || take(p, "E"))) {
-        (void)(take(p, "+") || take(p, "-"));
+    if (valid && (take(p, 'e') || take(p, 'E'))) {
+        (void)(take(p, '+') || take(p, '-'));
         valid = take_digits(p) > 0;
     }
-    if (!valid || take(p, "-")) {
-        return refuse(p, start, QUERN_ERROR_FORMAT, "a number is malformed");
+    if (!valid || take(p, '-')) {
+        return fail_at(p, start, QUERN_ERROR_FORMAT, "a number is malformed");
     }
 
-    if (p->at > integer_end || integer_fits(digits, digit_count, negative)) {
-        return true;
+    bool is_huge = p->at == integer_end && !integer_fits(digits, digit_count, negative);
+    if (is_huge && !(p->rules->flags & QN_JSON_HUGE_AS_FLOAT)) {
+        return fail_at(p, start, QUERN_ERROR_LIMIT, "an integer does not fit in 64 bits");
     }
-    if (p->flags & QN_JSON_HUGE_AS_FLOAT) {
-        return substitute(p, p->at, 0, ".0");
+    size_t kept = p->strings.size;
+    if (!keep(p, p->text + start, p->at - start) || (is_huge && !keep(p, ".0", 2))) {
+        return false;
     }
-    return refuse(p, start, QUERN_ERROR_LIMIT, "an integer does not fit in 64 bits");
+    *value = p->builds ? make_number(p->strings.data + kept, p->at == integer_end && !is_huge) : NULL;
+    return check_memory(p, *value || !p->builds);
 }
 
-static bool scan_word_or_number(parser *p) {
-    static const char *const words[] = {"true", "false", "null", "NaN", "Infinity", "-Infinity"};
-    char first = p->text[p->at];
-    if (first >= '0' && first <= '9') {
-        return scan_number(p);
+// ---- Values ---------------------------------------------------------------------------------------------------------
+
+// Each of these leaves what it has built in `*value`, even if it fails.
+static bool read_value(parser *p, json_object **value);
+
+static bool read_item(parser *p, json_object *array) {
+    json_object *item = NULL;
+    bool is_added = read_value(p, &item) && check_memory(p, !array || json_object_array_add(array, item) == 0);
+    if (!is_added) {
+        json_object_put(item);
     }
-    for (size_t i = 0; i < QN_COUNT(words); i++) {
-        if (take(p, words[i])) {
-            return true;
+    return is_added;
+}
+
+static bool read_member(parser *p, json_object *object) {
+    skip_space(p);
+    size_t start = p->at;
+    size_t key = p->strings.size;
+    if (!(take(p, '"') || refuse(p, "unexpected character where a key must be")) || !read_string(p, true) ||
+        !keep(p, "", 1)) {
+        return false;
+    }
+    if (object && p->rules->flags & QN_JSON_UNIQUE_KEYS &&
+        json_object_object_get_ex(object, p->strings.data + key, NULL)) {
+        char cause[256];
+        qn_print(cause, sizeof cause, "the key \"%.200s\" appears twice", p->strings.data + key);
+        return fail_at(p, start, QUERN_ERROR_FORMAT, cause);
+    }
+
+    skip_space(p);
+    json_object *member = NULL;
+    if (!(take(p, ':') || refuse(p, "unexpected character where a colon must be")) || !read_value(p, &member)) {
+        json_object_put(member);
+        return false;
+    }
+    p->strings.size = key;
+    return !object || check_memory(p, qn_json_put_member(object, p->strings.data + key, member));
+}
+
+// After its first bracket.
+static bool read_collection(parser *p, bool is_object, json_object **value) {
+    if (!count_within(p, &p->depth, p->rules->depth, "levels of nesting") ||
+        !count_within(p, &p->value_count, p->rules->values, "values") ||
+        (is_object && !count_within(p, &p->object_count, p->rules->objects, "objects"))) {
+        return false;
+    }
+    if (p->builds) {
+        *value = is_object ? json_object_new_object() : json_object_new_array_ext(2); // as a merge needs
+    }
+    if (!check_memory(p, *value || !p->builds)) {
+        return false;
+    }
+
+    char end = is_object ? '}' : ']';
+    skip_space(p);
+    for (bool is_first = true; !take(p, end); is_first = false) {
+        if (!is_first && (!(take(p, ',') || refuse(p, "unexpected character where a comma or a bracket must be")) ||
+                          !count_within(p, &p->value_count, p->rules->values, "values"))) {
+            return false;
         }
-    }
-    return first == '-' ? scan_number(p) : refuse(p, p->at, QUERN_ERROR_FORMAT, "unexpected character");
-}
-
-static bool count_within(parser *p, size_t *count, size_t limit, const char *things) {
-    if (*count < limit) {
-        ++*count;
-        return true;
-    }
-    char cause[96];
-    qn_print(cause, sizeof cause, "it passes the limit of %s %s", qn_grouped(limit).text, things);
-    return fail_at(p, p->at - 1, QUERN_ERROR_LIMIT, cause); // not `refuse`, which would build the tree so far
-}
-
-static bool scan_token(parser *p) {
-    char first = p->text[p->at];
-    switch (first) {
-    case '"':
-        return scan_string(p);
-    case '{':
-    case '[':
-        p->at++;
-        return count_within(p, &p->depth, QN_JSON_MAX_DEPTH, "levels of nesting") &&
-               count_within(p, &p->value_count, QN_JSON_MAX_VALUES, "values") &&
-               (first == '[' || count_within(p, &p->object_count, QN_JSON_MAX_OBJECTS, "objects"));
-    case '}':
-    case ']':
-        p->at++;
-        json_object_put(p->keys[p->depth]);
-        p->keys[p->depth] = NULL;
-        p->depth -= p->depth > 0;
-        return true;
-    case ',':
-        p->at++;
-        return count_within(p, &p->value_count, QN_JSON_MAX_VALUES, "values");
-    case ':':
-    case ' ':
-    case '\t':
-    case '\r':
-    case '\n':
-        p->at++;
-        return true;
-    default:
-        return scan_word_or_number(p);
-    }
-}
-
-static bool run(parser *p) {
-    if (p->size >= INT_MAX) {
-        return qn_fail(p->error, QUERN_ERROR_LIMIT, "the JSON passes the limit of 2 GiB");
-    }
-    p->tokener = json_tokener_new_ex(QN_JSON_MAX_DEPTH + 1);
-    if (!p->tokener) {
-        return fail_for_memory(p);
-    }
-    json_tokener_set_flags(p->tokener, JSON_TOKENER_STRICT);
-
-    while (p->at < p->size) {
-        if (!scan_token(p)) {
+        if (!(is_object ? read_member(p, *value) : read_item(p, *value))) {
             return false;
         }
     }
-
-    // Only what follows a number or a word shows that it has ended.
-    return substitute(p, p->size, 0, " ") &&
-           (p->complete || fail_at(p, p->size, QUERN_ERROR_FORMAT, "the text ends too early"));
+    p->depth--;
+    return true;
 }
 
-static bool parse(const char *text, size_t size, unsigned flags, json_object **value, quern_error *error) {
-    parser p = {.text = size > 0 ? text : "", .size = size, .flags = flags, .error = error};
+static bool read_scalar(parser *p, json_object **value) {
+    static const struct {
+        const char *word;
+        double number;
+    } pythons[] = {{"NaN", NAN}, {"Infinity", INFINITY}, {"-Infinity", -INFINITY}};
+
+    size_t kept = p->strings.size;
+    if (take(p, '"')) {
+        if (!read_string(p, false)) {
+            return false;
+        }
+        *value = p->builds ? json_object_new_string_len(p->strings.data + kept, (int)(p->strings.size - kept)) : NULL;
+        return check_memory(p, *value || !p->builds);
+    }
+
+    bool is_true = take_word(p, "true");
+    if (is_true || take_word(p, "false")) {
+        *value = p->builds ? json_object_new_boolean(is_true) : NULL;
+        return check_memory(p, *value || !p->builds);
+    }
+
+    for (size_t i = 0; !(p->rules->flags & QN_JSON_STANDARD_ONLY) && i < QN_COUNT(pythons); i++) {
+        if (take_word(p, pythons[i].word)) {
+            *value = p->builds ? json_object_new_double_s(pythons[i].number, pythons[i].word) : NULL;
+            return check_memory(p, *value || !p->builds);
+        }
+    }
+    return take_word(p, "null") || read_number(p, value);
+}
+
+static bool read_value(parser *p, json_object **value) {
+    size_t kept = p->strings.size;
+    skip_space(p);
+    bool is_object = take(p, '{');
+    bool succeeded = is_object || take(p, '[') ? read_collection(p, is_object, value) : read_scalar(p, value);
+    skip_space(p);
+    p->strings.size = kept;
+    return succeeded;
+}
+
+static bool read_twice(parser start, json_object **value) {
+    if (start.size >= INT_MAX) {
+        return qn_fail(start.error, QUERN_ERROR_LIMIT, "the JSON passes the limit of 2 GiB");
+    }
+    (void)take_word(&start, "\xef\xbb\xbf");
+
+    parser checking = start;
+    if (!read_value(&checking, value) ||
+        !(checking.at == checking.size || refuse(&checking, "unexpected character after the value"))) {
+        return false;
+    }
+
+    parser building = start;
+    building.builds = true;
+    bool succeeded = read_value(&building, value);
+    qn_bytes_release(&building.strings);
+    return succeeded;
+}
+
+bool qn_json_parse_by(const char *text, size_t size, const qn_json_rules *rules, json_object **value,
+                      quern_error *error) {
+    parser p = {.text = size > 0 ? text : "", .size = size, .rules = rules, .error = error};
     qn_bytes converted = {0};
     bool succeeded = true;
-    if (qn_has_byte_order_mark(text, size)) {
+    if (!(rules->flags & QN_JSON_STANDARD_ONLY) && qn_has_byte_order_mark(text, size)) {
         succeeded = qn_bytes_append(&converted, text, size, error) && qn_convert_to_utf8(&converted, error);
         p.text = converted.data;
         p.size = converted.size;
     }
 
-    succeeded = succeeded && run(&p);
-    *value = succeeded ? json_object_get(p.value) : NULL;
-
-    json_object_put(p.value);
-    for (size_t depth = 0; depth <= p.depth; depth++) {
-        json_object_put(p.keys[depth]);
-    }
-    if (p.tokener) {
-        json_tokener_free(p.tokener);
+    *value = NULL;
+    succeeded = succeeded && read_twice(p, value);
+    if (!succeeded) {
+        json_object_put(*value);
+        *value = NULL;
     }
     qn_bytes_release(&converted);
     return succeeded;
+}
+
+static bool parse(const char *text, size_t size, unsigned flags, json_object **value, quern_error *error) {
+    const qn_json_rules rules = {flags, QN_JSON_MAX_DEPTH, QN_JSON_MAX_VALUES, QN_JSON_MAX_OBJECTS};
+    return qn_json_parse_by(text, size, &rules, value, error);
 }
 
 bool qn_json_parse(const char *text, size_t size, json_object **value, quern_error *error) {

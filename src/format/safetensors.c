@@ -172,17 +172,17 @@ static bool add_shards(const char *folder, const json_object *weight_map, json_o
     json_object_object_foreachC(weight_map, member) {
         const char *shard = NULL;
         if (!qn_json_as_string(member.val, member.key, &shard, NULL) || !stays_in_folder(shard)) {
+            const char *given = json_object_to_json_string_ext(member.val, JSON_C_TO_STRING_NOSLASHESCAPE);
             return qn_fail(error, QUERN_ERROR_FORMAT,
                            "%s: the index must name a file inside the folder for tensor %s, not %s", folder, member.key,
-                           json_object_to_json_string_ext(member.val, JSON_C_TO_STRING_NOSLASHESCAPE));
+                           given ? given : "this");
         }
         if (qn_json_member(shards, shard)) {
             continue;
         }
 
         json_object *number = json_object_new_uint64(list->file_count);
-        if (!number || json_object_object_add(shards, shard, number) != 0) {
-            json_object_put(number);
+        if (!number || !qn_json_put_member(shards, shard, number)) {
             return qn_fail(error, QUERN_ERROR_MEMORY, "out of memory while reading the index");
         }
         if (!add_file(folder, shard, list, error)) {

@@ -86,11 +86,11 @@ static bool add_default(json_object *json, const char *key, json_object *value, 
     json_object *stated = NULL;
     bool is_stated =
         json_object_object_get_ex(json, key, &stated) && (stated || !json_object_is_type(value, json_type_object));
-    if (!is_stated && value && json_object_object_add(json, key, value) == 0) {
+    if (is_stated) {
+        json_object_put(value);
         return true;
     }
-    json_object_put(value);
-    return is_stated || qn_fail(error, QUERN_ERROR_MEMORY, "out of memory");
+    return (value && qn_json_put_member(json, key, value)) || qn_fail(error, QUERN_ERROR_MEMORY, "out of memory");
 }
 
 static bool add_defaults(json_object *json, const qn_config_class *config_class, quern_error *error) {

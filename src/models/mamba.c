@@ -79,7 +79,8 @@ static bool read_json_sizes(const json_object *json, qn_config *config, quern_er
     ssm->step_rank = (config->width + 15) / 16;
 
     json_object *rank = qn_json_member(json, "time_step_rank");
-    bool is_automatic = !rank || strcmp(json_object_get_string(rank), "auto") == 0;
+    bool is_automatic =
+        !rank || (json_object_is_type(rank, json_type_string) && strcmp(json_object_get_string(rank), "auto") == 0);
     return qn_json_get_u32(json, "intermediate_size", &ssm->channels, error) &&
            qn_check_size("intermediate_size", ssm->channels, QN_MAX_FEED_FORWARD, error) &&
            (is_automatic || qn_json_size(json, "time_step_rank", QN_MAX_WIDTH, &ssm->step_rank, error)) &&

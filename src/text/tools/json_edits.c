@@ -16,7 +16,7 @@ static bool give_up(json_object *value, quern_error *error) {
 }
 
 bool qn_json_set(json_object *object, const char *key, json_object *value, quern_error *error) {
-    return (value && json_object_object_add(object, key, value) == 0) || give_up(value, error);
+    return (value && qn_json_put_member(object, key, value)) || give_up(NULL, error);
 }
 
 bool qn_json_push(json_object *array, json_object *value, quern_error *error) {
