@@ -19,7 +19,8 @@ void qn_audio_error_set(quern_error *error, quern_status status, const char *for
 }
 
 void qn_audio_error_from_errno(quern_error *error, const char *action) {
-    qn_audio_error_set(error, QUERN_ERROR_IO, "cannot %s: %s", action, strerror(errno));
+    qn_audio_error_set(error, errno == ENOMEM ? QUERN_ERROR_MEMORY : QUERN_ERROR_IO, "cannot %s: %s", action,
+                       strerror(errno));
 }
 
 void *qn_audio_alloc(size_t count, size_t size, quern_error *error) {

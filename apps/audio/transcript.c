@@ -96,17 +96,10 @@ bool qn_transcript_finish(qn_transcript *transcript, const qn_transcript_summary
     return flush(transcript, error);
 }
 
-static void release_held(qn_held_text *held) {
-    if (held->file) {
-        (void)fclose(held->file);
-        free(held->data);
-    }
-}
-
 void qn_transcript_destroy(qn_transcript *transcript) {
     if (transcript) {
-        release_held(&transcript->text);
-        release_held(&transcript->words);
+        qn_held_text_release(&transcript->text);
+        qn_held_text_release(&transcript->words);
         free(transcript);
     }
 }

@@ -1,47 +1,23 @@
 // OpenAI's verbose_json. Segments are written as they come, one to a line, and the members about the whole follow them.
 #include <inttypes.h>
-#include <json.h>
 #include <math.h>
-#include <stdlib.h>
 
 #include "audio/characters.h"
 #include "audio/formats.h"
-#include "audio/support.h"
-
-static bool open_held(qn_held_text *held, quern_error *error) {
-    held->file = held->file ? held->file : open_memstream(&held->data, &held->size);
-    return held->file || qn_audio_out_of_memory(error);
-}
-
-// Brings `data` and `size` up to date.
-static bool settle_held(qn_held_text *held, quern_error *error) {
-    return open_held(held, error) &&
-           ((fflush(held->file) == 0 && !ferror(held->file)) || qn_audio_out_of_memory(error));
-}
-
-static bool put_quoted(json_object *value, FILE *file, quern_error *error) {
-    const char *json = value ? json_object_to_json_string_ext(value, JSON_C_TO_STRING_NOSLASHESCAPE) : NULL;
-    bool has_memory = json != NULL;
-    if (json) {
-        (void)fputs(json, file);
-    }
-    json_object_put(value);
-    return has_memory || qn_audio_out_of_memory(error);
-}
 
 // `next` is one of the readers of characters.h.
-static bool put_string(const char *text, int32_t (*next)(const char **), FILE *file, quern_error *error) {
-    qn_held_text valid = {0};
-    if (!open_held(&valid, error)) {
-        return false;
-    }
+static void put_string(const char *text, int32_t (*next)(const char **), FILE *file) {
+    (void)fputc('"', file);
     for (int32_t character; (character = next(&text)) != 0;) {
-        qn_put_character(character, valid.file);
+        if (character == '"' || character == '\\' || character == '\n') {
+            (void)fprintf(file, "\\%c", character == '\n' ? 'n' : (char)character);
+        } else if (character < ' ') {
+            (void)fprintf(file, "\\u%04x", (unsigned)character);
+        } else {
+            qn_put_character(character, file);
+        }
     }
-    bool is_done = settle_held(&valid, error) && put_quoted(json_object_new_string(valid.data), file, error);
-    (void)fclose(valid.file);
-    free(valid.data);
-    return is_done;
+    (void)fputc('"', file);
 }
 
 // Numbers are written as two integers, so that the locale plays no part.
@@ -57,24 +33,21 @@ static void put_figure(const char *key, double value, FILE *file) {
                   (int)(millionths % 1000000));
 }
 
-static bool hold_words(qn_transcript *transcript, const qn_transcript_segment *segment, quern_error *error) {
+static void hold_words(qn_transcript *transcript, const qn_transcript_segment *segment) {
     FILE *file = transcript->words.file;
     for (size_t i = 0; i < segment->word_count; i++) {
         const qn_transcript_word *word = &segment->words[i];
-        (void)fputs(ftell(file) > 0 ? ",\n  {\"word\": " : "\n  {\"word\": ", file);
-        if (!put_string(qn_skip_blanks(word->text), qn_next_in_line, file, error)) {
-            return false;
-        }
+        (void)fputs(transcript->word_count++ > 0 ? ",\n  {\"word\": " : "\n  {\"word\": ", file);
+        put_string(qn_skip_blanks(word->text), qn_next_in_line, file);
         put_seconds("start", word->start, file);
         put_seconds("end", word->end, file);
         (void)fputc('}', file);
     }
-    return true;
 }
 
 bool qn_verbose_json_add(qn_transcript *transcript, const qn_transcript_segment *segment, quern_error *error) {
     FILE *file = transcript->file;
-    if (!open_held(&transcript->text, error) || !open_held(&transcript->words, error)) {
+    if (!qn_held_text_open(&transcript->text, error) || !qn_held_text_open(&transcript->words, error)) {
         return false;
     }
     (void)fputs(segment->text, transcript->text.file);
@@ -86,9 +59,7 @@ bool qn_verbose_json_add(qn_transcript *transcript, const qn_transcript_segment 
     put_seconds("start", segment->start, file);
     put_seconds("end", segment->end, file);
     (void)fputs(", \"text\": ", file);
-    if (!put_string(segment->text, qn_next_character, file, error)) {
-        return false;
-    }
+    put_string(segment->text, qn_next_character, file);
 
     (void)fputs(", \"tokens\": [", file);
     for (size_t i = 0; i < segment->token_count; i++) {
@@ -100,12 +71,13 @@ bool qn_verbose_json_add(qn_transcript *transcript, const qn_transcript_segment 
     put_figure("compression_ratio", segment->compression_ratio, file);
     put_figure("no_speech_prob", segment->no_speech_probability, file);
     (void)fputc('}', file);
-    return hold_words(transcript, segment, error);
+    hold_words(transcript, segment);
+    return true;
 }
 
 bool qn_verbose_json_finish(qn_transcript *transcript, const qn_transcript_summary *summary, quern_error *error) {
     FILE *file = transcript->file;
-    if (!settle_held(&transcript->text, error) || !settle_held(&transcript->words, error)) {
+    if (!qn_held_text_settle(&transcript->text, error) || !qn_held_text_settle(&transcript->words, error)) {
         return false;
     }
     if (summary->lists_words) {
@@ -113,15 +85,11 @@ bool qn_verbose_json_finish(qn_transcript *transcript, const qn_transcript_summa
     }
 
     (void)fprintf(file, "\n], \"task\": \"%s\", \"language\": ", summary->is_translation ? "translate" : "transcribe");
-    if (!put_string(summary->language ? summary->language : "", qn_next_character, file, error)) {
-        return false;
-    }
+    put_string(summary->language ? summary->language : "", qn_next_character, file);
     put_seconds("duration", summary->duration, file);
     (void)fprintf(file, ", \"usage\": {\"type\": \"duration\", \"seconds\": %" PRId64 "},\n\"text\": ",
                   (qn_milliseconds(summary->duration) + 999) / 1000);
-    if (!put_string(qn_skip_blanks(transcript->text.data), qn_next_character, file, error)) {
-        return false;
-    }
+    put_string(qn_skip_blanks(transcript->text.data), qn_next_character, file);
     (void)fputs("}\n", file);
     return true;
 }

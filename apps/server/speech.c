@@ -3,11 +3,11 @@
 #include "server/speech.h"
 
 #include <errno.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "audio/held_text.h"
 #include "audio/reader.h"
 
 #define FILE_NAME "the uploaded file"
@@ -24,9 +24,7 @@ struct server_speech {
     atomic_bool is_cancelled;
 
     // The thread's own, until it has finished.
-    FILE *stream; // writes to `written`
-    char *written;
-    size_t written_size;
+    qn_held_text written;
     qn_transcript *transcript;
     quern_error write_error;
     quern_error error;
@@ -183,10 +181,7 @@ static void release(void *object) {
     server_speech *self = object;
     stop(self);
     qn_transcript_destroy(self->transcript);
-    if (self->stream) {
-        (void)fclose(self->stream);
-    }
-    free(self->written);
+    qn_held_text_release(&self->written);
     server_text_release(&self->text);
 }
 
@@ -216,8 +211,9 @@ static bool prepare(server_speech *self, const server_speech_request *request) {
     if (quern_transcription_create(self->model->options.engine, &options, &self->transcription, &error) != QUERN_OK) {
         return server_fail_from(self->call, &error);
     }
-    self->stream = open_memstream(&self->written, &self->written_size);
-    self->transcript = self->stream ? qn_transcript_create(self->stream, request->format, &error) : NULL;
+    if (qn_held_text_open(&self->written, &error)) {
+        self->transcript = qn_transcript_create(self->written.file, request->format, &error);
+    }
     return self->transcript ? hold_file(self, request->file, request->file_size) : server_out_of_memory(self->call);
 }
 
@@ -261,7 +257,7 @@ bool server_speech_get_result(server_speech *self, server_speech_result *result)
         return server_fail_from(self->call, &self->error);
     }
     server_append(&self->text, "", 0);
-    *result = (server_speech_result){self->text.data,    self->text.size,        self->written,
-                                     self->written_size, self->summary.duration, self->damage};
+    *result = (server_speech_result){self->text.data,    self->text.size,        self->written.data,
+                                     self->written.size, self->summary.duration, self->damage};
     return !self->text.has_failed || server_out_of_memory(self->call);
 }
