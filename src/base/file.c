@@ -202,7 +202,8 @@ bool qn_file_read_whole(const char *path, uint64_t limit, qn_bytes *bytes, quern
 qn_path_kind qn_path_kind_of(const char *path) {
     struct stat status;
     if (stat(path, &status) != 0) {
-        return is_link(path) ? QN_PATH_OTHER : QN_PATH_MISSING;
+        bool is_missing = errno == ENOENT || errno == ENOTDIR || errno == ENAMETOOLONG;
+        return is_link(path) ? QN_PATH_OTHER : is_missing ? QN_PATH_MISSING : QN_PATH_UNKNOWN;
     }
     if (S_ISDIR(status.st_mode)) {
         return QN_PATH_FOLDER;

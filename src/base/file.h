@@ -50,7 +50,8 @@ bool qn_file_read_whole(const char *path, uint64_t limit, qn_bytes *bytes, quern
 void qn_report_errno(const char *path, const char *action, quern_error *error);
 
 typedef enum qn_path_kind {
-    QN_PATH_MISSING, // or out of reach
+    QN_PATH_MISSING,
+    QN_PATH_UNKNOWN, // the system cannot say, or may not
     QN_PATH_FILE,
     QN_PATH_FOLDER,
     QN_PATH_OTHER, // a pipe, a device, a socket or a link that leads nowhere
