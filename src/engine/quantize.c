@@ -1,6 +1,7 @@
 // Writes a model as a quantized GGUF file.
 #include <string.h>
 
+#include "base/alloc.h"
 #include "base/arena.h"
 #include "base/checked.h"
 #include "base/file.h"
@@ -234,6 +235,13 @@ static bool check_spares_the_source(const job *work, const char *path, quern_err
 
 static bool write_file(job *work, const char *path, quern_error *error) {
     const qn_bytes *header = &work->writer.header;
+    char *folder = qn_path_folder(path, error);
+    if (!folder) {
+        return false;
+    }
+    qn_new_file_sweep(folder);
+    qn_free(folder);
+
     work->file = qn_new_file_create(path, error);
     bool written = work->file && qn_new_file_write(work->file, 0, header->data, header->size, error);
     for (work->tensor = 0; written && work->tensor < work->export.count; work->tensor++) {
