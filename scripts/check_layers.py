@@ -29,7 +29,7 @@ LAYERS = (
     "engine",
 )
 DEVICE_LIST = Path("src/device/registry.c")  # names every device, so it comes after them
-MAY_SEE_INTERNALS = (Path("apps/cli/diagnostics"), Path("apps/worker"))
+MAY_SEE_INTERNALS = (Path("apps/cli/diagnostics"), Path("apps/json"), Path("apps/worker"))
 ALLOCATOR = Path("src/base/alloc.c")
 
 ALLOCATING = ("malloc", "calloc", "realloc", "aligned_alloc", "posix_memalign", "strdup", "strndup", "asprintf")

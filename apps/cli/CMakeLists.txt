@@ -5,12 +5,12 @@ pkg_check_modules(CLI_DEPENDENCIES REQUIRED IMPORTED_TARGET libedit json-c>=0.14
 file(GLOB diagnostic_sources CONFIGURE_DEPENDS diagnostics/*.c)
 add_library(cli_diagnostics OBJECT ${diagnostic_sources})
 target_include_directories(cli_diagnostics PRIVATE .)
-target_link_libraries(cli_diagnostics PRIVATE quern_internals quern_hub PkgConfig::CLI_DEPENDENCIES)
+target_link_libraries(cli_diagnostics PRIVATE quern_internals quern_hub quern_json PkgConfig::CLI_DEPENDENCIES)
 
 file(GLOB sources CONFIGURE_DEPENDS *.c)
 add_executable(quern ${sources} $<TARGET_OBJECTS:cli_diagnostics>)
 set_target_properties(quern PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
-target_link_libraries(quern PRIVATE quern_audio quern_hub quern_server quern_worker libquern
+target_link_libraries(quern PRIVATE quern_audio quern_hub quern_json quern_server quern_worker libquern
                                     PkgConfig::CLI_DEPENDENCIES Threads::Threads m)
 
 install(TARGETS quern)

@@ -132,17 +132,19 @@ static bool add_latencies(json_object *row, const cli_bench_run *runs, uint32_t 
     }
     return cli_json_add(row, "first_token_ms", cli_json_real(first, 6)) &&
            (next > 0 ? cli_json_add(row, "next_token_ms", cli_json_real(next, 6))
-                     : json_object_object_add(row, "next_token_ms", NULL) == 0);
+                     : qn_tree_set(row, "next_token_ms", NULL));
 }
 
 // ---- Formats --------------------------------------------------------------------------------------------------------
 
 static bool print_json(json_object *row, bool indented, quern_error *error) {
-    const char *text = cli_json_text(row, indented);
-    if (text) {
-        cli_write(text, strlen(text));
+    char *text = qn_tree_text(row, indented);
+    if (!text) {
+        return cli_out_of_memory(error);
     }
-    return text || cli_out_of_memory(error);
+    cli_write(text, strlen(text));
+    quern_free(text);
+    return true;
 }
 
 static void print_csv_field(const char *text) {

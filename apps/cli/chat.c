@@ -52,14 +52,14 @@ static void drop_oldest_turns(chat *state, size_t count) {
 
 // The request for a reply to `message`, with the oldest `skipped` turns left out. It borrows from `*owner`.
 static bool build_request(const chat *state, size_t skipped, const char *message, quern_request_options *request,
-                          json_object **owner, quern_error *error) {
+                          char **owner, quern_error *error) {
     *request = *state->request;
     if (state->is_raw) {
         request->raw_prompt = message;
         return true;
     }
 
-    json_object *list = *owner = json_object_new_array();
+    json_object *list = json_object_new_array();
     const char *system = state->system_message;
     bool ok = !system || push_message(list, "system", system, strlen(system));
     for (size_t i = 2 * skipped; ok && i < 2 * count_turns(state); i++) {
@@ -67,18 +67,19 @@ static bool build_request(const chat *state, size_t skipped, const char *message
     }
     ok = ok && push_message(list, "user", message, strlen(message));
 
-    request->messages_json = ok ? cli_json_text(list, false) : NULL;
+    request->messages_json = *owner = ok ? qn_tree_text(list, false) : NULL;
+    json_object_put(list);
     return request->messages_json || cli_out_of_memory(error);
 }
 
 static bool count_tokens(const chat *state, size_t skipped, const char *message, size_t *count, quern_error *error) {
     quern_request_options request;
-    json_object *owner = NULL;
+    char *owner = NULL;
     int32_t *tokens = NULL;
     bool ok = build_request(state, skipped, message, &request, &owner, error) &&
               quern_engine_tokenize(state->session->engine, &request, &tokens, count, error) == QUERN_OK;
     quern_free(tokens);
-    json_object_put(owner);
+    quern_free(owner);
     return ok;
 }
 
@@ -145,7 +146,7 @@ static bool make_room(chat *state, const char *message, quern_error *error) {
 
 static bool take_turn(chat *state, const char *message, quern_error *error) {
     quern_request_options request;
-    json_object *owner = NULL;
+    char *owner = NULL;
     cli_replied reply = {0};
     bool ok = make_room(state, message, error) && build_request(state, 0, message, &request, &owner, error) &&
               cli_reply(state->session, &request, &reply, error);
@@ -157,7 +158,7 @@ static bool take_turn(chat *state, const char *message, quern_error *error) {
     }
     state->is_over = ok && state->session->settings->single_turn;
     cli_replied_release(&reply);
-    json_object_put(owner);
+    quern_free(owner);
 
     // These faults are the message's own, so the chat goes on.
     bool is_refusal = !ok && (error->status == QUERN_ERROR_CONTEXT || error->status == QUERN_ERROR_LIMIT ||

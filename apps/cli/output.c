@@ -244,11 +244,10 @@ bool cli_finish_file(FILE *file, const char *path, quern_error *error) {
 }
 
 bool cli_json_add(json_object *object, const char *key, json_object *value) {
-    bool ok = object && value && json_object_object_add(object, key, value) == 0;
-    if (!ok) {
+    if (!object) {
         json_object_put(value);
     }
-    return ok;
+    return object && value && qn_tree_set(object, key, value);
 }
 
 bool cli_json_add_count(json_object *object, const char *key, uint64_t count) {
@@ -283,9 +282,4 @@ json_object *cli_json_real(double value, int digits) {
     value = isfinite(value) ? value : 0; // JSON has no word for the others
     snprintf(text, sizeof text, "%.*f", digits, value);
     return json_object_new_double_s(value, text);
-}
-
-const char *cli_json_text(json_object *value, bool indented) {
-    int layout = indented ? JSON_C_TO_STRING_PRETTY | JSON_C_TO_STRING_SPACED : JSON_C_TO_STRING_PLAIN;
-    return json_object_to_json_string_ext(value, layout | JSON_C_TO_STRING_NOSLASHESCAPE);
 }

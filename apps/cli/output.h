@@ -5,9 +5,8 @@
 
 #include <stdio.h>
 
-#include <json.h>
-
 #include "text.h"
+#include "json/tree.h"
 
 typedef enum cli_style {
     CLI_PLAIN,
@@ -74,8 +73,5 @@ json_object *cli_json_string(const char *text);
 
 // With `digits` after the point.
 json_object *cli_json_real(double value, int digits);
-
-// Belongs to `value`. NULL if memory ran out.
-const char *cli_json_text(json_object *value, bool indented);
 
 #endif

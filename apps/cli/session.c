@@ -283,13 +283,14 @@ static bool write_stats(const cli_session *session, const char *path, quern_erro
     json_object *root = json_object_new_object();
     bool is_filled =
         add_stats(session->engine, root) && (!session->info.is_speech || add_speech_stats(&session->speech, root));
-    const char *text = is_filled ? cli_json_text(root, true) : NULL;
+    char *text = is_filled ? qn_tree_text(root, true) : NULL;
     bool ok = text || cli_out_of_memory(error);
     FILE *file = ok ? cli_create_file(path, error) : NULL;
     if (file) {
         fprintf(file, "%s\n", text);
     }
     ok = file && cli_finish_file(file, path, error);
+    quern_free(text);
     json_object_put(root);
     return ok;
 }

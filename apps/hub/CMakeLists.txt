@@ -1,11 +1,9 @@
 # Models by name. Without QUERN_HUB it finds paths and cached models, and needs neither libcurl nor OpenSSL.
 
-pkg_check_modules(HUB_JSON REQUIRED IMPORTED_TARGET json-c)
-
 file(GLOB sources CONFIGURE_DEPENDS *.c)
 add_library(quern_hub STATIC ${sources})
 target_include_directories(quern_hub PUBLIC ..)
-target_link_libraries(quern_hub PUBLIC libquern PRIVATE PkgConfig::HUB_JSON)
+target_link_libraries(quern_hub PUBLIC libquern PRIVATE quern_json)
 
 if(QUERN_HUB)
   pkg_check_modules(HUB_NETWORK REQUIRED IMPORTED_TARGET libcurl>=7.62 libcrypto)

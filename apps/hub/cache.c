@@ -4,13 +4,14 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <json.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
+
+#include "json/tree.h"
 
 bool qn_hub_cache_locate(qn_hub_cache *cache, const char *repo, quern_error *error) {
     int org_length = (int)strcspn(repo, "/");
@@ -22,6 +23,12 @@ bool qn_hub_cache_locate(qn_hub_cache *cache, const char *repo, quern_error *err
            qn_hub_path(cache->locks, error, "%s/.locks/%s", cache->root, folder);
 }
 
+// After a failed look at `path`: a file that the disk cannot give must not pass for one that is not there, or another
+// revision or quantization would take its place.
+static bool check_absence(const char *path, quern_error *error) {
+    return qn_hub_means_absence(errno) || qn_hub_fail_errno(error, "read", path);
+}
+
 bool qn_hub_read_folder(const char *path, qn_hub_files *entries, quern_error *error) {
     DIR *folder = opendir(path);
     if (!folder) {
@@ -29,10 +36,20 @@ bool qn_hub_read_folder(const char *path, qn_hub_files *entries, quern_error *er
     }
 
     bool succeeded = true;
-    for (const struct dirent *entry = readdir(folder); succeeded && entry; entry = readdir(folder)) {
+    while (succeeded) {
+        errno = 0;
+        const struct dirent *entry = readdir(folder);
+        if (!entry) {
+            succeeded = errno == 0 || qn_hub_fail_errno(error, "read", path);
+            break;
+        }
+
         struct stat status;
-        if (!qn_hub_is_safe_name(entry->d_name) ||
-            fstatat(dirfd(folder), entry->d_name, &status, AT_SYMLINK_NOFOLLOW) != 0) {
+        if (!qn_hub_is_safe_name(entry->d_name)) {
+            continue;
+        }
+        if (fstatat(dirfd(folder), entry->d_name, &status, AT_SYMLINK_NOFOLLOW) != 0) {
+            succeeded = check_absence(path, error);
             continue;
         }
         qn_hub_file *file = qn_hub_files_add(entries, entry->d_name, error);
@@ -123,13 +140,16 @@ static bool walk(const char *top, const char *folder, qn_hub_files *files, quern
         char name[QN_HUB_FILE_SIZE];
         struct stat status;
         if (!qn_hub_format(name, sizeof name, NULL, "%s%s%s", folder, *folder ? "/" : "", entries.items[i].name) ||
-            !qn_hub_path(path, NULL, "%s/%s", top, name) || lstat(path, &status) != 0) {
+            !qn_hub_path(path, NULL, "%s/%s", top, name)) {
             continue;
         }
 
-        if (S_ISDIR(status.st_mode)) {
+        bool is_there = lstat(path, &status) == 0;
+        if (is_there && S_ISDIR(status.st_mode)) {
             succeeded = walk(top, name, files, error);
-        } else if (stat(path, &status) == 0 && S_ISREG(status.st_mode)) {
+        } else if (!is_there || stat(path, &status) != 0) {
+            succeeded = check_absence(path, error);
+        } else if (S_ISREG(status.st_mode)) {
             qn_hub_file *file = qn_hub_files_add(files, name, error);
             succeeded = file != NULL;
             if (file) {
@@ -148,23 +168,38 @@ bool qn_hub_cache_files(const qn_hub_cache *cache, const char *commit, qn_hub_fi
     return qn_hub_snapshot_path(cache, commit, "", top, error) && walk(top, "", files, error);
 }
 
-static bool ref_is_at(const qn_hub_cache *cache, const char *revision, const char *commit) {
+// `commit` is "" if there is no such ref.
+static bool read_ref(const qn_hub_cache *cache, const char *revision, char commit[QN_HUB_ID_SIZE], quern_error *error) {
     char path[QN_HUB_PATH_SIZE];
-    FILE *file = qn_hub_path(path, NULL, "%s/refs/%s", cache->repo, revision) ? fopen(path, "r") : NULL;
-    if (!file) {
+    commit[0] = '\0';
+    if (!qn_hub_path(path, error, "%s/refs/%s", cache->repo, revision)) {
         return false;
     }
+    FILE *file = fopen(path, "r");
+    if (!file) {
+        return check_absence(path, error);
+    }
 
-    char text[QN_HUB_ID_SIZE];
-    text[fread(text, 1, sizeof text - 1, file)] = '\0';
+    commit[fread(commit, 1, QN_HUB_ID_SIZE - 1, file)] = '\0';
+    commit[strcspn(commit, " \r\n")] = '\0';
+    bool is_read = !ferror(file) || check_absence(path, error);
     fclose(file);
-    text[strcspn(text, " \r\n")] = '\0';
-    return strcmp(text, commit) == 0;
+    return is_read;
 }
 
-static bool has_ref(const qn_hub_cache *cache, const qn_hub_files *refs, const char *commit) {
+// Each ref's `blob` is the commit that it names.
+static bool read_refs(const qn_hub_cache *cache, qn_hub_files *refs, quern_error *error) {
+    char path[QN_HUB_PATH_SIZE];
+    bool succeeded = qn_hub_path(path, error, "%s/refs", cache->repo) && walk(path, "", refs, error);
+    for (size_t i = 0; succeeded && i < refs->count; i++) {
+        succeeded = read_ref(cache, refs->items[i].name, refs->items[i].blob, error);
+    }
+    return succeeded;
+}
+
+static bool has_ref(const qn_hub_files *refs, const char *commit) {
     for (size_t i = 0; i < refs->count; i++) {
-        if (ref_is_at(cache, refs->items[i].name, commit)) {
+        if (strcmp(refs->items[i].blob, commit) == 0) {
             return true;
         }
     }
@@ -175,20 +210,20 @@ static bool has_ref(const qn_hub_cache *cache, const qn_hub_files *refs, const c
 // Those still serve main.
 bool qn_hub_cache_commits_for(const qn_hub_cache *cache, const char *revision, qn_hub_files *commits,
                               quern_error *error) {
-    char path[QN_HUB_PATH_SIZE];
+    char named[QN_HUB_ID_SIZE];
     qn_hub_files all = {0};
     qn_hub_files refs = {0};
-    bool succeeded = qn_hub_cache_commits(cache, &all, error) && qn_hub_path(path, error, "%s/refs", cache->repo) &&
-                     walk(path, "", &refs, error);
+    bool succeeded = qn_hub_cache_commits(cache, &all, error) && read_refs(cache, &refs, error) &&
+                     read_ref(cache, revision, named, error);
 
     for (size_t i = 0; succeeded && i < all.count; i++) {
         const char *commit = all.items[i].name;
-        if (strcmp(commit, revision) == 0 || ref_is_at(cache, revision, commit)) {
+        if (strcmp(commit, revision) == 0 || strcmp(commit, named) == 0) {
             succeeded = qn_hub_files_add(commits, commit, error) != NULL;
         }
     }
     for (size_t i = 0; succeeded && strcmp(revision, QN_HUB_MAIN) == 0 && i < all.count; i++) {
-        if (!has_ref(cache, &refs, all.items[i].name)) {
+        if (!has_ref(&refs, all.items[i].name)) {
             succeeded = qn_hub_files_add(commits, all.items[i].name, error) != NULL;
         }
     }
@@ -233,7 +268,8 @@ static bool tree_lacks(const qn_hub_cache *cache, const char *commit, const char
         return false;
     }
 
-    json_object *tree = json_object_from_file(path);
+    json_object *tree = NULL;
+    (void)qn_tree_read_file(path, &tree, NULL); // what is not known to be absent is asked for
     json_object *files = json_object_object_get(tree, "files");
     bool lacks = json_object_get_int(json_object_object_get(tree, "format_version")) == 1 &&
                  json_object_is_type(files, json_type_object) && !json_object_object_get(files, name);
@@ -254,7 +290,8 @@ bool qn_hub_cache_mark_absent(const qn_hub_cache *cache, const char *commit, con
 }
 
 bool qn_hub_cache_write_ref(const qn_hub_cache *cache, const char *revision, const char *commit, quern_error *error) {
-    if (strcmp(revision, commit) == 0 || ref_is_at(cache, revision, commit)) {
+    char named[QN_HUB_ID_SIZE];
+    if (strcmp(revision, commit) == 0 || (read_ref(cache, revision, named, NULL) && strcmp(named, commit) == 0)) {
         return true;
     }
     char path[QN_HUB_PATH_SIZE];
@@ -300,7 +337,7 @@ bool qn_hub_cache_link(const qn_hub_cache *cache, const char *commit, const qn_h
     return qn_hub_fail_errno(error, "create", path);
 }
 
-bool qn_hub_try_lock(const char *path, int *lock, quern_error *error) {
+bool qn_hub_try_lock(const char *path, int *lock, bool *is_held, quern_error *error) {
     *lock = open(path, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0666);
     if (*lock < 0 && errno == EACCES) { // another user's, in a shared cache
         *lock = open(path, O_RDONLY | O_NOFOLLOW | O_CLOEXEC);
@@ -310,8 +347,8 @@ bool qn_hub_try_lock(const char *path, int *lock, quern_error *error) {
         return qn_hub_fail_errno(error, "create", path);
     }
 
-    // Where a network disk has no locks, the checksum still keeps a bad file out.
-    if (flock(*lock, LOCK_EX | LOCK_NB) != 0 && (errno == EWOULDBLOCK || errno == EINTR)) {
+    *is_held = flock(*lock, LOCK_EX | LOCK_NB) == 0;
+    if (!*is_held && (errno == EWOULDBLOCK || errno == EINTR)) {
         close(*lock);
         *lock = -1;
     }

@@ -60,6 +60,7 @@ bool qn_hub_cache_prepare(const qn_hub_cache *cache, const char *commit, quern_e
 bool qn_hub_cache_link(const qn_hub_cache *cache, const char *commit, const qn_hub_file *file, quern_error *error);
 
 // Opens the lock file at `path` and tries to take it; closing `*lock` releases it. `*lock` is -1 if another has it.
-bool qn_hub_try_lock(const char *path, int *lock, quern_error *error);
+// On a network disk that has no locks it is open, and yet `*is_held` is false.
+bool qn_hub_try_lock(const char *path, int *lock, bool *is_held, quern_error *error);
 
 #endif

@@ -1,8 +1,9 @@
 // The well-known names of a Hugging Face folder, and its index of shards.
 #include "hub/folder.h"
 
-#include <json.h>
 #include <string.h>
+
+#include "json/tree.h"
 
 enum {
     MAX_SHARDS = 10000
@@ -21,8 +22,9 @@ const qn_hub_text_file qn_hub_text_files[] = {
 };
 
 bool qn_hub_has_inline_template(const char *path) {
-    json_object *config = json_object_from_file(path);
-    bool has_template = json_object_object_get(config, "chat_template") != NULL;
+    json_object *config = NULL;
+    bool has_template =
+        qn_tree_read_file(path, &config, NULL) && json_object_object_get(config, "chat_template") != NULL;
     json_object_put(config);
     return has_template;
 }
@@ -43,7 +45,10 @@ static bool add_shard(json_object *value, const char *folder, qn_hub_files *shar
 }
 
 bool qn_hub_read_shard_index(const char *path, const char *folder, qn_hub_files *shards, quern_error *error) {
-    json_object *index = json_object_from_file(path);
+    json_object *index = NULL;
+    if (!qn_tree_read_file(path, &index, error)) {
+        return false;
+    }
     json_object *map = json_object_object_get(index, "weight_map");
     if (!json_object_is_type(map, json_type_object) || json_object_object_length(map) == 0) {
         json_object_put(index);

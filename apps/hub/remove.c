@@ -112,9 +112,10 @@ static bool release_shared(removal *job, const char *name) {
     }
 
     int lock = -1;
+    bool is_held = false;
     qn_hub_files in_use = {0};
-    bool succeeded =
-        qn_hub_try_lock(lock_path, &lock, job->error) && find_shared_in_use(job->cache.root, &in_use, job->error);
+    bool succeeded = qn_hub_try_lock(lock_path, &lock, &is_held, job->error) &&
+                     find_shared_in_use(job->cache.root, &in_use, job->error);
     if (succeeded && lock >= 0 && !qn_hub_files_find(&in_use, name)) {
         succeeded = delete_entry(job, store, name) && delete_entry(job, store, manifest);
     }
@@ -131,8 +132,9 @@ static bool refuse_if_downloading(removal *job) {
     for (size_t i = 0; succeeded && i < locks.count; i++) {
         char path[QN_HUB_PATH_SIZE];
         int lock = -1;
+        bool is_held = false;
         if (!qn_hub_path(path, NULL, "%s/%s", job->cache.locks, locks.items[i].name) ||
-            !qn_hub_try_lock(path, &lock, NULL)) {
+            !qn_hub_try_lock(path, &lock, &is_held, NULL)) {
             continue;
         }
         if (lock >= 0) {

@@ -65,6 +65,10 @@ void qn_hub_error_from_errno(quern_error *error, const char *action, const char 
     qn_hub_error_set(error, QUERN_ERROR_IO, "cannot %s %s: %s%s", action, path, strerror(errno), advice);
 }
 
+bool qn_hub_means_absence(int number) {
+    return number != EIO && number != ENOMEM && number != EMFILE && number != ENFILE && number != ESTALE;
+}
+
 void qn_hub_notice(const qn_hub_options *options, const char *format, ...) {
     if (!options->notice) {
         return;

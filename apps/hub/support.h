@@ -81,4 +81,7 @@ void qn_hub_files_sort(qn_hub_files *files);
 // Leaves an empty list.
 void qn_hub_files_free(qn_hub_files *files);
 
+// Whether a look at a file that ended in this errno shows that there is none to use. Otherwise the system failed.
+bool qn_hub_means_absence(int number);
+
 #endif

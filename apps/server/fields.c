@@ -4,45 +4,23 @@
 #include <math.h>
 #include <string.h>
 
-static const char *compact_text(json_object *value) {
-    return json_object_to_json_string_ext(value, JSON_C_TO_STRING_PLAIN | JSON_C_TO_STRING_NOSLASHESCAPE);
-}
+#include "json/tree.h"
 
 const char *server_json_text(server_call *call, json_object *value) {
-    const char *text = compact_text(value);
-    if (!text) {
-        (void)server_out_of_memory(call);
-    }
-    return text;
+    char *text = qn_tree_text(value, false);
+    bool is_kept = text ? server_defer(call, quern_free, text) : server_out_of_memory(call);
+    return is_kept ? text : NULL;
 }
 
-// Some clients end a line at U+0085, U+2028 and U+2029, which json-c leaves as they are.
 void server_write_json(server_text *out, json_object *value) {
-    static const char *const line_ends[][2] = {
-        {"\xC2\x85", "\\u0085"}, {"\xE2\x80\xA8", "\\u2028"}, {"\xE2\x80\xA9", "\\u2029"}};
-    const char *text = compact_text(value);
+    char *text = qn_tree_text(value, false);
     out->has_failed |= !text;
-    while (text && *text) {
-        size_t size = 1 + strcspn(text + 1, "\xC2\xE2");
-        for (size_t i = 0; i < SERVER_COUNT(line_ends); i++) {
-            size_t replaced = strlen(line_ends[i][0]);
-            if (size >= replaced && memcmp(text, line_ends[i][0], replaced) == 0) {
-                server_append_string(out, line_ends[i][1]);
-                text += replaced;
-                size -= replaced;
-            }
-        }
-        server_append(out, text, size);
-        text += size;
-    }
+    server_append_string(out, text ? text : "");
+    quern_free(text);
 }
 
 bool server_set_member(server_call *call, json_object *object, const char *key, json_object *value) {
-    if (!value || json_object_object_add(object, key, value) != 0) {
-        json_object_put(value);
-        return server_out_of_memory(call);
-    }
-    return true;
+    return (value && qn_tree_set(object, key, value)) || server_out_of_memory(call);
 }
 
 bool server_copy_members(server_call *call, json_object *from, json_object *to) {
@@ -50,8 +28,7 @@ bool server_copy_members(server_call *call, json_object *from, json_object *to) 
     for (struct json_object_iterator at = json_object_iter_begin(from); !json_object_iter_equal(&at, &end);
          json_object_iter_next(&at)) {
         json_object *value = json_object_get(json_object_iter_peek_value(&at));
-        if (json_object_object_add(to, json_object_iter_peek_name(&at), value) != 0) {
-            json_object_put(value);
+        if (!qn_tree_set(to, json_object_iter_peek_name(&at), value)) {
             return server_out_of_memory(call);
         }
     }

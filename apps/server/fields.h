@@ -12,11 +12,10 @@ enum {
 };
 
 // Takes only what RFC 8259 allows, after any byte order mark. Half of a surrogate pair becomes U+FFFD, and an integer
-// beyond 64 bits a real number. The call owns `*value`, which is NULL for null. `text` has a NUL after its
-// `size` bytes, and `what` names it in messages.
+// beyond 64 bits a real number. The call owns `*value`, which is NULL for null. `what` names the text in messages.
 bool server_parse_json(server_call *call, const char *what, const char *text, size_t size, json_object **value);
 
-// Compact JSON, which belongs to `value`.
+// Compact JSON, which belongs to the call.
 const char *server_json_text(server_call *call, json_object *value);
 
 // Appends it. NULL is null.

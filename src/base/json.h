@@ -35,6 +35,10 @@ typedef struct qn_json_rules {
     size_t depth; // the limits
     size_t values;
     size_t objects;
+
+    // If set, it hears roughly what the tree will take, before that is built. False is QUERN_ERROR_CANCELLED.
+    bool (*admit)(void *context, uint64_t bytes);
+    void *context;
 } qn_json_rules;
 
 bool qn_json_parse_by(const char *text, size_t size, const qn_json_rules *rules, json_object **value,

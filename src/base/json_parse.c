@@ -13,6 +13,12 @@
 #include "base/encoding.h"
 #include "base/utf8.h"
 
+// Roughly what json-c takes for each, beside its text.
+enum {
+    VALUE_BYTES = 128,
+    OBJECT_BYTES = 768,
+};
+
 typedef struct parser {
     const char *text;
     size_t size;
@@ -345,6 +351,12 @@ static bool read_twice(parser start, json_object **value) {
         return false;
     }
 
+    uint64_t bytes =
+        start.size + (uint64_t)checking.value_count * VALUE_BYTES + (uint64_t)checking.object_count * OBJECT_BYTES;
+    if (start.rules->admit && !start.rules->admit(start.rules->context, bytes)) {
+        return qn_fail(start.error, QUERN_ERROR_CANCELLED, "there is no room for the JSON");
+    }
+
     parser building = start;
     building.builds = true;
     bool succeeded = read_value(&building, value);
@@ -374,7 +386,7 @@ bool qn_json_parse_by(const char *text, size_t size, const qn_json_rules *rules,
 }
 
 static bool parse(const char *text, size_t size, unsigned flags, json_object **value, quern_error *error) {
-    const qn_json_rules rules = {flags, QN_JSON_MAX_DEPTH, QN_JSON_MAX_VALUES, QN_JSON_MAX_OBJECTS};
+    const qn_json_rules rules = {flags, QN_JSON_MAX_DEPTH, QN_JSON_MAX_VALUES, QN_JSON_MAX_OBJECTS, NULL, NULL};
     return qn_json_parse_by(text, size, &rules, value, error);
 }
 

@@ -226,8 +226,8 @@ def test_json_has_limits_of_depth_and_size(server, conforms):
 
     assert post("[" * 63 + "]" * 63).status == 200
     assert "64 levels" in refusal(post("[" * 64 + "]" * 64), conforms)["message"]
-    assert "131072 objects" in refusal(post(json.dumps([{}] * (1 << 17))), conforms)["message"]
-    assert "2097152 values" in refusal(post("[" + "0," * (1 << 21) + "0]"), conforms)["message"]
+    assert "131,072 objects" in refusal(post(json.dumps([{}] * (1 << 17))), conforms)["message"]
+    assert "2,097,152 values" in refusal(post("[" + "0," * (1 << 21) + "0]"), conforms)["message"]
 
 
 @pytest.mark.parametrize("garbage", [b"\x16\x03\x01\x02\0\r\n\r\n", b"GET / HTTP/1.1\r\nA: " + b"a" * 131_072])

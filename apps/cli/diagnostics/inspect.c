@@ -206,8 +206,10 @@ static bool list_config(const qn_model_file *file, cli_table *table, quern_error
     }
     json_object_iter member;
     json_object_object_foreachC(config, member) {
-        const char *value = cli_json_text(member.val, false);
+        char *value = qn_tree_text(member.val, false);
+        table->is_out_of_memory |= !value;
         CLI_TABLE_ROW(table, member.key, value ? value : "");
+        quern_free(value);
     }
     json_object_put(config);
     return true;

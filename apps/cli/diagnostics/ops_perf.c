@@ -14,12 +14,14 @@ typedef struct listing {
 } listing;
 
 static bool show_json(json_object *row, bool complete, quern_error *error) {
-    const char *text = complete ? cli_json_text(row, false) : NULL;
-    if (text) {
-        puts(text);
-    }
+    char *text = complete ? qn_tree_text(row, false) : NULL;
     json_object_put(row);
-    return (text || cli_out_of_memory(error)) && cli_flush(error);
+    if (!text) {
+        return cli_out_of_memory(error);
+    }
+    puts(text);
+    quern_free(text);
+    return cli_flush(error);
 }
 
 static bool show_peaks(const listing *list, const qn_device_limits *device, const qn_device_peaks *peaks) {

@@ -30,6 +30,7 @@ typedef struct transfer {
     uint64_t resumed;
     uint64_t next_check; // how many bytes the GGUF header needs before it is looked at; UINT64_MAX: no more looks
     double last_report;
+    bool has_lock;
     bool answer_started;
     bool is_worthless; // what is on disk is not to be resumed from
 } transfer;
@@ -286,6 +287,12 @@ static bool fetch_blob(transfer *job, quern_error *error) {
         qn_hub_notice(job->download->options, "the server gives no checksum for %s, so only its size is checked",
                       job->download->file->name);
     }
+
+    // Two that append to one file would each see the right checksum. So with no lock the file is this download's own.
+    if (!job->has_lock &&
+        !qn_hub_path(job->partial, error, "%s.%ld-%.0f.incomplete", job->blob, (long)getpid(), 1e6 * qn_hub_now())) {
+        return false;
+    }
     job->descriptor = open(job->partial, O_WRONLY | O_CREAT | O_APPEND | O_NOFOLLOW | O_CLOEXEC, 0666);
     if (job->descriptor < 0) {
         return qn_hub_fail_errno(error, "create", job->partial);
@@ -299,7 +306,7 @@ static bool fetch_blob(transfer *job, quern_error *error) {
 
     if (succeeded) {
         report(job, true);
-    } else if (job->is_worthless || qn_hub_file_size(job->partial) == 0) {
+    } else if (job->is_worthless || !job->has_lock || qn_hub_file_size(job->partial) == 0) {
         unlink(job->partial);
     }
     return succeeded;
@@ -307,13 +314,14 @@ static bool fetch_blob(transfer *job, quern_error *error) {
 
 // ---- The file in its snapshot ---------------------------------------------------------------------------------------
 
-static bool wait_for_lock(const qn_hub_download *download, int *lock, quern_error *error) {
+static bool wait_for_lock(transfer *job, int *lock, quern_error *error) {
+    const qn_hub_download *download = job->download;
     char path[QN_HUB_PATH_SIZE];
     if (!qn_hub_path(path, error, "%s/%s.lock", download->cache->locks, download->file->blob)) {
         return false;
     }
 
-    for (int polls = 0; qn_hub_try_lock(path, lock, error); polls++) {
+    for (int polls = 0; qn_hub_try_lock(path, lock, &job->has_lock, error); polls++) {
         if (*lock >= 0) {
             return true;
         }
@@ -350,7 +358,7 @@ bool qn_hub_download_run(const qn_hub_download *download, quern_error *error) {
     transfer job;
     int lock = -1;
     if (!start(&job, download, error) || !qn_hub_cache_prepare(download->cache, download->remote->commit, error) ||
-        !wait_for_lock(download, &lock, error)) {
+        !wait_for_lock(&job, &lock, error)) {
         return false;
     }
 

@@ -1,10 +1,11 @@
 // The hub's two requests: /api/models/REPO/tree/REVISION for a listing, and /REPO/resolve/REVISION/FILE for a file.
 #include "hub/network/remote.h"
 
-#include <json.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+
+#include "json/tree.h"
 
 enum {
     MAX_PAGES = 1000,
@@ -136,7 +137,12 @@ static bool follow_link(char *header, char url[QN_HUB_URL_SIZE], quern_error *er
 static bool read_page(qn_hub_remote *remote, const char *url, qn_hub_response *response, quern_error *error) {
     page body = {0};
     bool succeeded = ask(remote, url, &body, response, error);
-    json_object *entries = succeeded && body.text ? json_tokener_parse(body.text) : NULL;
+    json_object *entries = NULL;
+    quern_error cause;
+    if (succeeded && !qn_tree_parse(body.text, body.size, NULL, &entries, &cause) &&
+        cause.status == QUERN_ERROR_MEMORY) {
+        succeeded = qn_hub_fail(error, QUERN_ERROR_MEMORY, "out of memory for the listing");
+    }
     if (succeeded && !json_object_is_type(entries, json_type_array)) {
         succeeded = qn_hub_fail(error, QUERN_ERROR_FORMAT, "the server's listing of the repo is not a JSON array");
     }

@@ -54,18 +54,13 @@ static void write_input(const server_blocks *blocks, const server_block *block, 
 
     server_call *call = blocks->reply->request->call;
     server_failure kept = call->failure;
-    server_text text = {0};
     json_object *input = NULL;
-    server_append(&text, block->text, block->size);
-    out->has_failed |= text.has_failed;
-
-    if (server_parse_json(call, "the arguments", text.data, text.size, &input)) {
+    if (server_parse_json(call, "the arguments", block->text, block->size, &input)) {
         server_write_json(out, input);
     } else {
         server_append(out, block->text, block->size);
     }
     call->failure = kept;
-    server_text_release(&text);
 }
 
 // A signature proves nothing here, but clients drop a thought that has none.
