@@ -76,7 +76,8 @@ static bool open_folder(qn_model_file *file, const char *path, const char *chose
     if (!read_weights(file, weights, use_index, &file->weights_error)) {
         qn_tensor_list_release(&file->list);
     }
-    return true;
+    return file->weights_error.status != QUERN_ERROR_MEMORY ||
+           qn_fail(error, QUERN_ERROR_MEMORY, "%s", file->weights_error.message);
 }
 
 static bool open_folder_of(qn_model_file *file, const char *path, const char *chosen, quern_error *error) {

@@ -130,7 +130,8 @@ static bool read_header(const qn_file *file, qn_tensor_list *list, quern_error *
     json_object *header = qn_json_parse_object(text, size, QN_JSON_UNIQUE_KEYS, error);
     bool succeeded = header && add_tensors(file, header, sizeof size + size, list, error);
     if (!succeeded) {
-        qn_error_prefix(error, "%s%s", qn_file_path(file), header ? "" : ": the header is damaged");
+        bool is_damaged = !header && error && error->status != QUERN_ERROR_MEMORY;
+        qn_error_prefix(error, "%s%s", qn_file_path(file), is_damaged ? ": the header is damaged" : "");
     }
     json_object_put(header);
     qn_free(text);
