@@ -10,6 +10,7 @@ import signal
 import subprocess
 import wave
 from array import array
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import openai
@@ -202,16 +203,22 @@ def test_a_kind_of_model_that_is_not_loaded_is_named(server, serve, tiny_model, 
         assert "no language model" in refusal(own.post("/v1/responses", {"input": "Hi"}), conforms, 404)["message"]
 
 
-def test_more_uploads_than_run_at_once_take_turns_with_a_chat_and_get_their_own_text(
-    serve, scripted, tiny_model, conforms, expected
-):
+def test_more_uploads_than_run_at_once_all_get_their_own_text(both, expected):
     files = [SHORT, recording(3, 2500)] * 3
-    threads = len(os.sched_getaffinity(0))
-    with serve(tiny_model("speech"), scripted, "-t", threads) as own:
-        started = [own.begin("POST", PATH, form(file), FORM) for file in files]
-        assert chat(own, conforms, "Hello").text == ANSWER
-        texts = [finish(connection).json["text"] for connection in started]
+    with ThreadPoolExecutor(len(files)) as pool:
+        texts = list(pool.map(lambda file: both.post(PATH, form(file), FORM).json["text"], files))
     assert texts == [expected(file=file)["text"] for file in files] and texts[0] != texts[1]
+
+
+def test_on_one_core_uploads_take_turns_with_each_other_and_a_chat(serve, scripted, tiny_model, conforms):
+    core = {min(os.sched_getaffinity(0))}
+    with serve(tiny_model("speech"), scripted, preexec_fn=lambda: os.sched_setaffinity(0, core)) as own:
+        # At the last temperature, no window is tried twice.
+        started = [own.begin("POST", PATH, form(temperature=1, language="en"), FORM) for _ in range(2)]
+        own.begin("POST", PATH, form(), FORM).close()
+        assert chat(own, conforms, "Hello").text == ANSWER
+        first, second = (finish(connection).json["text"] for connection in started)
+    assert first == second != ""
 
 
 def test_long_work_shares_the_server_and_ends_when_its_clients_leave(serve, scripted, tiny_model, conforms, expected):
