@@ -5,6 +5,7 @@
 
 #include "base/checked.h"
 #include "base/os.h"
+#include "text/grammar/readings.h"
 
 // Checks rows of a request's logits, and shows them to its callback.
 static bool deliver_logits(quern_request *request, const float *logits, uint32_t rows, uint32_t vocabulary) {
@@ -42,7 +43,9 @@ static int32_t next_token(quern_engine *engine, quern_request *request, bool is_
     }
     if (matcher && qn_token_matcher_is_exhausted(matcher)) {
         qn_error_set(&request->error, QUERN_ERROR_LIMIT,
-                     "the schema takes too long to follow. Give it fewer branches that begin alike.");
+                     "the schema takes too long to follow: it passes the limit of %s steps. Give it fewer "
+                     "branches that begin alike.",
+                     qn_grouped(QN_MOST_WORK).text);
     } else if (is_forced) {
         qn_error_set(&request->error, QUERN_ERROR_ARGUMENT, "forced token %u breaks the schema", generated);
     } else {

@@ -15,6 +15,9 @@ static const char name_letters[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQR
 static bool refuse_pattern(const qn_tensor_rule *rule, int code, quern_error *error) {
     PCRE2_UCHAR reason[128];
     pcre2_get_error_message(code, reason, sizeof reason);
+    if (code == PCRE2_ERROR_MATCHLIMIT) {
+        qn_print((char *)reason, sizeof reason, "it passes the match limit of %s steps", qn_grouped(MATCH_LIMIT).text);
+    }
     return qn_fail(error, QUERN_ERROR_ARGUMENT, "-ot cannot use the pattern '%.*s': %s", (int)rule->pattern_size,
                    rule->pattern, (const char *)reason);
 }

@@ -86,7 +86,9 @@ static bool read_name(reader *r, char name[QN_MAX_NAME_BYTES + 1]) {
         return false;
     }
     if (size > QN_MAX_NAME_BYTES) {
-        return fail_damaged(r, "the next name is impossibly long");
+        char cause[96];
+        qn_print(cause, sizeof cause, "the next name passes the limit of %s bytes", qn_grouped(QN_MAX_NAME_BYTES).text);
+        return fail_damaged(r, cause);
     }
     if (!read_value(r, name, size)) {
         return false;

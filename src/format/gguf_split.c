@@ -49,7 +49,11 @@ static bool read_part(qn_gguf *gguf, const char *path, qn_tensor_list *list, par
         qn_error_prefix(error, "%s", path);
         return false;
     }
-    if (label->count > MAX_PARTS || (label->index > 0 && label->index >= label->count)) {
+    if (label->count > MAX_PARTS) {
+        return qn_fail(error, QUERN_ERROR_FORMAT, "%s: the header is damaged: split.count is %u, and the limit is %s",
+                       path, label->count, qn_grouped(MAX_PARTS).text);
+    }
+    if (label->index > 0 && label->index >= label->count) {
         return qn_fail(error, QUERN_ERROR_FORMAT, "%s: the header is damaged: split.no is %u and split.count is %u",
                        path, label->index, label->count);
     }

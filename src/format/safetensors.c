@@ -60,7 +60,8 @@ static bool add_tensor(const qn_file *file, const char *name, const json_object 
                        quern_error *error) {
     if (!qn_is_sound_name(name, strlen(name))) {
         return qn_fail(error, QUERN_ERROR_FORMAT,
-                       "the header is damaged: a tensor's name is empty, too long or not text");
+                       "the header is damaged: a tensor's name is empty, is not text, or passes the limit of %s bytes",
+                       qn_grouped(QN_MAX_NAME_BYTES).text);
     }
 
     qn_tensor tensor = {.name = name, .shape = {1, 1, 1, 1}, .file = file};

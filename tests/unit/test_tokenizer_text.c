@@ -173,6 +173,19 @@ static void token_texts_spell_the_text_again(void **state) {
     }
 }
 
+static void text_past_the_limit_is_refused(void **state) {
+    (void)state;
+    quern_error error;
+    qn_tokens tokens = {0};
+    qn_tokenizer *tokenizer = tokenizer_of_variant("gpt2");
+    size_t size = (256 << 20) + 1;
+    char *zeros = qn_alloc_pages(size, false, NULL);
+    assert_refused(qn_tokenizer_encode(tokenizer, (qn_marked_text){zeros, NULL, size}, no_bos, &tokens, &error), &error,
+                   "at most 268,435,456");
+    qn_free_pages(zeros, size);
+    qn_tokenizer_destroy(tokenizer);
+}
+
 static void text_that_is_not_utf8_is_refused(void **state) {
     (void)state;
     static const char *const texts[] = {"ab\xE6\xAD", "ab\x80", "ab\xC0\x80", "ab\xED\xA0\x80", "ab\xF4\x90\x80\x80"};
@@ -279,6 +292,7 @@ int main(void) {
         cmocka_unit_test(a_text_begins_with_exactly_one_bos),
         cmocka_unit_test(token_texts_spell_the_text_again),
         cmocka_unit_test(text_that_is_not_utf8_is_refused),
+        cmocka_unit_test(text_past_the_limit_is_refused),
         cmocka_unit_test(nfc_keeps_a_vowel_that_follows_a_hangul_syllable),
         cmocka_unit_test(a_megabyte_with_no_break_finishes),
         cmocka_unit_test(threads_may_share_a_tokenizer),

@@ -36,7 +36,8 @@ typedef struct program {
 static uint32_t add_step(program *p, const qn_regex *node, uint32_t next, uint32_t other) {
     if (p->step_count == MOST_STEPS && !qn_has_failed(p->shop)) {
         qn_error_set(&p->shop->error, QUERN_ERROR_UNSUPPORTED,
-                     "it is too long with its counts written out. Bound a length with maxLength instead.");
+                     "it has more than %s parts with its counts written out. Bound a length with maxLength instead.",
+                     qn_grouped(MOST_STEPS).text);
     }
     if (!qn_grow(p->shop, &p->steps, &p->step_capacity, p->step_count + 1, sizeof *p->steps)) {
         return MATCH_STEP;

@@ -10,7 +10,9 @@ bool qn_spend(qn_workshop *shop, uint64_t units) {
     shop->spent = qn_saturating_add(shop->spent, units);
     if (shop->spent > QN_GRAMMAR_BUDGET && !qn_has_failed(shop)) {
         qn_error_set(&shop->error, QUERN_ERROR_LIMIT,
-                     "it is too complex to compile. Use fewer combinations of anyOf and allOf, or simpler patterns.");
+                     "it is too complex to compile in the limit of %s units. Use fewer combinations of anyOf and "
+                     "allOf, or simpler patterns.",
+                     qn_grouped(QN_GRAMMAR_BUDGET).text);
     }
     return !qn_has_failed(shop);
 }

@@ -80,7 +80,8 @@ static jinja_value general_digits(jinja_run *run, double magnitude, int precisio
 static jinja_value float_digits(jinja_run *run, jinja_value number, const jinja_field *field) {
     double magnitude = fabs(qn_jinja_to_double(number));
     if (field->precision > MOST_PRECISION) {
-        return qn_jinja_fail_with(run, QUERN_ERROR_LIMIT, "the precision is too large");
+        return qn_jinja_fail_with(run, QUERN_ERROR_LIMIT, "the precision passes the limit of %s digits",
+                                  qn_grouped(MOST_PRECISION).text);
     }
     int precision = field->precision < 0 ? DEFAULT_PRECISION : (int)field->precision;
     if (!field->type && field->precision < 0) {

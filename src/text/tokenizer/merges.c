@@ -25,10 +25,15 @@ static bool find_part(const qn_merges *merges, const qn_vocabulary *vocabulary, 
     return true;
 }
 
+bool qn_merges_check_count(size_t count, quern_error *error) {
+    return count <= QN_MAX_MERGES ||
+           qn_fail(error, QUERN_ERROR_LIMIT, "there are more than %s merges", qn_grouped(QN_MAX_MERGES).text);
+}
+
 bool qn_merges_add(qn_merges *merges, const qn_vocabulary *vocabulary, qn_token_text left, qn_token_text right,
                    quern_error *error) {
-    if (merges->count == QN_MAX_MERGES) {
-        return qn_fail(error, QUERN_ERROR_LIMIT, "there are more than %s merges", qn_grouped(QN_MAX_MERGES).text);
+    if (!qn_merges_check_count(merges->count + 1, error)) {
+        return false;
     }
 
     qn_merge merge = {0};

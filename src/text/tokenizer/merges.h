@@ -27,6 +27,8 @@ typedef struct qn_merges {
 
 void qn_merges_release(qn_merges *merges);
 
+bool qn_merges_check_count(size_t count, quern_error *error);
+
 // Adds the next merge. Both parts, and what they spell together, must be in the vocabulary's index.
 bool qn_merges_add(qn_merges *merges, const qn_vocabulary *vocabulary, qn_token_text left, qn_token_text right,
                    quern_error *error);

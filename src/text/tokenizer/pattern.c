@@ -258,6 +258,12 @@ bool qn_pattern_find(const qn_pattern *pattern, qn_matcher *matcher, const char 
         *match = (qn_match){.found = false, .start = size, .end = size};
         return true;
     }
+    if (code == PCRE2_ERROR_MATCHLIMIT) {
+        return qn_fail(error, QUERN_ERROR_LIMIT,
+                       "the tokenizer's pattern could not split the text: a match passes the limit of %s steps, and %d "
+                       "more for each byte",
+                       qn_grouped(BASE_STEPS).text, STEPS_PER_BYTE);
+    }
     if (code < 0) {
         fail_in_pcre2(code, QUERN_ERROR_LIMIT, error);
         qn_error_prefix(error, "the tokenizer's pattern could not split the text");

@@ -155,7 +155,8 @@ static bool read_sentencepiece(qn_tokenizer *tokenizer, const qn_metadata *metad
 static bool read_merges(qn_tokenizer *tokenizer, const qn_metadata *metadata, quern_error *error) {
     qn_metadata_strings lines = {0};
     bool ok = qn_metadata_require(metadata, "tokenizer.ggml.merges", error) &&
-              qn_metadata_get_strings(metadata, "tokenizer.ggml.merges", &lines, error);
+              qn_metadata_get_strings(metadata, "tokenizer.ggml.merges", &lines, error) &&
+              qn_merges_check_count(lines.count, error);
     while (ok && lines.count > 0) {
         qn_token_text line = {0};
         line.bytes = qn_metadata_next_string(&lines, &line.size);

@@ -1,0 +1,158 @@
+"""Ways to give the program too much, under caps on memory and time. Each returns the message that it got."""
+
+import contextlib
+import json
+import resource
+import struct
+import subprocess
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+from driving import Program
+from hub_fixtures import FOLDER_REPO, sharded
+from hub_server import Hub, User
+from serving import Answer, Server, finish, user
+
+MEMORY = 512 << 20
+SECONDS = 5  # of processor time, which other work on the machine does not use up
+U32, STRING, ARRAY = 4, 8, 9
+
+
+def string(text: str) -> bytes:
+    return struct.pack("<Q", len(text)) + text.encode()
+
+
+def key(name: str, kind: int, value: bytes) -> bytes:
+    return string(name) + struct.pack("<I", kind) + value
+
+
+def gguf(*parts: bytes, keys: int | None = None, tensors: int = 0) -> bytes:
+    return b"GGUF" + struct.pack("<IQQ", 3, tensors, len(parts) if keys is None else keys) + b"".join(parts)
+
+
+def safetensors(header: Any) -> bytes:
+    return string(json.dumps(header))
+
+
+class Trial:
+    def __init__(self, program: Path, folder: Path, start_hub: Callable[[], Hub]) -> None:
+        self.cli = Program(program, folder)
+        self.folder = folder
+        self.start_hub = start_hub
+        self.caps = {resource.RLIMIT_DATA: MEMORY, resource.RLIMIT_CPU: SECONDS}
+
+    def allow(self, memory: int) -> "Trial":
+        """For a limit that is itself a large amount of memory."""
+        self.caps[resource.RLIMIT_DATA] += memory
+        return self
+
+    def with_stack(self, size: int) -> "Trial":
+        self.caps[resource.RLIMIT_STACK] = size
+        return self
+
+    def cap(self, process: int = 0) -> None:
+        for kind, most in self.caps.items():
+            resource.prlimit(process, kind, (most, most))
+
+    def run(self, *arguments: Any, status: int = 1, **options: Any) -> str:
+        return self.cli.fails(status, *arguments, preexec_fn=self.cap, **options)
+
+    def write(self, name: str | Path, content: bytes | str, size: int = 0) -> Path:
+        """A file that goes on with a hole, up to `size`."""
+        path = self.folder / name
+        with path.open("wb") as file:
+            file.write(content.encode() if isinstance(content, str) else content)
+            file.truncate(max(size, file.tell()))
+        return path
+
+    def model(self, variant: str = "aligned") -> Path:
+        subprocess.run([self.cli.path.parent / "tests" / "write_tiny_model", variant, self.folder / "m"], check=True)
+        return self.folder / "m"
+
+    # ---- Models ----
+
+    def open(self, content: bytes, size: int = 0) -> str:
+        return self.run("tokenize", self.write("file", content, size), "-p", "a")
+
+    def folder_with(self, name: str, content: bytes | str, size: int = 0) -> str:
+        self.write(self.model() / name, content, size)
+        return self.run("run", "m", "-p", "a", "-t", 1)
+
+    def warning(self, name: str, content: Any) -> str:
+        self.write(self.model() / name, json.dumps(content))
+        return self.cli.ok("run", "m", "-p", "a", "-n", 1, "-t", 1, preexec_fn=self.cap).err
+
+    def config(self, variant: str, **members: Any) -> str:
+        path = self.model(variant) / "config.json"
+        path.write_text(json.dumps(json.loads(path.read_text()) | members))
+        return self.run("plan", "m", "-t", 1)
+
+    def tokenizer(self, text: str = "a", vocab: dict[str, int] | None = None, **members: Any) -> str:
+        content = json.loads((self.model() / "tokenizer.json").read_text()) | members
+        content["model"]["vocab"] |= vocab or {}
+        return self.run("tokenize", self.write("tokenizer.json", json.dumps(content)), "-p", text)
+
+    def split_by(self, pattern: str, text: str = "a") -> str:
+        split = {"type": "Split", "pattern": {"Regex": pattern}, "behavior": "Isolated", "invert": False}
+        bytes_alone = {"type": "ByteLevel", "add_prefix_space": False, "use_regex": False}
+        return self.tokenizer(text, pre_tokenizer={"type": "Sequence", "pretokenizers": [split, bytes_alone]})
+
+    def replacing(self, content: str, times: int = 1) -> str:
+        replace = {"type": "Replace", "pattern": {"String": "a"}, "content": content}
+        return self.tokenizer(normalizer={"type": "Sequence", "normalizers": [replace] * times})
+
+    # ---- Requests ----
+
+    def template(self, source: str, variables: Any = None) -> str:
+        path = self.write("template.jinja", source)
+        return self.run("template", "--chat-template-file", path, input=json.dumps(variables or {}).encode())
+
+    def schema(self, schema: Any) -> str:
+        return self.run("run", self.model(), "-p", "a", "-t", 1, "-jf", self.write("schema", json.dumps(schema)))
+
+    def pattern(self, pattern: str) -> str:
+        return self.schema({"type": "string", "pattern": pattern})
+
+    def options(self, *arguments: Any, status: int = 1) -> str:
+        return self.run("plan", self.model(), *arguments, status=status)
+
+    @contextlib.contextmanager
+    def server(self, variant: str = "aligned", *flags: Any) -> Iterator[Server]:
+        """It must still be running afterwards."""
+        with Server(self.cli.path, self.model(variant), *flags) as running:
+            self.cap(running.process.pid)
+            yield running
+            assert running.process.poll() is None
+
+    def post(self, path: str, body: Any, headers: dict[str, str] | None = None) -> str:
+        with self.server("speech" if "audio" in path else "aligned") as running:
+            return describe(running.post(path, body, headers))
+
+    def chat(self, **fields: Any) -> str:
+        return self.post("/v1/chat/completions", {"messages": user("a"), "max_tokens": 1} | fields)
+
+    def announce(self, path: str, size: int) -> str:
+        return self.post(path, None, {"Content-Length": str(size), "Expect": "100-continue"})
+
+    def form(self, fields: dict[str, str]) -> str:
+        part = '--cut\r\nContent-Disposition: form-data; name="{}"\r\n\r\n{}\r\n'
+        body = "".join(part.format(*field) for field in fields.items()) + "--cut--\r\n"
+        return self.post(
+            "/v1/audio/transcriptions", body.encode(), {"Content-Type": "multipart/form-data; boundary=cut"}
+        )
+
+    def connections(self, count: int) -> str:
+        with self.server() as running, contextlib.ExitStack() as open_ones:
+            for _ in range(count - 1):
+                open_ones.enter_context(running.socket())
+            return describe(finish(running.begin("GET", "/v1/models")))
+
+    def pull_shards(self, index: bytes) -> str:
+        hub = self.start_hub()
+        hub.repos[FOLDER_REPO] = sharded(hub.repos[FOLDER_REPO]) | {"model.safetensors.index.json": index}
+        return User(self.cli.path, hub, self.folder).refused("pull", FOLDER_REPO, preexec_fn=self.cap)
+
+
+def describe(answer: Answer) -> str:
+    return f"{answer.status} {answer.body.decode()}"
