@@ -1,10 +1,11 @@
-// The KV pages and the prefix cache. A stand-in for the devices stores, at each position, a hash of all the tokens up
-// to it: as with real keys and values, reading another prefix's gives another result.
+// The KV pages, the prefix cache and write-once blocks. A stand-in for the devices stores, at each position, a hash of
+// all the tokens up to it: as with real keys and values, reading another prefix's gives another result.
 #include <string.h>
 
 #include "base/checked.h"
 #include "graph/step.h"
 #include "state/kv_pages.h"
+#include "state/write_once.h"
 #include "support/engine_testing.h"
 
 enum {
@@ -236,6 +237,85 @@ static void test_random_use_never_mixes_sequences_or_loses_a_page(void **state) 
     }
 }
 
+static uint32_t common_length(const sequence *one, const sequence *other) {
+    uint32_t length = 0;
+    while (length < other->length && one->tokens[length] == other->tokens[length]) {
+        length++;
+    }
+    return length;
+}
+
+// The model of the cache is a list of all that has been committed.
+static void test_with_room_to_spare_the_longest_common_start_is_found(void **state) {
+    (void)state;
+    static sequence committed[MOST_PAGES / 4];
+    for (uint64_t round = 0, seed = 1; round < 40; round++) {
+        store *books = create_store(MOST_PAGES, MOST_PAGES);
+        for (size_t count = 0; count < QN_COUNT(committed); count++) {
+            uint32_t index = next_random(&seed, SEQUENCES);
+            sequence *own = &books->sequences[index];
+            if (!own->is_open || next_random(&seed, 2) == 0) {
+                qn_state_release(&books->state, index, true);
+                vary_tokens(own, 0, &seed);
+                uint32_t limit = next_random(&seed, POSITIONS + 1);
+                uint32_t longest = 0;
+                for (size_t earlier = 0; earlier < count; earlier++) {
+                    longest = (uint32_t)qn_max(longest, common_length(own, &committed[earlier]));
+                }
+                assert_int_equal(start(books, index, limit, true), qn_min(longest, limit));
+            }
+
+            uint32_t end = (uint32_t)qn_min(POSITIONS, own->length + next_random(&seed, 2 * PAGE));
+            assert_true(grow(books, index, end, end));
+            committed[count] = *own;
+        }
+        qn_state_clear(&books->state);
+    }
+}
+
+// A block stands for the number of the opening that it came from.
+static uint32_t block_contents[SEQUENCES];
+static uint32_t openings;
+
+static void fill_block(void *context, uint32_t block) {
+    (void)context;
+    assert_in_range(block, 0, SEQUENCES - 1);
+    block_contents[block] = ++openings;
+}
+
+static void test_random_use_never_resets_a_shared_block_or_loses_one(void **state) {
+    (void)state;
+    qn_state books = {0};
+    qn_state_kind *kind = qn_write_once_create(&(qn_write_once_options){SEQUENCES, 1, fill_block, NULL}, NULL);
+    qn_state_add(&books, kind);
+    uint32_t expected[SEQUENCES] = {0};
+    uint64_t seed = 1;
+
+    for (int action = 0; action < 5000; action++) {
+        uint32_t index = next_random(&seed, SEQUENCES);
+        uint32_t other = next_random(&seed, SEQUENCES);
+        if (expected[index] > 0) {
+            qn_state_release(&books, index, other % 2);
+            expected[index] = 0;
+        } else {
+            assert_true(expected[other] > 0 ? qn_state_fork(&books, index, other, 0, NULL)
+                                            : qn_state_open(&books, index, NULL, 0, NULL, NULL));
+            expected[index] = expected[other] > 0 ? expected[other] : openings;
+        }
+
+        uint64_t distinct = 0;
+        for (index = 0; index < SEQUENCES; index++) {
+            assert_true(expected[index] == 0 || block_contents[qn_write_once_block(kind, index)] == expected[index]);
+            for (other = 0; expected[other] != expected[index];) {
+                other++;
+            }
+            distinct += expected[index] > 0 && other == index;
+        }
+        assert_int_equal(qn_state_bytes_used(&books), distinct);
+    }
+    qn_state_clear(&books);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_a_prefix_of_any_length_is_reused_and_stays_whole),
@@ -246,6 +326,8 @@ int main(void) {
         cmocka_unit_test(test_equal_sequences_that_ran_together_share_their_pages),
         cmocka_unit_test(test_a_failed_copy_loses_no_page),
         cmocka_unit_test(test_random_use_never_mixes_sequences_or_loses_a_page),
+        cmocka_unit_test(test_with_room_to_spare_the_longest_common_start_is_found),
+        cmocka_unit_test(test_random_use_never_resets_a_shared_block_or_loses_one),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
