@@ -21,4 +21,8 @@ endif()
 if(QUERN_SANITIZE)
   add_compile_options(-fsanitize=${QUERN_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
   add_link_options(-fsanitize=${QUERN_SANITIZE})
+  if(CMAKE_C_COMPILER_ID MATCHES Clang)
+    # Unlike GCC's, its check also rejects NULL + 0: the end of an empty list, which C2y defines.
+    add_compile_options(-fno-sanitize=pointer-overflow)
+  endif()
 endif()

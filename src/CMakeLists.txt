@@ -18,7 +18,9 @@ if(QUERN_SANITIZE)
   quern_unroll_busy_kernels()
 endif()
 quern_add_kernels(libquern generic 4)
-if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$")
+if(QUERN_FUZZ) # the others would take longer to compile than all the rest
+  target_compile_definitions(libquern PRIVATE QN_GENERIC_ONLY)
+elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$")
   quern_add_kernels(libquern avx2 8 -mavx2 -mfma -mf16c -mtune=haswell)
 
   set(avx512 -mavx512f -mavx512bw -mavx512dq -mavx512vl -mavx512vnni -mfma -mf16c -mtune=icelake-server)

@@ -10,6 +10,11 @@ target_link_libraries(test_support PUBLIC quern_internals PkgConfig::CMOCKA)
 target_compile_definitions(test_support PUBLIC QN_TEST_FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/fixtures"
                            QN_TEST_SANITIZED=${is_sanitized} PRIVATE QN_TEST_DATA="${QUERN_TEST_DATA}")
 
+add_subdirectory(fuzz)
+if(QUERN_FUZZ)
+  return()
+endif()
+
 file(GLOB unit_sources CONFIGURE_DEPENDS unit/test_*.c)
 if(APPLE) # its linker cannot wrap a function
   list(FILTER unit_sources EXCLUDE REGEX test_transcription_memory)

@@ -41,6 +41,51 @@ void gguf_add_string(gguf_writer *writer, const char *key, const char *value) {
     append_string(&writer->keys, value);
 }
 
+static qn_metadata_kind kind_of(const json_object *value) {
+    switch (json_object_get_type(value)) {
+    case json_type_int:
+        return QN_METADATA_I32;
+    case json_type_double:
+        return QN_METADATA_F32;
+    case json_type_boolean:
+        return QN_METADATA_BOOL;
+    case json_type_array:
+        return QN_METADATA_ARRAY;
+    default:
+        return QN_METADATA_STRING;
+    }
+}
+
+static void append_value(qn_bytes *bytes, json_object *value) {
+    qn_metadata_kind kind = kind_of(value);
+    if (kind == QN_METADATA_ARRAY) {
+        append_integer(bytes, kind_of(json_object_array_get_idx(value, 0)), 4);
+        append_integer(bytes, json_object_array_length(value), 8);
+        for (size_t i = 0; i < json_object_array_length(value); i++) {
+            append_value(bytes, json_object_array_get_idx(value, i));
+        }
+    } else if (kind == QN_METADATA_STRING) {
+        append_string(bytes, value ? json_object_get_string(value) : "");
+    } else if (kind == QN_METADATA_F32) {
+        float number = (float)json_object_get_double(value);
+        uint32_t bits = 0;
+        memcpy(&bits, &number, sizeof bits);
+        append_integer(bytes, bits, 4);
+    } else {
+        append_integer(bytes, (uint32_t)json_object_get_int(value), kind == QN_METADATA_BOOL ? 1 : 4);
+    }
+}
+
+void gguf_add_json(gguf_writer *writer, const json_object *metadata) {
+    json_object_iter entry;
+    json_object_object_foreachC(metadata, entry) {
+        if (entry.val) {
+            gguf_add_key(writer, entry.key, kind_of(entry.val));
+            append_value(&writer->keys, entry.val);
+        }
+    }
+}
+
 void gguf_add_tensor(gguf_writer *writer, const char *name, uint32_t type, uint64_t columns, uint64_t rows) {
     writer->tensor_count++;
     append_string(&writer->tensors, name);

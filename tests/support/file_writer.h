@@ -27,6 +27,9 @@ void gguf_add_u32(gguf_writer *writer, const char *key, uint32_t value);
 void gguf_add_string(gguf_writer *writer, const char *key, const char *value);
 void gguf_add_tensor(gguf_writer *writer, const char *name, uint32_t type, uint64_t columns, uint64_t rows);
 
+// Adds a key for each member of an object that is not null.
+void gguf_add_json(gguf_writer *writer, const json_object *metadata);
+
 // Writes the file and empties the writer. Byte N of the data has the value N, modulo 256. Returns the header's size.
 size_t gguf_write(gguf_writer *writer, const char *path);
 

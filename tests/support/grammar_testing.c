@@ -55,32 +55,60 @@ static int32_t choose_token(const qn_token_trie *trie, const bool *allowed, uint
     return token != QN_NO_TOKEN ? token : pick(trie, allowed, NULL, seed);
 }
 
-bool grammar_walk(const qn_grammar *grammar, const qn_token_trie *trie, uint64_t *seed, uint32_t most_tokens,
-                  qn_bytes *text) {
+// False if the matcher has given up.
+static bool make_mask(qn_token_matcher *matcher, uint32_t vocabulary, uint64_t *seed, bool *allowed) {
+    assert_true(qn_token_matcher_mask(matcher, allowed, UINT64_MAX));
+    for (int check = 0; check < SPOT_CHECKS; check++) {
+        int32_t other = (int32_t)next_random(seed, vocabulary);
+        assert_true(allowed[other] == qn_token_matcher_allows(matcher, other) ||
+                    qn_token_matcher_is_exhausted(matcher));
+    }
+    return !qn_token_matcher_is_exhausted(matcher);
+}
+
+bool grammar_walk_tokens(const qn_grammar *grammar, const qn_token_trie *trie, uint64_t *seed, uint32_t most_tokens,
+                         qn_tokens *tokens) {
     qn_token_matcher *matcher = create_matcher(grammar, trie);
     bool *allowed = qn_alloc(trie->vocabulary, sizeof *allowed, NULL);
-    assert_true(allowed && qn_bytes_reserve(text, 0, NULL));
+    assert_true(allowed && qn_reserve(&tokens->ids, &tokens->capacity, most_tokens, sizeof *tokens->ids, NULL));
 
     bool has_ended = false;
     for (uint32_t length = 0; allowed && !has_ended && length < most_tokens; length++) {
-        assert_true(qn_token_matcher_mask(matcher, allowed, UINT64_MAX));
-        for (int check = 0; check < SPOT_CHECKS; check++) {
-            int32_t other = (int32_t)next_random(seed, trie->vocabulary);
-            assert_int_equal(allowed[other], qn_token_matcher_allows(matcher, other));
-        }
-
-        int32_t token = choose_token(trie, allowed, length, seed);
-        if (token == QN_NO_TOKEN) {
-            fail_msg("a dead end after: %s", text->data);
+        if (!make_mask(matcher, trie->vocabulary, seed, allowed)) {
             break;
         }
-        assert_true(qn_token_matcher_take(matcher, token));
+        int32_t token = choose_token(trie, allowed, length, seed);
+        if (token == QN_NO_TOKEN) {
+            for (size_t at = 0; at < tokens->count; at++) {
+                print_error("%s", qn_tokenizer_text(trie->tokenizer, tokens->ids[at]).bytes);
+            }
+            fail_msg("that is a dead end");
+            break;
+        }
+        if (!qn_token_matcher_take(matcher, token)) {
+            assert_true(qn_token_matcher_is_exhausted(matcher));
+            break;
+        }
+
         bool is_end = qn_tokenizer_is_end(trie->tokenizer, token);
-        qn_token_text piece = qn_tokenizer_text(trie->tokenizer, token);
-        assert_true(qn_bytes_append(text, piece.bytes, is_end ? 0 : piece.size, NULL));
+        tokens->ids[tokens->count] = token;
+        tokens->count += !is_end;
         has_ended = is_end || qn_token_matcher_must_end(matcher);
     }
     qn_free(allowed);
     qn_token_matcher_destroy(matcher);
+    return has_ended;
+}
+
+bool grammar_walk(const qn_grammar *grammar, const qn_token_trie *trie, uint64_t *seed, uint32_t most_tokens,
+                  qn_bytes *text) {
+    qn_tokens tokens = {0};
+    bool has_ended = grammar_walk_tokens(grammar, trie, seed, most_tokens, &tokens);
+    assert_true(qn_bytes_reserve(text, 0, NULL));
+    for (size_t at = 0; at < tokens.count; at++) {
+        qn_token_text piece = qn_tokenizer_text(trie->tokenizer, tokens.ids[at]);
+        assert_true(qn_bytes_append(text, piece.bytes, piece.size, NULL));
+    }
+    qn_tokens_release(&tokens);
     return has_ended;
 }

@@ -10,8 +10,12 @@
 bool grammar_accepts(const qn_grammar *grammar, const qn_token_trie *trie, const char *text);
 
 // Appends a reply of random tokens from the grammar's masks, which must never be empty, and must agree with what the
-// matcher says of single tokens. Returns false if it had not ended after `most_tokens`.
+// matcher says of single tokens. Returns false if it had not ended after `most_tokens`, or the matcher gave up.
 bool grammar_walk(const qn_grammar *grammar, const qn_token_trie *trie, uint64_t *seed, uint32_t most_tokens,
                   qn_bytes *text);
+
+// The same, into an empty list of tokens. One that ends the reply is left out.
+bool grammar_walk_tokens(const qn_grammar *grammar, const qn_token_trie *trie, uint64_t *seed, uint32_t most_tokens,
+                         qn_tokens *tokens);
 
 #endif

@@ -65,51 +65,9 @@ qn_tokenizer *tokenizer_from_json(json_object *tokenizer_json, quern_error *erro
     return tokenizer_from_path(path, error);
 }
 
-static qn_metadata_kind kind_of(const json_object *value) {
-    switch (json_object_get_type(value)) {
-    case json_type_int:
-        return QN_METADATA_I32;
-    case json_type_double:
-        return QN_METADATA_F32;
-    case json_type_boolean:
-        return QN_METADATA_BOOL;
-    case json_type_array:
-        return QN_METADATA_ARRAY;
-    default:
-        return QN_METADATA_STRING;
-    }
-}
-
-static void append_value(qn_bytes *bytes, json_object *value) {
-    qn_metadata_kind kind = kind_of(value);
-    if (kind == QN_METADATA_ARRAY) {
-        append_integer(bytes, kind_of(json_object_array_get_idx(value, 0)), 4);
-        append_integer(bytes, json_object_array_length(value), 8);
-        for (size_t i = 0; i < json_object_array_length(value); i++) {
-            append_value(bytes, json_object_array_get_idx(value, i));
-        }
-    } else if (kind == QN_METADATA_STRING) {
-        append_string(bytes, json_object_get_string(value));
-    } else if (kind == QN_METADATA_F32) {
-        float number = (float)json_object_get_double(value);
-        uint32_t bits = 0;
-        memcpy(&bits, &number, sizeof bits);
-        append_integer(bytes, bits, 4);
-    } else {
-        append_integer(bytes, (uint32_t)json_object_get_int(value), kind == QN_METADATA_BOOL ? 1 : 4);
-    }
-}
-
-// A key whose value is null is left out.
 qn_tokenizer *tokenizer_from_metadata(json_object *metadata, quern_error *error) {
     gguf_writer writer = {0};
-    json_object_iter entry;
-    json_object_object_foreachC(metadata, entry) {
-        if (entry.val) {
-            gguf_add_key(&writer, entry.key, kind_of(entry.val));
-            append_value(&writer.keys, entry.val);
-        }
-    }
+    gguf_add_json(&writer, metadata);
 
     char path[TEST_PATH_SIZE];
     test_scratch_path(path, "tokenizer.gguf");

@@ -5,7 +5,13 @@
 #include "base/os.h"
 #include "device/cpu/cpu.h"
 
-#if defined(__x86_64__)
+#if defined(__x86_64__) && !defined(QN_GENERIC_ONLY)
+#define HAS_X86_KERNELS
+#elif defined(__aarch64__) && !defined(QN_GENERIC_ONLY)
+#define HAS_ARM_KERNELS
+#endif
+
+#ifdef HAS_X86_KERNELS
 #include <cpuid.h>
 
 extern const qn_cpu_kernels qn_avx2_kernels;
@@ -32,7 +38,7 @@ static bool has_avx512(void) {
 static bool has_fast_bf16(void) {
     return has_avx512() && __builtin_cpu_supports("avx512bf16") && __builtin_cpu_is("amd");
 }
-#elif defined(__aarch64__)
+#elif defined(HAS_ARM_KERNELS)
 extern const qn_cpu_kernels qn_neon_kernels, qn_neon_fp16_kernels;
 extern const qn_cpu_kernels qn_dotprod_kernels, qn_dotprod_fp16_kernels;
 extern const qn_cpu_kernels qn_i8mm_kernels, qn_i8mm_fp16_kernels, qn_i8mm_bf16_kernels;
@@ -57,11 +63,11 @@ static const struct {
     const qn_cpu_kernels *kernels;
     bool (*runs)(void);
 } isas[] = {
-#if defined(__x86_64__)
+#ifdef HAS_X86_KERNELS
     {&qn_avx512bf16_kernels, has_fast_bf16},
     {&qn_avx512_kernels, has_avx512},
     {&qn_avx2_kernels, has_avx2},
-#elif defined(__aarch64__)
+#elif defined(HAS_ARM_KERNELS)
     {&qn_i8mm_kernels, has_i8mm},
     {&qn_dotprod_kernels, has_dotprod},
     {&qn_neon_kernels, always},
@@ -93,7 +99,7 @@ const qn_cpu_kernels *qn_cpu_choose_kernels(const char *cap, quern_error *error)
 }
 
 const qn_cpu_kernels *qn_cpu_with_fp16(const qn_cpu_kernels *kernels) {
-#if defined(__aarch64__)
+#ifdef HAS_ARM_KERNELS
     const qn_arm_features features = qn_os_arm_features();
     const qn_cpu_kernels *const variants[][2] = {
         {&qn_neon_kernels, &qn_neon_fp16_kernels},
@@ -112,12 +118,12 @@ const qn_cpu_kernels *qn_cpu_with_fp16(const qn_cpu_kernels *kernels) {
 // On Zen 2, asking further ahead than this is slower than not asking at all. Zen 4 gains up to 2,048 bytes,
 // and Ice Lake wants more streams. ARM's figures are untried: they cover 100 ns at 20 GB/s.
 qn_reading qn_cpu_choose_reading(void) {
-#if defined(__x86_64__)
+#ifdef HAS_X86_KERNELS
     if (__builtin_cpu_is("amd")) {
         return (qn_reading){.streams = 4, .prefetch = has_avx512() ? 2048 : 256};
     }
 #endif
-#if defined(__aarch64__)
+#ifdef HAS_ARM_KERNELS
     return (qn_reading){.streams = 1, .prefetch = 2048};
 #else
     return (qn_reading){.streams = 8, .prefetch = 1024};

@@ -16,9 +16,9 @@ typedef struct qn_check_memory {
     const void *context;
 } qn_check_memory;
 
-#define QN_UNBOUNDED UINT64_MAX
+#define QN_NO_BOUND UINT64_MAX
 
-// Each number of a step must be below its bound. One that the list does not use is QN_UNBOUNDED.
+// Each number of a step must be below its bound. One that the list does not use is QN_NO_BOUND.
 typedef struct qn_step_bounds {
     qn_step_limits limits;
     uint64_t tokens;

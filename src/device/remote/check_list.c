@@ -262,8 +262,7 @@ static const char *check_command(const qn_command *command, const qn_check_memor
 const char *qn_check_list(const qn_command_list *list, const qn_check_memory *memory, qn_step_bounds *bounds,
                           uint32_t *index) {
     const qn_step_limits *limits = &list->limits;
-    *bounds =
-        (qn_step_bounds){*limits, QN_UNBOUNDED, QN_UNBOUNDED, {QN_UNBOUNDED, QN_UNBOUNDED, QN_UNBOUNDED, QN_UNBOUNDED}};
+    *bounds = (qn_step_bounds){*limits, QN_NO_BOUND, QN_NO_BOUND, {QN_NO_BOUND, QN_NO_BOUND, QN_NO_BOUND, QN_NO_BOUND}};
     *index = 0;
     if (limits->rows[QN_AXIS_TOKENS] > QN_CHECK_MOST_ROWS || limits->sequences > QN_CHECK_MOST_ROWS ||
         limits->positions > QN_CHECK_MOST_ROWS) {

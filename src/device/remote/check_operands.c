@@ -25,7 +25,7 @@ static uint64_t room_of(qn_checker *c, const qn_operand *operand) {
     qn_require(c, operand->rows <= QN_CHECK_MOST_ROWS && operand->width <= QN_CHECK_MOST_ROWS,
                "an operand is too large");
     if (!memory->sizes) {
-        return QN_UNBOUNDED;
+        return QN_NO_BOUND;
     }
     qn_require(c, operand->offset % QN_OPERAND_ALIGNMENT == 0, "an operand is not aligned");
     bool is_inside = operand->slot < memory->slot_count && operand->offset <= memory->sizes[operand->slot];

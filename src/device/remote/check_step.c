@@ -56,7 +56,7 @@ static const char *check_state(const qn_step *step, const qn_step_sequence *sequ
 
     uint32_t pages = qn_pages_of(sequence->position + sequence->row_count);
     for (uint32_t store = 0; store < QN_PAGED_STORES; store++) {
-        if (bounds->units[store] == QN_UNBOUNDED) {
+        if (bounds->units[store] == QN_NO_BOUND) {
             continue;
         }
         if (!qn_lies_within(sequence->first_pages[store], pages, step->page_count)) {
