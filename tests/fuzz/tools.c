@@ -104,7 +104,7 @@ static void prepare_conversations(void) {
 // The scanner must find a whole call in any reply that the grammar of a required one allows.
 static void walk_reply(const quern_request *request, uint64_t seed, bool requires_call) {
     qn_tokens tokens = {0};
-    bool has_ended = grammar_walk_tokens(request->constraint.grammar, request->engine->token_trie, &seed,
+    bool has_ended = grammar_walk_tokens(request->constraint.shared->grammar, request->engine->token_trie, &seed,
                                          MOST_WALKED_TOKENS, &tokens);
     qn_reply reply = read_reply(&request->reply, &tokens, has_ended ? QUERN_FINISH_END : QUERN_FINISH_LENGTH);
     uint32_t count = 0;
@@ -129,7 +129,7 @@ static void run_conversation(const char *data, size_t size) {
     quern_error error = {0};
     quern_request *request = NULL;
     if (is_done(quern_engine_submit(engine, &options, &request, &error) == QUERN_OK, &error) &&
-        request->constraint.grammar) {
+        request->constraint.matcher) {
         walk_reply(request, qn_hash(data, size, 0), options.tool_choice == QUERN_TOOL_CHOICE_REQUIRED);
     }
     quern_request_release(request);
