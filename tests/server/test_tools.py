@@ -261,8 +261,9 @@ def test_parts_and_the_developers_role_reach_the_template_in_its_terms(server, c
     ],
 )
 def test_a_last_message_of_the_assistant_is_continued(server, conforms, fields, continues):
-    reply = chat(server, conforms, [*user("Hi"), {"role": "assistant", "content": "Well,"}], max_tokens=1, **fields)
-    assert reply.usage["prompt_tokens"] == 21 + len("Well,") + (0 if continues else TURN_TOKENS)
+    start = '{"city"'
+    reply = chat(server, conforms, [*user("Hi"), {"role": "assistant", "content": start}], max_tokens=1, **fields)
+    assert reply.usage["prompt_tokens"] == 21 + len(start) + (0 if continues else TURN_TOKENS)
 
 
 def test_a_forced_call_and_the_responses_api_open_a_new_turn(server, conforms):
