@@ -37,6 +37,10 @@ foreach(folder apps examples)
   endif()
 endforeach()
 
+if(NOT QUERN_SANITIZE)
+  include(cmake/install.cmake)
+endif()
+
 if(TARGET quern_cuda_toolkit)
   add_subdirectory(bench/cuda)
 endif()

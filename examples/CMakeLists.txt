@@ -1,4 +1,4 @@
-# Programs that use quern.h alone. With the tests, those for text run on a tiny model; CI's install stage runs all.
+# Programs that use quern.h alone. With the tests, those for text run on a tiny model; tests/install runs all.
 
 foreach(example generate stream transcribe)
   add_executable(example_${example} ${example}.c)

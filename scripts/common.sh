@@ -1,11 +1,12 @@
 # shellcheck shell=bash
-# Shared by scripts/run, scripts/test and .ci/run: installing what is missing, and building.
+# Shared by the scripts and .ci/run: installing what is missing, and building.
 # All output goes to stderr and stdin is never read, since both belong to the program that runs afterwards.
 
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd -P)
 jobs=$(nproc 2>/dev/null || getconf _NPROCESSORS_ONLN)
 
-# Each need is KIND:NAME:DEBIAN_PACKAGE. KIND is `program`, `library` (as pkg-config names it), `header` or `python`.
+# Each need is KIND:NAME:DEBIAN_PACKAGE. KIND is `program`, `library` (as pkg-config names it), `header`, `python`,
+# `file`, or `debian` for a package that other systems need not be asked for.
 # shellcheck disable=SC2034 # the scripts that source this file use it
 build_needs=(
     header:stdio.h:build-essential
@@ -23,8 +24,16 @@ build_needs=(
     library:libcrypto:libssl-dev
     library:libmicrohttpd:libmicrohttpd-dev
     library:libedit:libedit-dev
-    header:CL/cl.h:opencl-c-headers
+    debian:ca-certificates:ca-certificates
 )
+
+# Apple's OpenCL is not where Quern looks for one. Its compiler does not search Homebrew's headers by itself.
+if [[ $(uname) != Darwin ]]; then
+    build_needs+=(header:CL/cl.h:opencl-c-headers)
+elif command -v brew >/dev/null; then
+    CPATH=${CPATH:+$CPATH:}$(brew --prefix)/include
+    export CPATH
+fi
 
 say() {
     printf '%s\n' "$*" >&2
@@ -54,6 +63,7 @@ is_present() {
     header) echo "#include <$2>" | ${CC:-cc} -E -x c - ;;
     python) python_with "$2" ;;
     file) [[ -e $2 ]] ;;
+    debian) ! command -v dpkg-query || [[ $(dpkg-query --show --showformat='${db:Status-Status}' "$2") == installed ]] ;;
     esac &>/dev/null
 }
 
@@ -85,6 +95,35 @@ install_packages() {
         die "The installation failed. As root, run: apt-get install $*"
 }
 
+# Says how to get Debian's packages with another system's package manager. Fails if it knows none that is here.
+advise_packages() {
+    local column command package row name names=() notes=()
+    if command -v dnf >/dev/null; then
+        column=1 command="sudo dnf install"
+    elif command -v pacman >/dev/null; then
+        column=2 command="sudo pacman -S --needed"
+    elif [[ $(uname) == Darwin ]]; then
+        column=3 command="brew install"
+    else
+        return 1
+    fi
+
+    for package in "$@"; do
+        name="+the like of Debian's $package"
+        while IFS='|' read -ra row; do
+            [[ ${row[0]-} != "$package" ]] || name=${row[column]}
+        done <"$root/scripts/packages.txt"
+        if [[ $name != +* ]]; then
+            names+=("$name")
+        elif [[ "${notes[*]-}" != *"${name#+}"* ]]; then
+            notes+=("${name#+}")
+        fi
+    done
+    say "Install them, then try again:"
+    ((${#names[@]} == 0)) || say "  $command ${names[*]}"
+    ((${#notes[@]} == 0)) || printf '  %s\n' "${notes[@]}" >&2
+}
+
 # install_missing NEED...
 install_missing() {
     local need kind name package names=() packages=()
@@ -100,9 +139,11 @@ install_missing() {
         return
     fi
     if ! command -v apt-get >/dev/null; then
-        say "Quern needs these, with their development files. Install them with your package manager, then try again:"
+        say "Quern needs these, with their development files:"
         printf '  %s\n' "${names[@]}" >&2
-        die "On Debian and Ubuntu the packages are: ${packages[*]}"
+        advise_packages "${packages[@]}" ||
+            say "Install them with your package manager, then try again. On Debian they are: ${packages[*]}"
+        exit 1
     fi
     install_packages "${packages[@]}"
 }

@@ -1,13 +1,13 @@
 # The library. Sources are found by pattern, so a new family, pass or op needs no line here.
 
-pkg_check_modules(LIBRARY_DEPENDENCIES REQUIRED IMPORTED_TARGET GLOBAL json-c libpcre2-8 libutf8proc kissfft-float
-                  zlib)
+set(dependencies json-c libpcre2-8 libutf8proc kissfft-float zlib)
+pkg_check_modules(LIBRARY_DEPENDENCIES REQUIRED IMPORTED_TARGET GLOBAL ${dependencies})
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
 list(FILTER sources EXCLUDE REGEX "/device/(cpu/kernels|cuda|hexagon|opencl)/")
 
 add_library(libquern STATIC ${sources})
-set_target_properties(libquern PROPERTIES OUTPUT_NAME quern)
+set_target_properties(libquern PROPERTIES OUTPUT_NAME quern DEPENDENCIES "${dependencies}")
 target_compile_definitions(libquern PRIVATE QN_VERSION="${PROJECT_VERSION}")
 target_include_directories(libquern PUBLIC ${PROJECT_SOURCE_DIR}/include PRIVATE .)
 target_link_libraries(libquern PRIVATE PkgConfig::LIBRARY_DEPENDENCIES Threads::Threads m)
@@ -41,10 +41,3 @@ include(${PROJECT_SOURCE_DIR}/cmake/hexagon.cmake)
 add_library(quern_internals INTERFACE)
 target_include_directories(quern_internals INTERFACE .)
 target_link_libraries(quern_internals INTERFACE libquern PkgConfig::LIBRARY_DEPENDENCIES Threads::Threads m)
-
-install(TARGETS libquern)
-install(FILES ${PROJECT_SOURCE_DIR}/include/quern.h TYPE INCLUDE)
-
-file(RELATIVE_PATH include_from_library ${CMAKE_INSTALL_FULL_LIBDIR} ${CMAKE_INSTALL_FULL_INCLUDEDIR})
-configure_file(${PROJECT_SOURCE_DIR}/cmake/quern.pc.in quern.pc @ONLY)
-install(FILES ${CMAKE_CURRENT_BINARY_DIR}/quern.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)

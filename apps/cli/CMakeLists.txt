@@ -14,3 +14,16 @@ target_link_libraries(quern PRIVATE quern_audio quern_hub quern_json quern_serve
                                     PkgConfig::CLI_DEPENDENCIES Threads::Threads m)
 
 install(TARGETS quern)
+
+# The program prints its man page and its completions, so a cross build has none.
+function(quern_install_page file folder name)
+  add_custom_command(OUTPUT ${file} COMMAND quern help ${ARGN} > ${file} DEPENDS quern VERBATIM)
+  install(FILES ${CMAKE_CURRENT_BINARY_DIR}/${file} DESTINATION ${folder} RENAME ${name})
+endfunction()
+
+if(NOT CMAKE_CROSSCOMPILING AND NOT QUERN_SANITIZE)
+  quern_install_page(quern.1 ${CMAKE_INSTALL_MANDIR}/man1 quern.1 --man)
+  quern_install_page(quern.bash ${CMAKE_INSTALL_DATADIR}/bash-completion/completions quern --completion bash)
+  quern_install_page(quern.zsh ${CMAKE_INSTALL_DATADIR}/zsh/site-functions _quern --completion zsh)
+  add_custom_target(quern_pages ALL DEPENDS quern.1 quern.bash quern.zsh)
+endif()

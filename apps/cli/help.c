@@ -1,7 +1,7 @@
 // Prints the tables of commands and options, as --help and as the page docs/options.md.
 #include <string.h>
 
-#include "options.h"
+#include "manual.h"
 #include "output.h"
 
 enum {
@@ -11,7 +11,7 @@ enum {
 
 static bool is_described(const cli_option *option, const cli_command *command, bool markdown) {
     bool is_said_once = markdown && option->commands == CLI_EVERY_COMMAND;
-    return (option->commands & command->bit) && option->kind < CLI_NEEDLESS && !is_said_once;
+    return cli_is_offered(option, command) && !is_said_once;
 }
 
 // Writes words from `*column` on, and starts each new line at `indent`.
@@ -125,6 +125,18 @@ bool cli_help(const cli_settings *settings, quern_error *error) {
         print_page();
         return true;
     }
+    if (settings->man_page) {
+        cli_print_man_page();
+        return true;
+    }
+    if (settings->completion) {
+        (strcmp(settings->completion, "zsh") == 0 ? cli_print_zsh_completion : cli_print_bash_completion)();
+        return true;
+    }
+    if (settings->json) {
+        return cli_print_options_json(error);
+    }
+
     const cli_command *command = NULL;
     if (settings->operands.count > 0) {
         command = cli_find_command(settings->operands.items[0], error);

@@ -1,6 +1,8 @@
-// The one table of options, which drives the parser, --help and docs/options.md.
+// The one table of options, which drives the parser, --help, the man page, completion and docs/options.md.
 #ifndef CLI_OPTIONS_H
 #define CLI_OPTIONS_H
+
+#include <string.h>
 
 #include "commands.h"
 
@@ -38,5 +40,18 @@ typedef struct cli_option {
 
 extern const cli_option cli_options[];
 extern const size_t cli_option_count;
+
+// Whether the command takes it, and it does something there.
+static inline bool cli_is_offered(const cli_option *option, const cli_command *command) {
+    return (option->commands & command->bit) && option->kind < CLI_NEEDLESS;
+}
+
+static inline bool cli_value_is_optional(const cli_option *option) {
+    return option->value[0] == '[' && option->value[strlen(option->value) - 1] == ']';
+}
+
+static inline int64_t cli_greatest_integer(const cli_option *option) {
+    return option->maximum < (double)INT64_MAX ? (int64_t)option->maximum : INT64_MAX;
+}
 
 #endif

@@ -36,10 +36,6 @@ static bool is_listed(const char *list, const char *word) {
 
 // ---- Values ---------------------------------------------------------------------------------------------------------
 
-static int64_t greatest_integer(const cli_option *option) {
-    return option->maximum < (double)INT64_MAX ? (int64_t)option->maximum : INT64_MAX;
-}
-
 // Reads a number within the option's range, and moves `*text` past it.
 static bool read_integer(const cli_option *option, const char **text, int64_t *number) {
     if (!isdigit((unsigned char)(*text)[**text == '-'])) {
@@ -49,13 +45,13 @@ static bool read_integer(const cli_option *option, const char **text, int64_t *n
     errno = 0;
     *number = strtoll(*text, &end, 10);
     *text = end;
-    return errno == 0 && *number >= (int64_t)option->minimum && *number <= greatest_integer(option);
+    return errno == 0 && *number >= (int64_t)option->minimum && *number <= cli_greatest_integer(option);
 }
 
 static bool refuse_integer(const flag *given, const char *form, quern_error *error) {
     return cli_wrong_usage(error, "%s takes %s from %" PRId64 " to %s, not '%s'", given->name, form,
-                           (int64_t)given->option->minimum, cli_grouped((uint64_t)greatest_integer(given->option)).text,
-                           given->value);
+                           (int64_t)given->option->minimum,
+                           cli_grouped((uint64_t)cli_greatest_integer(given->option)).text, given->value);
 }
 
 static bool parse_integer(const flag *given, int64_t *number, quern_error *error) {
@@ -260,7 +256,7 @@ static bool take_value(parser *state, flag *given, quern_error *error) {
     }
 
     const char *next = state->next < state->count ? state->arguments[state->next] : NULL;
-    bool is_optional = option->value[0] == '[' && option->value[strlen(option->value) - 1] == ']';
+    bool is_optional = cli_value_is_optional(option);
     if (!given->has_value && next && (!is_optional || is_listed(option->choices, next))) {
         given->value = next;
         given->has_value = true;

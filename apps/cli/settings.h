@@ -118,6 +118,8 @@ typedef struct cli_settings {
     uint32_t main_gpu;
     bool json;
     bool markdown;
+    bool man_page;
+    const char *completion; // a shell
 
     cli_bench_settings bench;
     cli_serve_settings serve;

@@ -3,7 +3,7 @@
 set(modules ${CMAKE_INSTALL_LIBDIR}/quern)
 file(RELATIVE_PATH modules_from_program ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR}/quern)
 
-add_library(quern_worker STATIC ranks.c worker.c)
+add_library(quern_worker STATIC program.c ranks.c worker.c)
 target_compile_definitions(quern_worker PRIVATE QUERN_MODULES_FROM_PROGRAM="${modules_from_program}")
 target_include_directories(quern_worker INTERFACE ..)
 target_link_libraries(quern_worker PRIVATE quern_internals ${CMAKE_DL_LIBS})

@@ -1,7 +1,6 @@
 // The program as a rank of an MPI job. Rank 0 runs the command, and every rank serves it. Rank 0 does that on a thread,
 // over shared memory, so that the host stays free to pass chunks between the ranks while all of them compute.
 #include <dlfcn.h>
-#include <limits.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdlib.h>
@@ -9,9 +8,7 @@
 #include <strings.h>
 #include <unistd.h>
 
-#include "base/alloc.h"
 #include "base/checked.h"
-#include "base/file.h"
 #include "device/remote/remote.h"
 #include "device/remote/server.h"
 #include "entry.h"
@@ -37,21 +34,9 @@ static bool names_mpi(const char *list) {
     return false;
 }
 
-// It lies beside the program in a build, and among the libraries once installed.
 static const mpi_module *load_module(quern_error *error) {
-    static const char *const places[] = {".", QUERN_MODULES_FROM_PROGRAM};
     char path[PATH_MAX];
-    char *folder = qn_path_folder(program_path(), error);
-    if (!folder) {
-        return NULL;
-    }
-    bool is_found = false;
-    for (size_t i = 0; i < QN_COUNT(places) && !is_found; i++) {
-        qn_print(path, sizeof path, "%s/%s/quern-mpi.so", folder, places[i]);
-        is_found = qn_path_kind_of(path) == QN_PATH_FILE;
-    }
-    qn_free(folder);
-    if (!is_found) {
+    if (!program_find_module("quern-mpi.so", path)) {
         qn_error_set(error, QUERN_ERROR_UNSUPPORTED,
                      "-dev mpi needs %s, which is missing. Install Open MPI with its headers, and build Quern again",
                      path);

@@ -1,5 +1,4 @@
 // The program as a worker: a child process that serves one session over shared memory.
-#include <limits.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -9,12 +8,6 @@
 #include "device/remote/server.h"
 #include "entry.h"
 #include "program.h"
-
-static const char *path;
-
-const char *program_path(void) {
-    return path;
-}
 
 static int serve_host(const char *device) {
     // A terminal sends these to the host too, which decides what they mean. The worker ends when its link closes.
@@ -39,8 +32,7 @@ bool worker_main(int argc, char **argv, int *status) {
         return true;
     }
 
-    static char resolved[PATH_MAX];
-    path = realpath("/proc/self/exe", resolved) ? resolved : argc > 0 ? argv[0] : "quern";
-    qn_far_sides_set(&(qn_far_sides){.worker_program = path});
+    program_locate(argc > 0 ? argv[0] : "quern");
+    qn_far_sides_set(&(qn_far_sides){.worker_program = program_path()});
     return false;
 }

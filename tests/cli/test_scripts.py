@@ -2,6 +2,7 @@
 
 import os
 import pty
+import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -129,4 +130,36 @@ def test_other_systems_are_told_what_to_install(machine):
     (machine.bin / "apt-get").unlink()
     result = machine.run()
     assert (result.returncode, result.stdout) == (1, "")
-    assert "  libedit\n" in result.stderr
+    assert "  libedit\n" in result.stderr and "On Debian they are: libedit-dev\n" in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("program", "advice"),
+    [
+        ("dnf", "  sudo dnf install kiss-fft-devel soxr-devel\n"),
+        ("pacman", "  sudo pacman -S --needed libsoxr\n  KISS FFT"),
+        ("uname", "  brew install libsoxr\n  KISS FFT"),
+    ],
+)
+def test_fedora_arch_and_macos_are_told_their_own_command(machine, program, advice):
+    machine.provide("pkg-config", '[ "$2" != soxr ] && [ "$2" != kissfft-float ]')
+    (machine.bin / "apt-get").unlink()
+    (machine.bin / program).unlink(missing_ok=True)
+    machine.provide(program, "echo Darwin")
+    result = machine.run()
+    assert (result.returncode, result.stdout) == (1, "")
+    assert advice in result.stderr
+
+
+def test_other_systems_have_a_name_for_each_need_of_the_two_commands():
+    text = (ROOT / "scripts" / "common.sh").read_text() + (ROOT / "scripts" / "test").read_text()
+    needs = set(re.findall(r"\b(?:header|library|program|python):[^\s:]+:([\w.+-]+)", text))
+    rows = [line.split("|") for line in (ROOT / "scripts" / "packages.txt").read_text().splitlines() if line[0] != "#"]
+    assert needs == {row[0] for row in rows if len(row) == 4 and all(row)}
+
+
+@pytest.mark.parametrize(("status", "is_installed"), [("installed", False), ("not-installed", True)])
+def test_a_minimal_debian_gets_the_certificates_that_the_hub_needs(machine, status, is_installed):
+    machine.provide("dpkg-query", f"echo {status}")
+    assert machine.run().returncode == 7
+    assert machine.log.read_text().endswith(" ca-certificates\n") == is_installed

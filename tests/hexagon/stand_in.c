@@ -140,6 +140,8 @@ static int attach_or_detach(uint32_t scalars, const qn_rpc_argument *arguments) 
 
 int remote_handle64_open(const char *uri, uint64_t *handle) {
     REQUIRE(!dsp && strcmp(uri, "file:///libquern_skel.so?quern_skel_handle_invoke&_modver=1.0&_dom=cdsp") == 0);
+    const char *folders = getenv("ADSP_LIBRARY_PATH");
+    (void)fprintf(stderr, "stand-in looks for the DSP's code in %s\n", folders ? folders : "the system's folders");
     dsp = allows_unsigned && !has_fault("no-library") ? qn_emulator_open(NULL) : NULL;
     *handle = HANDLE;
     return dsp ? invoke(QN_RPC_SCALARS(0, 2, 0) | 1, 0) : FAILED; // the name's length, the name, and a handle
