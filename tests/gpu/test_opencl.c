@@ -207,6 +207,42 @@ static void a_kept_program_is_used_only_if_it_is_whole_and_current(void **state)
     assert_string_equal(s.warnings.text, "");
 }
 
+static char offered[64]; // the last binary
+
+static cl_program refuse_binary(cl_context context, cl_uint count, const cl_device_id *devices, const size_t *sizes,
+                                const unsigned char **binaries, cl_int *statuses, cl_int *code) {
+    (void)context, (void)count, (void)devices, (void)statuses, (void)code;
+    qn_print(offered, sizeof offered, "%.*s", (int)sizes[0], (const char *)binaries[0]);
+    return NULL;
+}
+
+// The key follows the kernels' source and the driver, so the sample is given that of a fresh file.
+static void a_stored_sample_reaches_the_driver_and_is_replaced_if_refused(void **state) {
+    (void)state;
+    static start s;
+    watch_driver();
+    test_scratch_path(s.folder, "sample");
+    assert_true(start_compiles(&s));
+
+    char path[TEST_PATH_SIZE];
+    qn_bytes fresh = {0};
+    qn_bytes sample = {0};
+    find_file(&s, path);
+    assert_true(qn_file_read_whole(path, 1 << 30, &fresh, NULL));
+    assert_true(qn_file_read_whole(QN_TEST_FIXTURES "/stored/opencl-program-1", 1024, &sample, NULL));
+    memcpy(sample.data + 16, fresh.data + 16, 8);
+    test_write_file(path, sample.data, sample.size);
+    qn_bytes_release(&fresh);
+    qn_bytes_release(&sample);
+
+    qn_opencl_api *calls = (qn_opencl_api *)&qn_opencl_load()->cl;
+    calls->CreateProgramWithBinary = refuse_binary;
+    bool has_compiled = start_compiles(&s);
+    calls->CreateProgramWithBinary = own.CreateProgramWithBinary;
+    assert_string_equal(offered, "in place of a driver's binary");
+    assert_true(has_compiled && !start_compiles(&s));
+}
+
 static void two_writers_leave_one_whole_program(void **state) {
     (void)state;
     static start starts[2];
@@ -258,6 +294,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(only_gpus_like_the_best_are_used_without_a_name),
         cmocka_unit_test(a_kept_program_is_used_only_if_it_is_whole_and_current),
+        cmocka_unit_test(a_stored_sample_reaches_the_driver_and_is_replaced_if_refused),
         cmocka_unit_test(two_writers_leave_one_whole_program),
         cmocka_unit_test(a_folder_that_cannot_be_written_gets_a_warning),
         cmocka_unit_test(a_kernel_that_the_driver_cannot_give_is_an_error),

@@ -237,6 +237,23 @@ def test_enter_sends_unless_it_picks_a_word_or_has_shift(page, site):
     assert (page.draft, page.texts(".user")) == ("", ["a\nb"])
 
 
+def test_what_an_earlier_version_stored_is_shown(page, site):
+    stored = json.loads((Path(__file__).parents[1] / "fixtures" / "stored" / "page-1.json").read_text())
+    page.open(site).run("Storage.prototype.put = Storage.prototype.setItem; Storage.prototype.setItem = () => {}")
+    for storage, records in stored.items():
+        for name, value in records.items():
+            page.run(f"{storage}.put(...arguments)", name, json.dumps(value))
+    page.browser.refresh()
+    assert (page.draft, page.texts(".user"), page.is_dark) == ("Half a", ["Hello"], True)
+    assert page.texts(".remark, .figures") == ["The reply was cut short.", "9 tokens/s"]
+
+    sent = page.watch_requests()
+    page.say("More")
+    [body] = sent()
+    assert [message["content"] for message in body["messages"]] == ["Be brief.", "Hello", "Hi", "More"]
+    assert (body["messages"][2]["reasoning_content"], body["temperature"]) == ("A greeting.", 0.25)
+
+
 def test_settings_and_the_chat_outlast_a_reload_and_reach_the_server(page, site):
     page.open(site).set(system="Be brief.", temperature="0.25", max_tokens="1", theme="Dark")
     page.say("Hello")

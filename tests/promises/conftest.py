@@ -1,0 +1,38 @@
+"""Fixtures for comparing with what is recorded, or with --record for adding to it."""
+
+import subprocess
+from collections.abc import Callable, Iterable
+from pathlib import Path
+
+import pytest
+
+import ledger
+from driving import Program
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    parser.addoption("--record", action="store_true", help="record new promises, and samples of new versions")
+
+
+@pytest.fixture
+def records(request) -> bool:
+    return request.config.getoption("--record")
+
+
+@pytest.fixture
+def promised(records) -> Callable[[str, Iterable[str]], None]:
+    return lambda name, facts: ledger.keep(Path(__file__).parent / "recorded" / f"{name}.txt", facts, records)
+
+
+@pytest.fixture
+def cli(quern, tmp_path) -> Program:
+    return Program(quern, tmp_path)
+
+
+@pytest.fixture(scope="session")
+def models(build_dir, tmp_path_factory) -> Path:
+    """A folder with aligned.gguf, a llama, and speech, a Whisper. Their weights are random."""
+    folder = tmp_path_factory.mktemp("models")
+    for name in "aligned.gguf", "speech":
+        subprocess.run([build_dir / "tests" / "write_tiny_model", Path(name).stem, folder / name], check=True)
+    return folder
