@@ -64,14 +64,14 @@ static void print_between(const char *before, const char *text, const char *afte
 }
 
 static void print_options(const cli_command *command) {
-    const char *heading = NULL;
+    const cli_option *heading = NULL;
     for (const cli_option *option = cli_options; option < cli_options + cli_option_count; option++) {
-        heading = option->kind == CLI_HEADING ? option->help : heading;
+        heading = option->kind == CLI_HEADING ? option : heading;
         if (!cli_is_offered(option, command) || option->commands == CLI_EVERY_COMMAND) {
             continue;
         }
         if (heading) {
-            print_between(".SS ", heading, "\n");
+            print_between(".SS ", heading->help, "\n");
             heading = NULL;
         }
         print_between(".TP\n\\fB", option->names, "\\fR");
