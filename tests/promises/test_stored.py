@@ -84,7 +84,10 @@ def test_an_entry_of_the_model_cache_is_used_or_else_replaced(cli, gguf, sample)
         stored = path.read_bytes()
         header = stored[:24] + fresh[24:32] + stored[32:56]
         hits, said = start(header + struct.pack("<Q", stored_hash(header)) + stored[64:])
-        assert (hits, said) == (1, "") if path == current else hits == 0 and "another version" in said
+        if path == current:
+            assert (hits, said) == (1, ""), "If only the matrices' order has changed, delete the sample and record it."
+        else:
+            assert hits == 0 and "another version" in said
         assert entry.read_bytes() == fresh
 
 
