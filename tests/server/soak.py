@@ -27,7 +27,7 @@ from scripted import ANSWER, CALLS_TWICE, SAYS_JSON, SCRIPTS, THINKS, raw_prompt
 from serving import Answer, Server, finish, user, wait_until
 
 CLIENTS = 12
-SETTLING_SECONDS = 60  # a shorter run is still filling caches, so its memory says nothing
+SETTLING_SECONDS = 200  # in a shorter run, the swings of caches and pools look like growth
 FORM = {"Content-Type": "multipart/form-data; boundary=cut"}
 PARAMETERS = {"type": "object"}
 TOOLS = [{"type": "function", "function": {"name": name, "parameters": PARAMETERS}} for name in ("weather", "time")]
