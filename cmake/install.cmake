@@ -51,7 +51,7 @@ install(FILES ${PROJECT_BINARY_DIR}/lib/quern-config.cmake ${PROJECT_BINARY_DIR}
         DESTINATION ${package})
 
 file(RELATIVE_PATH include_from_library ${CMAKE_INSTALL_FULL_LIBDIR} ${CMAKE_INSTALL_FULL_INCLUDEDIR})
-list(JOIN LIBRARY_DEPENDENCIES_STATIC_LDFLAGS " " dependency_flags)
+list(JOIN LIBRARY_DEPENDENCIES_STATIC_LIBRARIES " -l" dependency_names)
 foreach(name quern quern-static)
   configure_file(cmake/${name}.pc.in lib/${name}.pc @ONLY)
   install(FILES ${PROJECT_BINARY_DIR}/lib/${name}.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
