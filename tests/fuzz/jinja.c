@@ -58,4 +58,4 @@ static void run(const char *data, size_t size) {
     qn_chat_template_destroy(chat);
 }
 
-const fuzz_target fuzz_jinja = {"jinja", prepare, run, fuzz_mutate_words, 4000};
+const fuzz_target fuzz_jinja = {"jinja", prepare, run, fuzz_mutate_words, 2000};

@@ -85,6 +85,20 @@ const char *fuzz_text_of(const json_object *document, const char *key) {
     return json_object_get_string(qn_json_member(document, key));
 }
 
+// With a list of them for -seed_inputs, since the order of a folder differs from one disk to another.
+static void write_seeds(const char *folder) {
+    qn_bytes list = {0};
+    for (size_t index = 0; index < seed_count; index++) {
+        char name[32];
+        qn_print(name, sizeof name, "%04zu", index);
+        const char *path = test_path_in(folder, name);
+        test_write_file(path, seeds[index].data, seeds[index].size);
+        assert_true(qn_bytes_print(&list, NULL, "%s%s", index > 0 ? "," : "", path));
+    }
+    test_write_text(folder, "list", list.data);
+    qn_bytes_release(&list);
+}
+
 static const char *flag_value(char *const *arguments, const char *flag) {
     for (; *arguments; arguments++) {
         if (strncmp(*arguments, flag, strlen(flag)) == 0) {
@@ -112,10 +126,8 @@ int LLVMFuzzerInitialize(const int *count, char *const *const *arguments) {
     (void)setenv("CMOCKA_TEST_ABORT", "1", 1);
     target->prepare();
     const char *folder = flag_value(*arguments, "--seeds=");
-    for (size_t index = 0; folder && index < seed_count; index++) {
-        char file[32];
-        qn_print(file, sizeof file, "%04zu", index);
-        test_write_file(test_path_in(folder, file), seeds[index].data, seeds[index].size);
+    if (folder) {
+        write_seeds(folder);
     }
     return 0;
 }

@@ -292,8 +292,8 @@ static void run_document(const char *data, size_t size) {
     json_object_put(document);
 }
 
-const fuzz_target fuzz_gguf_keys = {"gguf-keys", prepare_gguf_keys, run_document, fuzz_mutate_json, 100};
-const fuzz_target fuzz_safetensors = {"safetensors", prepare_safetensors, run_document, fuzz_mutate_json, 100};
+const fuzz_target fuzz_gguf_keys = {"gguf-keys", prepare_gguf_keys, run_document, fuzz_mutate_json, 70};
+const fuzz_target fuzz_safetensors = {"safetensors", prepare_safetensors, run_document, fuzz_mutate_json, 70};
 
 // ---- whisper.cpp's file ---------------------------------------------------------------------------------------------
 

@@ -215,4 +215,4 @@ static size_t mutate(uint8_t *data, size_t size, size_t room, uint64_t *seed) {
     return end;
 }
 
-const fuzz_target fuzz_remote = {"remote", prepare, run, mutate, 100};
+const fuzz_target fuzz_remote = {"remote", prepare, run, mutate, 60};

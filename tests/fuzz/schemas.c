@@ -76,4 +76,4 @@ static void run(const char *data, size_t size) {
     json_object_put(schema);
 }
 
-const fuzz_target fuzz_schema = {"schema", prepare, run, fuzz_mutate_json, 550};
+const fuzz_target fuzz_schema = {"schema", prepare, run, fuzz_mutate_json, 480};

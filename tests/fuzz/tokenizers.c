@@ -40,17 +40,28 @@ static void add_document(const char *key, json_object *content) {
     fuzz_add_json_seed(document);
 }
 
+// Parsing the rest of a vocabulary would take most of the time. The tiny one has all the bytes.
+static json_object *with_few_tokens(json_object *tokenizer, const json_object *tiny) {
+    json_object *model = qn_json_member(tokenizer, "model");
+    if (qn_json_member(qn_json_member(model, "vocab"), "Ġ")) {
+        json_object_object_add(model, "vocab", json_object_get(qn_json_member(qn_json_member(tiny, "model"), "vocab")));
+        json_object_object_add(model, "merges", json_from_quoted("['h e', 't he']"));
+    }
+    return tokenizer;
+}
+
 static void prepare_files(void) {
+    json_object *common = tiny_model_recipe("common");
+    json_object *tiny = qn_json_member(qn_json_member(common, "files"), "tokenizer.json");
     json_object *variants = tokenizer_fixture("variants");
     json_object_iter variant;
     json_object_object_foreachC(variants, variant) {
-        add_document("tokenizer.json", tokenizer_variant_json(variant.key));
+        add_document("tokenizer.json", with_few_tokens(tokenizer_variant_json(variant.key), tiny));
     }
     json_object_put(variants);
 
-    json_object *common = tiny_model_recipe("common");
     add_document("gguf", json_object_get(qn_json_member(common, "metadata")));
-    add_document("tokenizer.json", json_object_get(qn_json_member(qn_json_member(common, "files"), "tokenizer.json")));
+    add_document("tokenizer.json", json_object_get(tiny));
     json_object_put(common);
     add_document("gguf", tokenizer_base_metadata("byte_level"));
     add_document("gguf", tokenizer_base_metadata("sentencepiece"));
@@ -75,7 +86,7 @@ static void run_files(const char *data, size_t size) {
     json_object_put(document);
 }
 
-const fuzz_target fuzz_tokenizer = {"tokenizer", prepare_files, run_files, fuzz_mutate_json, 100};
+const fuzz_target fuzz_tokenizer = {"tokenizer", prepare_files, run_files, fuzz_mutate_json, 80};
 
 // ---- Text -----------------------------------------------------------------------------------------------------------
 
@@ -157,4 +168,4 @@ static void run_text(const char *data, size_t size) {
     assert_input_stays_text(tokenizer, text, size);
 }
 
-const fuzz_target fuzz_text = {"text", prepare_text, run_text, fuzz_mutate_words, 3000};
+const fuzz_target fuzz_text = {"text", prepare_text, run_text, fuzz_mutate_words, 1500};

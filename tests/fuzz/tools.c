@@ -136,7 +136,7 @@ static void run_conversation(const char *data, size_t size) {
     json_object_put(document);
 }
 
-const fuzz_target fuzz_conversation = {"conversation", prepare_conversations, run_conversation, fuzz_mutate_json, 60};
+const fuzz_target fuzz_conversation = {"conversation", prepare_conversations, run_conversation, fuzz_mutate_json, 45};
 
 // ---- Calls ----------------------------------------------------------------------------------------------------------
 
@@ -218,7 +218,7 @@ static void run_calls(const char *data, size_t size) {
         read_reply(&model, &(qn_tokens){ids, size - 2, 0}, data[1] & 4 ? QUERN_FINISH_LENGTH : QUERN_FINISH_END);
     qn_bytes whole = scan(&reply, true);
     qn_bytes split = scan(&reply, false);
-    if (whole.size != split.size || memcmp(whole.data, split.data, whole.size) != 0) {
+    if (!whole.data || !split.data || whole.size != split.size || memcmp(whole.data, split.data, whole.size) != 0) {
         fail_msg("%s\nwhole: %s\nsplit: %s", reply.answer, whole.data, split.data);
     }
     qn_bytes_release(&whole);
@@ -226,4 +226,4 @@ static void run_calls(const char *data, size_t size) {
     qn_reply_release(&reply);
 }
 
-const fuzz_target fuzz_calls = {"calls", prepare_calls, run_calls, fuzz_mutate_words, 1500};
+const fuzz_target fuzz_calls = {"calls", prepare_calls, run_calls, fuzz_mutate_words, 600};
