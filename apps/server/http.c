@@ -1,4 +1,5 @@
 // Between libmicrohttpd and the routes: a request is admitted, its body gathered, its route run and its answer sent.
+#include <errno.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -223,19 +224,23 @@ static void answer_with_failure(server_call *call) {
     server_send_json(call);
 }
 
-static void add_headers(const server_call *call, struct MHD_Response *response) {
+// False if memory ran out. libmicrohttpd also refuses some values, such as an empty one, which can be left out.
+static bool add_header(struct MHD_Response *response, const char *name, const char *value) {
+    errno = 0;
+    return MHD_add_response_header(response, name, value) == MHD_YES || errno != ENOMEM;
+}
+
+static bool add_headers(const server_call *call, struct MHD_Response *response) {
     for (size_t i = 0; i < call->header_count; i++) {
-        MHD_add_response_header(response, call->headers[i][0], call->headers[i][1]);
+        if (!add_header(response, call->headers[i][0], call->headers[i][1])) {
+            return false;
+        }
     }
-    MHD_add_response_header(response, "Content-Type", call->content_type);
-    MHD_add_response_header(response, "X-Content-Type-Options", "nosniff");
-    MHD_add_response_header(response, "Vary", "Origin");
-    if (call->status == 503) {
-        MHD_add_response_header(response, "Retry-After", "1");
-    }
-    if (call->must_close || call->server->phase == SERVER_CLOSING) {
-        MHD_add_response_header(response, "Connection", "close");
-    }
+    bool closes = call->must_close || call->server->phase == SERVER_CLOSING;
+    return add_header(response, "Content-Type", call->content_type) &&
+           add_header(response, "X-Content-Type-Options", "nosniff") && add_header(response, "Vary", "Origin") &&
+           (call->status != 503 || add_header(response, "Retry-After", "1")) &&
+           (!closes || add_header(response, "Connection", "close"));
 }
 
 static enum MHD_Result answer(server_call *call) {
@@ -253,9 +258,8 @@ static enum MHD_Result answer(server_call *call) {
     if (!response) {
         return MHD_NO;
     }
-    add_headers(call, response);
-    call->is_answered = true;
-    enum MHD_Result result = MHD_queue_response(call->connection, call->status, response);
+    call->is_answered = add_headers(call, response);
+    enum MHD_Result result = call->is_answered ? MHD_queue_response(call->connection, call->status, response) : MHD_NO;
     MHD_destroy_response(response);
     return result;
 }

@@ -124,6 +124,7 @@ static void transcribe(server_speech *self) {
     quern_transcription_get_stats(self->transcription, &stats, sizeof stats);
     self->summary.language = stats.language_name;
     self->summary.duration = stats.fed_seconds;
+    is_heard = is_heard && self->write_error.status == QUERN_OK; // a cancel in the last segment comes too late
     if (!is_heard || !qn_transcript_finish(self->transcript, &self->summary, &error)) {
         self->error = self->write_error.status != QUERN_OK ? self->write_error : error;
     }
