@@ -74,7 +74,7 @@ static bool is_model(const char *argument, bool is_alone) {
                (!is_alone || strchr(argument, '/') || strchr(argument, ':'));
     }
     if (S_ISDIR(status.st_mode)) {
-        return join(config, argument, "config.json") && access(config, F_OK) == 0;
+        return join(config, argument, "config.json") && (access(config, F_OK) == 0 || errno == EIO);
     }
     return S_ISREG(status.st_mode) &&
            (has_extension(argument, "bin|gguf|safetensors|json|pt") || starts_like_a_model(argument));

@@ -98,6 +98,12 @@ static bool open_parts(quern_model *model, const char *path, quern_error *error)
     if (qn_sampling_read(model->file, &model->sampling, &model->suppressed, &model->sampling_error)) {
         model->sampling_error.status = QUERN_OK;
     }
+
+    // Defaults stand in for faulty sampling settings, but not for those that the disk failed to give.
+    if (model->sampling_error.status == QUERN_ERROR_IO) {
+        *error = model->sampling_error;
+        return false;
+    }
     return is_tolerable(&model->summary_error, error) && is_tolerable(&model->chat_error, error) &&
            is_tolerable(&model->sampling_error, error);
 }

@@ -47,11 +47,9 @@ typedef struct ffmpeg_decoder {
 } ffmpeg_decoder;
 
 // A program stream begins with a pack header. A transport stream has 0x47 every 188 bytes, or every 192 from a camera.
-static bool is_mpeg_stream(int file) {
-    unsigned char head[400] = {0};
-    return pread(file, head, sizeof head, 0) > 0 &&
-           (memcmp(head, "\0\0\1\xBA", 4) == 0 || (head[0] == 0x47 && head[188] == 0x47 && head[376] == 0x47) ||
-            (head[4] == 0x47 && head[196] == 0x47 && head[388] == 0x47));
+static bool is_mpeg_stream(const unsigned char *head) {
+    return memcmp(head, "\0\0\1\xBA", 4) == 0 || (head[0] == 0x47 && head[188] == 0x47 && head[376] == 0x47) ||
+           (head[4] == 0x47 && head[196] == 0x47 && head[388] == 0x47);
 }
 
 static bool make_pipe(int ends[2]) {
@@ -80,9 +78,15 @@ static int spawn_apart(pid_t *process, char *const *line, const posix_spawn_file
 
 // `streams` become its standard input, output and error. Returns an errno.
 static int spawn(pid_t *process, const int streams[3]) {
+    unsigned char head[400] = {0};
+    size_t count = 0;
+    if (!qn_read_at(streams[0], 0, head, sizeof head, &count, NULL)) {
+        return EIO;
+    }
+
     char *line[QN_AUDIO_COUNT(arguments) + QN_AUDIO_COUNT(picture_arguments) + 1] = {0};
     memcpy(line, arguments, sizeof arguments);
-    if (is_mpeg_stream(streams[0])) {
+    if (is_mpeg_stream(head)) {
         memcpy(line + QN_AUDIO_COUNT(arguments), picture_arguments, sizeof picture_arguments);
     }
 

@@ -1,11 +1,9 @@
 // Whatever libsndfile reads. It stops without a word at a cut, at a second stream and at a length that it has guessed,
 // so this file checks, at the end, that the end is real.
-#include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
 #include "audio/decoding/decoder.h"
 #include "audio/decoding/view.h"
@@ -40,26 +38,24 @@ static bool fetch(qn_view *view, void *bytes, size_t size, size_t *count, quern_
         *count = size;
         return true;
     }
+    return qn_read_at(decoder->file, view->position, bytes, size, count, error);
+}
 
-    ssize_t got = 1;
-    for (*count = 0; *count < size && got != 0; *count += got > 0 ? (size_t)got : 0) {
-        got = pread(decoder->file, (char *)bytes + *count, size - *count, view->position + (off_t)*count);
-        if (got < 0 && errno != EINTR) {
-            return qn_audio_fail_errno(error, "read it");
-        }
-    }
-    return true;
+// A failure is left in the view, where the next read finds it.
+static size_t peek(sound_decoder *decoder, int64_t offset, void *bytes, size_t size) {
+    size_t count = 0;
+    return offset >= 0 && qn_read_at(decoder->file, offset, bytes, size, &count, &decoder->view.failure) ? count : 0;
 }
 
 // Encoders that can seek put the length in the first frame, which follows any ID3v2 tags.
-static bool mp3_states_length(const sound_decoder *decoder) {
+static bool mp3_states_length(sound_decoder *decoder) {
     unsigned char bytes[MP3_SLACK];
     int64_t offset = 0;
-    ssize_t count = 0;
-    while ((count = pread(decoder->file, bytes, sizeof bytes, offset)) > ID3V2_HEADER && memcmp(bytes, "ID3", 3) == 0) {
+    size_t count = 0;
+    while ((count = peek(decoder, offset, bytes, sizeof bytes)) > ID3V2_HEADER && memcmp(bytes, "ID3", 3) == 0) {
         offset += ID3V2_HEADER + (bytes[6] << 21 | bytes[7] << 14 | bytes[8] << 7 | bytes[9]);
     }
-    for (ssize_t i = 0; i + 4 <= count; i++) {
+    for (size_t i = 0; i + 4 <= count; i++) {
         if (memcmp(bytes + i, "Xing", 4) == 0 || memcmp(bytes + i, "Info", 4) == 0) {
             return true;
         }
@@ -68,10 +64,10 @@ static bool mp3_states_length(const sound_decoder *decoder) {
 }
 
 // An APE tag may hold a picture. Its footer is last, or comes before an ID3v1 tag.
-static int64_t ape_tag_size(const sound_decoder *decoder) {
+static int64_t ape_tag_size(sound_decoder *decoder) {
     for (int after = 0; after <= ID3V1_SIZE; after += ID3V1_SIZE) {
         unsigned char footer[APE_FOOTER];
-        if (pread(decoder->file, footer, sizeof footer, decoder->size - after - APE_FOOTER) == APE_FOOTER &&
+        if (peek(decoder, decoder->size - after - APE_FOOTER, footer, sizeof footer) == APE_FOOTER &&
             memcmp(footer, "APETAGEX", 8) == 0) {
             return (int64_t)footer[15] << 24 | footer[14] << 16 | footer[13] << 8 | footer[12];
         }
@@ -80,7 +76,7 @@ static int64_t ape_tag_size(const sound_decoder *decoder) {
 }
 
 // Whether there is more sound than libsndfile has read, as in files that were joined.
-static bool has_more(const sound_decoder *decoder) {
+static bool has_more(sound_decoder *decoder) {
     int64_t position = decoder->view.position;
     switch (decoder->info.format & SF_FORMAT_TYPEMASK) {
     case SF_FORMAT_MPEG:
@@ -111,7 +107,11 @@ static bool logs_a_cut(const char *log) {
 
 static bool check_end(sound_decoder *decoder, quern_error *error) {
     double seconds = (double)decoder->frames_read / decoder->base.rate;
-    if (has_more(decoder)) {
+    bool goes_on = has_more(decoder);
+    if (qn_view_has_failed(&decoder->view, error)) {
+        return false;
+    }
+    if (goes_on) {
         if (decoder->has_failed) {
             (void)snprintf(decoder->base.damage, sizeof decoder->base.damage,
                            "it is damaged after %.1f s, so some sound may be missing", seconds);
@@ -175,6 +175,10 @@ static bool open_sound(sound_decoder *decoder, quern_error *error) {
     decoder->base.duration = decoder->is_length_known ? (double)info->frames / info->samplerate : -1;
     if ((info->format & SF_FORMAT_TYPEMASK) != SF_FORMAT_MPEG || mp3_states_length(decoder)) {
         return true;
+    }
+
+    if (qn_view_has_failed(&decoder->view, error)) {
+        return false;
     }
 
     // The length is a guess from the first frame's bitrate and the file's size. A larger size puts it out of the way.

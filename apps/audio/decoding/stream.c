@@ -145,3 +145,14 @@ void qn_stream_release(qn_stream *stream) {
     stream->ahead = NULL;
     stream->ahead_size = 0;
 }
+
+bool qn_read_at(int file, int64_t offset, void *bytes, size_t size, size_t *count, quern_error *error) {
+    ssize_t got = 1;
+    for (*count = 0; *count < size && got != 0; *count += got > 0 ? (size_t)got : 0) {
+        got = pread(file, (char *)bytes + *count, size - *count, offset + (off_t)*count);
+        if (got < 0 && errno != EINTR) {
+            return qn_audio_fail_errno(error, "read it");
+        }
+    }
+    return true;
+}

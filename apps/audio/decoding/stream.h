@@ -40,4 +40,7 @@ int qn_stream_spool(qn_stream *stream, quern_error *error);
 
 void qn_stream_release(qn_stream *stream);
 
+// From a regular file. It gives fewer than `size` bytes only at the end.
+bool qn_read_at(int file, int64_t offset, void *bytes, size_t size, size_t *count, quern_error *error);
+
 #endif
