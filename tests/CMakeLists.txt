@@ -50,6 +50,7 @@ add_executable(analyse_audio tools/analyse_audio.c)
 target_link_libraries(analyse_audio PRIVATE quern_internals)
 
 add_subdirectory(emulated)
+add_subdirectory(faults)
 add_subdirectory(gpu)
 add_subdirectory(cuda)
 add_subdirectory(hexagon)

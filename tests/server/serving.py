@@ -56,7 +56,7 @@ class Server:
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=self.errors,
-            env=environment,
+            env=environment | options.pop("variables", {}),
             **options,
         )
         assert self.process.stdout
