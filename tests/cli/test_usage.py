@@ -49,6 +49,14 @@ def test_the_options_page_is_current(cli):
     assert cli.ok("help", "--markdown").text == page, "run `build/quern help --markdown > docs/options.md`"
 
 
+@pytest.mark.parametrize("form", ["--man", "--json", "--completion=bash", "--completion=zsh"])
+def test_each_form_of_the_table_has_every_flag_of_the_options_page(cli, form):
+    rows = re.findall(r"^\| `(-.*?)`", cli.ok("help", "--markdown").text, re.MULTILINE)
+    flags = {word for row in rows for word in re.split("[, ]+", row) if word.startswith("-")}
+    text = cli.ok("help", form).text.replace("\\-", "-").replace("\\fB", "")
+    assert "--temp" in flags and flags <= set(re.findall(r"(?<![\w-])-[\w-]+", text))
+
+
 def test_every_setting_of_an_engine_is_in_the_table(cli):
     header = re.sub("//.*", "", (ROOT / "include" / "quern.h").read_text())
     body = re.search(r"struct quern_engine_options \{(.*?)\}", header, re.DOTALL)[1]
