@@ -90,6 +90,14 @@ static bool exchange(dsp_link *d, quern_error *error) {
     return true;
 }
 
+// This calls the DSP too.
+static void close_driver(dsp_link *d) {
+    while (d->region_count > 0) {
+        take_back(d, d->regions[0].address);
+    }
+    d->driver->class->close(d->driver);
+}
+
 static void *make_exchanges(void *context) {
     dsp_link *d = context;
     pthread_mutex_lock(&d->lock);
@@ -104,6 +112,12 @@ static void *make_exchanges(void *context) {
         d->is_busy = false;
         pthread_cond_broadcast(&d->changed);
     }
+    pthread_mutex_unlock(&d->lock);
+
+    close_driver(d);
+    pthread_mutex_lock(&d->lock);
+    d->is_busy = false;
+    pthread_cond_broadcast(&d->changed);
     pthread_mutex_unlock(&d->lock);
     return NULL;
 }
@@ -121,9 +135,11 @@ static bool await_caller(dsp_link *d, uint64_t deadline) {
     return is_idle;
 }
 
-static void tell_caller(dsp_link *d, bool *news) {
+// Has it make an exchange, or close the driver and end.
+static void tell_caller(dsp_link *d, bool is_over) {
     pthread_mutex_lock(&d->lock);
-    *news = true;
+    d->is_busy = true;
+    d->is_over = is_over;
     pthread_cond_broadcast(&d->changed);
     pthread_mutex_unlock(&d->lock);
 }
@@ -135,7 +151,7 @@ static int64_t advance(dsp_link *d, uint64_t deadline) {
     if (!d->has_asked && d->failure.status == QUERN_OK) {
         call->cancelled = d->cancelled;
         d->has_asked = true;
-        tell_caller(d, &d->is_busy);
+        tell_caller(d, false);
     }
     if (qn_os_time() > deadline || !await_caller(d, deadline)) {
         return 0;
@@ -191,10 +207,6 @@ static void dsp_describe_end(qn_link *link, char *text, size_t size) {
 }
 
 static void destroy(dsp_link *d) {
-    while (d->region_count > 0) {
-        take_back(d, d->regions[0].address);
-    }
-    d->driver->class->close(d->driver);
     pthread_cond_destroy(&d->changed);
     pthread_mutex_destroy(&d->lock);
     qn_bytes_release(&d->replies);
@@ -208,8 +220,8 @@ static void dsp_close(qn_link *link, bool is_lost) {
         d->driver->class->stop(d->driver);
     }
     bool is_idle = await_caller(d, qn_os_time() + 2ULL * SECOND);
-    tell_caller(d, &d->is_over);
-    if (is_idle) {
+    tell_caller(d, true);
+    if (is_idle && await_caller(d, qn_os_time() + 10ULL * SECOND)) {
         pthread_join(d->caller, NULL);
         destroy(d);
     } else {
@@ -240,6 +252,7 @@ qn_link *qn_dsp_link_create(qn_dsp_driver *driver, quern_error *error) {
          qn_fail(error, QUERN_ERROR_MEMORY, "cannot start a thread"))) {
         return &d->link;
     }
+    close_driver(d);
     destroy(d);
     return NULL;
 }
