@@ -124,7 +124,8 @@ static bool resolve(const char *argument, const qn_hub_options *options, qn_hub_
     if (qn_hub_is_url(argument)) {
         return is_name && find_or_fetch(&name, options, model, error);
     }
-    if (!is_name || !qn_hub_means_absence(cause) || (is_named_like_a_file(&name) && !strchr(argument, ':'))) {
+    bool is_absent = qn_hub_means_absence(cause) || cause == EACCES; // a hub name works from a folder that is closed
+    if (!is_name || !is_absent || (is_named_like_a_file(&name) && !strchr(argument, ':'))) {
         return qn_hub_fail(error, QUERN_ERROR_IO,
                            "%s. A model is a GGUF file, a Hugging Face folder or a hub name such as org/repo:Q4_K_M",
                            cause == ENOENT ? "no such file or folder" : strerror(cause));

@@ -66,7 +66,7 @@ void qn_hub_error_from_errno(quern_error *error, const char *action, const char 
 }
 
 bool qn_hub_means_absence(int number) {
-    return number != EIO && number != ENOMEM && number != EMFILE && number != ENFILE && number != ESTALE;
+    return number == ENOENT || number == ENOTDIR || number == EISDIR || number == ENAMETOOLONG || number == ELOOP;
 }
 
 void qn_hub_notice(const qn_hub_options *options, const char *format, ...) {
