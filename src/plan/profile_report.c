@@ -149,9 +149,8 @@ static bool print_accelerators(const qn_profile *profile, qn_phase phase, qn_byt
     return printed;
 }
 
-// The three are measured apart: the host's laps outside its calls to devices, its round trips less the far sides'
-// submits, and those submits. So they add up to the phase's time only if nothing is missed, and exceed it where ranks
-// overlap.
+// The three are the host's laps outside its calls to devices, its round trips less the far sides' submits, and those
+// submits. So they add up to the phase's time if the host's clocks miss nothing, and exceed it where ranks overlap.
 static bool print_far_sides(const qn_profile *profile, qn_phase phase, qn_bytes *text, quern_error *error) {
     uint64_t host = 0;
     uint64_t transport = 0;

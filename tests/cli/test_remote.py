@@ -163,7 +163,7 @@ def test_ranks_chat_when_mpirun_is_on_a_terminal(cli, mpirun, tiny_gguf):
     assert cli.read_stats()["cached_tokens"] > 0
 
 
-def assert_times_add_up(program, *command):
+def assert_times_add_up(program, *command, share_of_ops=0.0):
     errors = []
     for _ in range(5):  # a process that loses its core between two clocks' readings spoils one try
         text = program.ok(*command, "--profile", "p.csv", "-v").err.partition("decode: ")[2]
@@ -173,10 +173,12 @@ def assert_times_add_up(program, *command):
         rows = [row for row in csv.DictReader((program.folder / "p.csv").open()) if row["phase"] == "decode"]
         computing = sum(float(row["device_ms"]) for row in rows if row["op"] != "transfers")
         assert computing == pytest.approx(float(parts[2]), abs=0.01)
-        errors.append(abs(sum(map(float, parts)) / sum(float(row["host_ms"]) for row in rows) - 1))
-        if errors[-1] <= 0.03:
+        error = abs(sum(map(float, parts)) / sum(float(row["host_ms"]) for row in rows) - 1)
+        share = 1 - sum(float(row["device_ms"]) for row in rows if row["op"] == "between_ops") / computing
+        if error <= 0.03 and share > share_of_ops:
             return rows
-    pytest.fail(f"they are off by {errors}")
+        errors.append((error, share))
+    pytest.fail(f"the errors of the sum, and the ops' shares of the device's time, are {errors}")
 
 
 @pytest.mark.parametrize("device", ["worker", "worker:ref", "mpi"])
@@ -185,7 +187,7 @@ def test_host_transport_and_device_time_add_up(request, cli, tiny_gguf, device):
     if device == "mpi":
         rows = assert_times_add_up(request.getfixturevalue("mpirun"), *job(cli, *command, ranks=2))
     else:
-        rows = assert_times_add_up(cli, *command, "-dev", device)
+        rows = assert_times_add_up(cli, *command, "-dev", device, share_of_ops=0.9 if device == "worker:ref" else 0.5)
     between = [float(row["device_ms"]) for row in rows if row["op"] == "between_ops"]
     assert len(between) == (2 if device == "mpi" else 1) and min(between) > 0
 
