@@ -2,6 +2,9 @@
 
 set(dependencies json-c libpcre2-8 libutf8proc kissfft-float zlib)
 pkg_check_modules(LIBRARY_DEPENDENCIES REQUIRED IMPORTED_TARGET GLOBAL ${dependencies})
+if(LIBRARY_DEPENDENCIES_json-c_VERSION VERSION_LESS 0.15)
+  message(FATAL_ERROR "Quern needs json-c 0.15 or later, and this is ${LIBRARY_DEPENDENCIES_json-c_VERSION}")
+endif()
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
 list(FILTER sources EXCLUDE REGEX "/device/(cpu/kernels|cuda|hexagon|opencl)/")

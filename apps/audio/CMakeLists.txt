@@ -1,6 +1,6 @@
 # Audio files in, transcripts out. Without QUERN_AUDIO_FILES it needs neither libsndfile nor libsoxr.
 
-pkg_check_modules(AUDIO_TEXT REQUIRED IMPORTED_TARGET json-c libutf8proc)
+pkg_check_modules(AUDIO_TEXT REQUIRED IMPORTED_TARGET libutf8proc)
 
 file(GLOB sources CONFIGURE_DEPENDS *.c)
 list(FILTER sources EXCLUDE REGEX "/no_decoding\\.c$")
