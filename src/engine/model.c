@@ -99,9 +99,9 @@ static bool open_parts(quern_model *model, const char *path, quern_error *error)
         model->sampling_error.status = QUERN_OK;
     }
 
-    // Defaults stand in for faulty sampling settings, but not for those that the disk failed to give.
-    if (model->sampling_error.status == QUERN_ERROR_IO) {
-        *error = model->sampling_error;
+    // A template or sampling settings may be faulty or absent, but a disk that fails must not pass for that.
+    if (model->chat_error.status == QUERN_ERROR_IO || model->sampling_error.status == QUERN_ERROR_IO) {
+        *error = model->chat_error.status == QUERN_ERROR_IO ? model->chat_error : model->sampling_error;
         return false;
     }
     return is_tolerable(&model->summary_error, error) && is_tolerable(&model->chat_error, error) &&

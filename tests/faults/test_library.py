@@ -11,7 +11,7 @@ import pytest
 
 import speech_models
 from hub_fixtures import sharded
-from injection import Injector, check_reach, symbolize
+from injection import READING, Injector, check_reach, symbolize
 from recordings import wav
 from scripted import CALLS, SAYS_JSON, THINKS_AND_CALLS
 
@@ -132,6 +132,13 @@ def test_opening_a_folder_with_shards_and_optional_files(loop, tiny, tmp_path):
     for name, content in files.items():
         (tmp_path / name).write_bytes(content)
     assert " 0.3 " in loop("open", model=tmp_path)
+
+
+def test_opening_a_folder_with_no_template(build_dir, tiny, tmp_path):
+    own = Injector(build_dir, tmp_path / "control", depth=6)  # its stacks are those of a folder that has one
+    own.control.kinds = READING
+    done = run_loop(build_dir, own, "open", model=tiny("speech"), context=20)
+    assert done.returncode == 0, symbolize(done.stdout)
 
 
 def test_opening_a_whisper_cpp_file(loop, tmp_path):
