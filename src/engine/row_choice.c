@@ -58,7 +58,7 @@ static uint32_t rows_needed(const quern_request *request) {
 }
 
 // Starts the short prompts that may pass `long_prompt`, and returns how many rows those that have passed it want, up to
-// `most`. No request waits for ever, since nothing passes unless an older prompt is running.
+// `most`. None waits for ever: a prompt that has passed is passed only by shorter ones still, so the chain ends.
 static uint32_t admit_passing(quern_engine *engine, const quern_request *long_prompt, uint32_t most) {
     uint64_t wanted = 0;
     for (const quern_request *request = long_prompt->newer; request; request = request->newer) {
