@@ -61,30 +61,19 @@ static void assert_has_in_order(const tool_family *family, const char *text, con
 
 static void test_every_template_shows_all_of_an_untidy_conversation(void **state) {
     (void)state;
-    const char *messages = "[" SAY("developer", "Rule1") ", " SAY("system", "Rule2") ", " SAY(
-        "assistant",
-        "Greeting") ", "
-                    "{'role': 'user', 'name': null, 'content': [{'type': 'text', 'text': 'Part1'}, {'type': 'text', "
-                    "'text': 'Part2'}]}, " SAY(
-                        "user",
-                        "Again") ", {'role': 'assistant', 'content': 'Reply1', 'tool_calls': [], 'reasoning_content': "
-                                 "null}, " SAY("assistant", "Reply2") ", " SAY("system", "Late") ", " SAY("user", "Ask") ", " CALLS(CALL(
-                                     "call_1",
-                                     "{\\'city\\':"
-                                     " \\'Oslo\\'"
-                                     "}") ","
-                                          " " CALL(
-                                              "toolu_02",
-                                              "{\\'city\\': \\'Rome\\'}")) ", " RESULT("call_1",
-                                                                                       "Cold") ", " RESULT("toolu_02",
-                                                                                                           "Warm") ","
-                                                                                                                   " " SAY("user",
-                                                                                                                           "More") ", " CALLS(CALL("call_3",
-                                                                                                                                                   "{\\'city\\': \\'Lim")) ", " SAY("user",
-                                                                                                                                                                                    "Retry") ", "
-                                                                                                                                                                                             "{'role': 'assistant', 'tool_calls': [{'function': {'name': 'weather', 'arguments': {'city': 'Lima'}}}]}, " SAY(
-                                                                                                                                                                                                 "tool",
-                                                                                                                                                                                                 "Mild") "]";
+    // clang-format off
+    const char *messages =
+        "[" SAY("developer", "Rule1") ", " SAY("system", "Rule2") ", " SAY("assistant", "Greeting")
+        ", {'role': 'user', 'name': null, 'content': [{'type': 'text', 'text': 'Part1'}, {'type': 'text', "
+        "'text': 'Part2'}]}, " SAY("user", "Again")
+        ", {'role': 'assistant', 'content': 'Reply1', 'tool_calls': [], 'reasoning_content': null}, "
+        SAY("assistant", "Reply2") ", " SAY("system", "Late") ", " SAY("user", "Ask") ", "
+        CALLS(CALL("call_1", "{\\'city\\': \\'Oslo\\'}") ", " CALL("toolu_02", "{\\'city\\': \\'Rome\\'}")) ", "
+        RESULT("call_1", "Cold") ", " RESULT("toolu_02", "Warm") ", " SAY("user", "More") ", "
+        CALLS(CALL("call_3", "{\\'city\\': \\'Lim")) ", " SAY("user", "Retry")
+        ", {'role': 'assistant', 'tool_calls': [{'function': {'name': 'weather', 'arguments': {'city': 'Lima'}}}]}, "
+        SAY("tool", "Mild") "]";
+    // clang-format on
 
     const tool_family *family = NULL;
     for (size_t i = 0; (family = family_at(i)); i++) {
