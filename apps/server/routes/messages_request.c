@@ -176,29 +176,24 @@ static bool read_messages(server_translation *self) {
     json_object *messages = server_member(self->call->json, "messages");
     bool is_read = server_length(messages) > 0 ||
                    server_refuse(self->call, "messages", "`messages` must be an array of at least one message");
-    for (size_t i = 0; is_read && i < server_length(messages); i++) {
-        snprintf(self->place, sizeof self->place, "messages[%zu]", i);
-        is_read = read_message(self, json_object_array_get_idx(messages, i));
-    }
-    return is_read;
+    return is_read && server_read_items(self, messages, "messages", read_message);
 }
 
 // ---- Tools ----------------------------------------------------------------------------------------------------------
 
 // A tool of any other type is one that Anthropic runs, or whose schema only its models know.
+static bool read_tool(server_translation *self, json_object *tool) {
+    if (server_member(tool, "type") && !server_has_type(tool, "custom")) {
+        return true;
+    }
+    const char *name = NULL;
+    return server_need_string(self, tool, "name", &name) && server_add_function(self, name, tool, "input_schema");
+}
+
 static bool read_tools(server_translation *self) {
     json_object *tools = NULL;
-    bool is_read = server_get_array(self->call, self->call->json, "tools", &tools);
-    for (size_t i = 0; is_read && i < server_length(tools); i++) {
-        json_object *tool = json_object_array_get_idx(tools, i);
-        const char *name = NULL;
-        snprintf(self->place, sizeof self->place, "tools[%zu]", i);
-        if (!server_member(tool, "type") || server_has_type(tool, "custom")) {
-            is_read =
-                server_need_string(self, tool, "name", &name) && server_add_function(self, name, tool, "input_schema");
-        }
-    }
-    return is_read;
+    return server_get_array(self->call, self->call->json, "tools", &tools) &&
+           server_read_items(self, tools, "tools", read_tool);
 }
 
 static bool read_tool_choice(server_translation *self) {

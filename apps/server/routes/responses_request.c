@@ -94,15 +94,14 @@ static bool read_namespace(server_translation *self, json_object *group) {
     return is_read;
 }
 
+static bool read_tool(server_translation *self, json_object *tool) {
+    return server_has_type(tool, "namespace") ? read_namespace(self, tool) : read_function(self, tool, NULL);
+}
+
 static bool read_tools(server_translation *self) {
     json_object *tools = NULL;
-    bool is_read = server_get_array(self->call, self->call->json, "tools", &tools);
-    for (size_t i = 0; is_read && i < server_length(tools); i++) {
-        json_object *tool = json_object_array_get_idx(tools, i);
-        snprintf(self->place, sizeof self->place, "tools[%zu]", i);
-        is_read = server_has_type(tool, "namespace") ? read_namespace(self, tool) : read_function(self, tool, NULL);
-    }
-    return is_read;
+    return server_get_array(self->call, self->call->json, "tools", &tools) &&
+           server_read_items(self, tools, "tools", read_tool);
 }
 
 static bool write_chosen(server_translation *self, json_object *chosen, server_text *out) {
@@ -243,11 +242,7 @@ static bool read_input(server_translation *self) {
     }
     bool is_read = server_length(input) > 0 ||
                    server_refuse(call, "input", "`input` must be a string, or an array of at least one item");
-    for (size_t i = 0; is_read && i < server_length(input); i++) {
-        snprintf(self->place, sizeof self->place, "input[%zu]", i);
-        is_read = read_item(self, json_object_array_get_idx(input, i));
-    }
-    return is_read;
+    return is_read && server_read_items(self, input, "input", read_item);
 }
 
 // ---- The whole ------------------------------------------------------------------------------------------------------

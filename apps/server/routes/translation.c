@@ -1,6 +1,7 @@
 // The messages and tools of a chat are written as text, and parsed once at the end.
 #include "server/routes/translation.h"
 
+#include <stdio.h>
 #include <string.h>
 
 // They would ask for what neither API's reply has a place for.
@@ -101,6 +102,17 @@ void server_add_string(server_translation *self, const char *text, size_t size) 
 static bool check_string(server_translation *self, json_object *value, const char *key) {
     return json_object_is_type(value, json_type_string) ||
            server_refuse(self->call, self->place, "%s needs a string as `%s`", self->place, key);
+}
+
+bool server_read_items(server_translation *self, json_object *items, const char *key,
+                       bool (*read)(server_translation *self, json_object *item)) {
+    for (size_t i = 0; i < server_length(items); i++) {
+        snprintf(self->place, sizeof self->place, "%s[%zu]", key, i);
+        if (!read(self, json_object_array_get_idx(items, i))) {
+            return false;
+        }
+    }
+    return true;
 }
 
 bool server_need_string(server_translation *self, json_object *object, const char *key, const char **value) {

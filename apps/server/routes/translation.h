@@ -41,6 +41,10 @@ void server_add_call(server_translation *self, const char *id, const char *name,
 // `tool` may have a `description` and `strict`, and has its schema under `schema_key`.
 bool server_add_function(server_translation *self, const char *name, json_object *tool, const char *schema_key);
 
+// Reads each of `items`, which may be NULL, with the place set to `key` and its index.
+bool server_read_items(server_translation *self, json_object *items, const char *key,
+                       bool (*read)(server_translation *self, json_object *item));
+
 // A string that `object` must have.
 bool server_need_string(server_translation *self, json_object *object, const char *key, const char **value);
 
