@@ -5,7 +5,7 @@
 #include "base/checked.h"
 #include "base/os.h"
 #include "engine/boundary.h"
-#include "engine/budget.h"
+#include "engine/setup/budget.h"
 #include "engine/speech/speech.h"
 #include "state/kv_pages.h"
 

@@ -4,12 +4,12 @@
 
 #include <pthread.h>
 
-#include "engine/constraint.h"
-#include "engine/reply.h"
-#include "engine/sampler.h"
-#include "engine/setup.h"
-#include "engine/speculation.h"
-#include "engine/step_costs.h"
+#include "engine/request/constraint.h"
+#include "engine/request/reply.h"
+#include "engine/sampling/sampler.h"
+#include "engine/setup/setup.h"
+#include "engine/speculation/speculation.h"
+#include "engine/speculation/step_costs.h"
 #include "plan/profile.h"
 #include "state/state.h"
 #include "text/tools/traits.h"

@@ -7,7 +7,7 @@
 #include "base/checked.h"
 #include "base/file.h"
 #include "engine/boundary.h"
-#include "engine/sampling.h"
+#include "engine/sampling/sampling.h"
 #include "format/unwritten.h"
 
 static const char *const token_variables[QN_TOKEN_ROLE_COUNT] = {

@@ -2,7 +2,7 @@
 #ifndef QN_ENGINE_MODEL_H
 #define QN_ENGINE_MODEL_H
 
-#include "engine/sampler.h"
+#include "engine/sampling/sampler.h"
 #include "format/model_file.h"
 #include "models/model.h"
 #include "text/chat_template.h"

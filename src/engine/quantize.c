@@ -10,7 +10,7 @@
 #include "base/pool.h"
 #include "engine/boundary.h"
 #include "engine/model.h"
-#include "engine/sampling.h"
+#include "engine/sampling/sampling.h"
 #include "models/export.h"
 
 enum {

@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "base/file.h"
-#include "engine/dry_run.h"
+#include "engine/setup/dry_run.h"
 #include "fuzz/fuzz.h"
 #include "support/file_writer.h"
 #include "support/tiny_speech.h"

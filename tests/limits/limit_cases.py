@@ -210,8 +210,8 @@ CASES: dict[str, dict[str, list[Refused | Kept]]] = {
             )
         ],
         "compiled": [
-            Kept("last 8", "src/engine/grammar_cache.h", "IDLE_GRAMMARS = 8", "the_last_few_are_kept"),
-            Kept("64 MiB", "src/engine/grammar_cache.h", "IDLE_GRAMMAR_BYTES = 64 << 20"),
+            Kept("last 8", "src/engine/request/grammar_cache.h", "IDLE_GRAMMARS = 8", "the_last_few_are_kept"),
+            Kept("64 MiB", "src/engine/request/grammar_cache.h", "IDLE_GRAMMAR_BYTES = 64 << 20"),
         ],
         "`$ref`": [Refused("64 levels", lambda t: t.schema(CHAIN_OF_REFS), "more than 64 schemas")],
         "a pattern": [
@@ -244,25 +244,25 @@ CASES: dict[str, dict[str, list[Refused | Kept]]] = {
     "Engines and requests": {
         "context": [Refused("16,777,216", lambda t: t.options("-c", 16 * MIB + 1))],
         "tokens in a step": [Refused("65,536", lambda t: t.options("-b", 65_537, "-ub", 65_537))],
-        "parallel": [Kept("1,024", "src/engine/settings.h", "QN_MAX_PARALLEL = 1024", "100,000 parallel")],
+        "parallel": [Kept("1,024", "src/engine/setup/settings.h", "QN_MAX_PARALLEL = 1024", "100,000 parallel")],
         "threads": [Refused("1,024", lambda t: t.options("-t", 1025, status=2))],
         "events": [
             Kept("524,288", "src/plan/profile.h", "QN_PROFILE_EVENTS = 1 << 19", "a_full_timeline_says_that_it_is_cut"),
         ],
         "stop strings": [Refused("1,024", lambda t: t.chat(stop=["a"] * 1025), "limit is 1024")],
-        "`user_message`": [Kept("2 GiB", "src/engine/prompt.c", "and the limit is 2 GiB")],
+        "`user_message`": [Kept("2 GiB", "src/engine/request/prompt.c", "and the limit is 2 GiB")],
     },
     "Reusing a prompt": {
         "checkpoints kept": [
-            Kept("256 MiB", "src/engine/budget.c", "CHECKPOINT_BYTES = 256 << 20"),
-            Kept("from 6", "src/engine/budget.c", "FEWEST_CHECKPOINTS = 6"),
-            Kept("to 32", "src/engine/budget.c", "MOST_CHECKPOINTS = 32"),
-            Kept("2 more", "src/engine/budget.c", "CHECKPOINTS_PER_REQUEST = 2"),
+            Kept("256 MiB", "src/engine/setup/budget.c", "CHECKPOINT_BYTES = 256 << 20"),
+            Kept("from 6", "src/engine/setup/budget.c", "FEWEST_CHECKPOINTS = 6"),
+            Kept("to 32", "src/engine/setup/budget.c", "MOST_CHECKPOINTS = 32"),
+            Kept("2 more", "src/engine/setup/budget.c", "CHECKPOINTS_PER_REQUEST = 2"),
         ],
         "checkpoints taken": [Kept("16", "src/state/state.h", "QN_MOST_MARKS = 16")],
         "a generation prompt": [
-            Kept("32 tokens", "src/engine/marks.c", "LONGEST_GENERATION_PROMPT = 32"),
-            Kept("8 tokens", "src/engine/marks.c", "UNMARKED_TAIL = 8"),
+            Kept("32 tokens", "src/engine/request/marks.c", "LONGEST_GENERATION_PROMPT = 32"),
+            Kept("8 tokens", "src/engine/request/marks.c", "UNMARKED_TAIL = 8"),
         ],
     },
     "GPUs": {

@@ -2,7 +2,7 @@
 #ifndef QN_TESTS_ENGINE_TESTING_H
 #define QN_TESTS_ENGINE_TESTING_H
 
-#include "engine/setup.h"
+#include "engine/setup/setup.h"
 #include "support/tiny_model.h"
 
 // A cmocka group's setup and teardown: each test's state is then the "aligned" tiny model.

@@ -5,8 +5,8 @@
 
 #include "base/checked.h"
 #include "base/file.h"
-#include "engine/dry_run.h"
 #include "engine/engine.h"
+#include "engine/setup/dry_run.h"
 #include "support/model_edits.h"
 #include "support/queued_device.h"
 

@@ -3,8 +3,8 @@
 #include <string.h>
 
 #include "base/checked.h"
-#include "engine/dry_run.h"
 #include "engine/engine.h"
+#include "engine/setup/dry_run.h"
 #include "support/engine_testing.h"
 
 enum {

@@ -4,8 +4,8 @@
 #include <string.h>
 
 #include "base/alloc.h"
-#include "engine/dry_run.h"
 #include "engine/engine.h"
+#include "engine/setup/dry_run.h"
 #include "support/engine_testing.h"
 
 #if defined(__has_feature)

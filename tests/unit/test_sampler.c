@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "base/checked.h"
-#include "engine/sampler.h"
+#include "engine/sampling/sampler.h"
 #include "support/engine_testing.h"
 
 enum {

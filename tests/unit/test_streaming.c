@@ -4,7 +4,7 @@
 #include "base/checked.h"
 #include "base/os.h"
 #include "engine/engine.h"
-#include "engine/tune.h"
+#include "engine/setup/tune.h"
 #include "plan/runner_state.h"
 #include "support/queued_device.h"
 #include "support/splits.h"

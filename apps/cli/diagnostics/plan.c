@@ -1,6 +1,6 @@
 // `quern plan`: what a run would do, without loading a weight.
 #include "commands.h"
-#include "engine/dry_run.h"
+#include "engine/setup/dry_run.h"
 #include "output.h"
 #include "session.h"
 

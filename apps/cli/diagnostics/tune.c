@@ -1,5 +1,5 @@
 // `quern tune`: the offload sweep.
-#include "engine/tune.h"
+#include "engine/setup/tune.h"
 
 #include <string.h>
 

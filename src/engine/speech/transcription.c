@@ -5,13 +5,13 @@
 #include <string.h>
 
 #include "audio/cutter.h"
+#include "audio/tones.h"
 #include "base/alloc.h"
 #include "base/checked.h"
 #include "base/os.h"
 #include "engine/boundary.h"
 #include "engine/speech/batch.h"
 #include "engine/speech/speech.h"
-#include "engine/speech/tones.h"
 #include "engine/speech/words.h"
 
 typedef struct stretch {
