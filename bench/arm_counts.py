@@ -8,8 +8,10 @@ from collections import Counter
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from arm_tools import output_of, table
+from emulation import build_clock, output_of
+from page import table
 from processes import BenchError, say
+from work import digits
 
 LAYERS = 2
 PHASES = {"prefill": "first token", "decode": "next token"}
@@ -30,7 +32,8 @@ Counts = dict[str, Counter[str]]  # by phase, and then by op
 class Emulation:
     cpu: str
     tokens: int
-    folder: Path  # for the model and the plugin
+    folder: Path  # for the model and the reports
+    clock: Path
 
     @property
     def model(self) -> Path:
@@ -43,19 +46,14 @@ class Emulation:
         shape = SHAPES["Phi-3-mini-shaped"]
         write_model(replace(shape, config=shape.config | {"num_hidden_layers": LAYERS}), self.model)
 
-    def build_plugin(self) -> None:
-        source = Path(__file__).with_name("arm_clock.c")
-        output_of("cc", "-O2", "-shared", "-fPIC", source, "-o", self.folder / "clock.so")
-
     def run(self, *command: object, marks: bool = False) -> tuple[str, str]:
-        plugin = f"{self.folder / 'clock.so'}{',marks=on' * marks}"
+        plugin = f"{self.clock}{',marks=on' * marks}"
         return output_of("qemu-aarch64", "-L", "/usr/aarch64-linux-gnu", "-cpu", self.cpu, "-plugin", plugin, *command)
 
 
 def count_quern(emulation: Emulation, program: Path, stage: str) -> Counts:
-    """Each byte of the prompt is a token."""
     profile, stats = emulation.folder / "profile.csv", emulation.folder / "stats.json"
-    prompt = ("0123456789" * emulation.tokens)[: emulation.tokens]
+    prompt = digits(emulation.tokens)
     settings = ("--raw", "-n", 2, "--ignore-eos", "--temp", 0, "-t", 1, "-dev", "cpu", "-c", emulation.tokens + 8)
     reports = ("--profile", profile, "--stats", stats)
     emulation.run(program, "run", emulation.model, "-p", prompt, *settings, *reports, *STAGES[stage])
@@ -94,14 +92,13 @@ def tables(columns: dict[str, Counts]) -> str:
         rows = [[f"`{op}`" if op in MAIN_OPS else op, *(millions(own[op]) for own in counts)] for op in ops]
         rows.append(["total", *(millions(own.total()) for own in counts)])
         parts.append(table([title, *columns], rows))
-    return "\n\n".join(parts)
+    return "\n".join(parts)
 
 
 def report(cpu: str, tokens: int, quern: Path, stages: list[str], llama_bench: Path | None, flash: list[str]) -> bool:
     """Whether the last stage's totals are below all of llama.cpp's."""
     with tempfile.TemporaryDirectory() as folder:
-        emulation = Emulation(cpu, tokens, Path(folder))
-        emulation.build_plugin()
+        emulation = Emulation(cpu, tokens, Path(folder), build_clock(Path(folder)))
         emulation.write_model()
         ours: dict[str, Counts] = {}
         theirs: dict[str, Counts] = {}
@@ -114,5 +111,5 @@ def report(cpu: str, tokens: int, quern: Path, stages: list[str], llama_bench: P
                 theirs[f"llama.cpp `-fa {setting}`"] = count_llama_cpp(emulation, llama_bench, setting)
 
     print(f"Millions of instructions on {cpu}: {LAYERS} layers of Phi-3-mini's shape in Q4_0, {tokens} tokens.\n")
-    print(tables(ours | theirs))
+    print(tables(ours | theirs), end="")
     return all(ours[stages[-1]][phase].total() < peer[phase].total() for peer in theirs.values() for phase in PHASES)

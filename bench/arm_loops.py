@@ -4,7 +4,8 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from arm_tools import output_of, table
+from emulation import output_of
+from page import table
 from processes import BenchError
 
 OBJDUMP, MCA = "llvm-objdump-19", "llvm-mca-19"
@@ -95,5 +96,5 @@ def report(build: Path, peers: dict[str, Path | None]) -> bool:
             rows.append(cells)
 
     print("Multiply-adds per cycle in the GEMM inner loops, as llvm-mca models them.\n")
-    print(table(["model of", "type", "Quern", "spills", "llama.cpp", "spills", "ratio"], rows))
+    print(table(["model of", "type", "Quern", "spills", "llama.cpp", "spills", "ratio"], rows), end="")
     return met

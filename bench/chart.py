@@ -3,7 +3,7 @@
 import math
 from html import escape
 
-from page import Line
+from race_tables import Line
 
 WIDTH = 760
 LEFT, RIGHT = 330, 700  # of the bars

@@ -15,15 +15,17 @@ from typing import Any
 
 import accuracy
 import chart
+import dense_page
 import family_page
 import family_studies
 import flag_search
-import page
+import race_tables
 import studies
 import targets
-from jobs import Jobs, add_job_options, chosen, exit_status, listing, positive, run_jobs
+from jobs import Jobs, add_job_options, exit_status, positive, run_suite
 from lab import Lab
 from processes import BenchError
+from programs import BUILT_QUERN
 from race import race
 from results import Entries, Results
 from targets import IK_LLAMA_CPP, LLAMA_CPP, MAIN, OPENVINO, QUERN, SMALL
@@ -84,36 +86,31 @@ class Suite:
 
 
 SUITES = {
-    "dense": Suite(dense_jobs, targets.ROWS, page.render, page.START_MARK),
+    "dense": Suite(dense_jobs, targets.ROWS, dense_page.render, dense_page.START_MARK),
     "families": Suite(family_jobs, targets.FAMILY_ROWS, family_page.render, family_page.START_MARK),
 }
 
 
-def publish(suite: Suite, results: Results, chunks: int, path: Path | None) -> str:
-    entries = results.read()
+def render(suite: Suite, chunks: int, path: Path | None, entries: Entries) -> str:
+    """Also draws the chart, beside the page."""
     picture = (path or Path("performance.md")).with_suffix(".svg")
-    tables = suite.render(entries, chunks, picture.name)
-    if path:
-        page.rewrite(path, suite.start_mark, tables)
-        if page.limits_seen(entries, suite.rows):
-            picture.write_text(chart.draw(list(page.speed_lines(entries, suite.rows))))
-    return tables
+    if path and race_tables.limits_seen(entries, suite.rows):
+        picture.write_text(chart.draw(list(race_tables.speed_lines(entries, suite.rows))))
+    return suite.render(entries, chunks, picture.name)
 
 
 def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
     add = parser.add_argument
     add("--models", type=Path, required=True, metavar="FOLDER")
-    add("--results", type=Path, required=True, metavar="FILE", help="keeps each finished job, so that a run can resume")
     add("--threads", type=positive, required=True)
     add("--suite", choices=list(SUITES), default="dense", help="the jobs, and the page that they fill")
-    add("--quern", type=Path, default=Path(__file__).resolve().parent.parent / "build/quern", metavar="PROGRAM")
+    add("--quern", type=Path, default=BUILT_QUERN, metavar="PROGRAM")
     for peer in ("llama-cpp", "ik-llama-cpp"):
         add(f"--{peer}", type=Path, metavar="FOLDER", help="of its programs, built for this processor")
         add(f"--{peer}-avx2", type=Path, metavar="FOLDER", help="of its llama-bench, built for AVX2")
     add("--openvino", type=Path, metavar="PYTHON", help="a Python that has openvino-genai")
     add("--text", type=Path, metavar="FILE", help="for perplexity")
-    add("--write", type=Path, metavar="PAGE", help="put the tables into this page, and the chart beside it")
     add_job_options(parser)
     add("--rounds", type=positive, default=5)
     add("--chunks", type=positive, default=16)
@@ -142,18 +139,8 @@ def compare(options: argparse.Namespace) -> list[str]:
     lab = make_lab(options)
     results = Results(options.results, {"main": lab.main_family, "shrink": lab.shrink, "chunks": lab.chunks})
     suite = SUITES[options.suite]
-    jobs = suite.list_jobs(lab, results)
-    if options.list:
-        print(listing(jobs, results))
-        return []
-
-    names = chosen(jobs, results, options)
-    if options.write:
-        page.split_page(options.write, suite.start_mark)
-    update = partial(publish, suite, results, lab.chunks, options.write)
-    failed = run_jobs(jobs, names, results, update)
-    print(update(), end="")
-    return failed
+    tables = partial(render, suite, lab.chunks, options.write)
+    return run_suite(suite.list_jobs(lab, results), results, options, suite.start_mark, tables)
 
 
 if __name__ == "__main__":

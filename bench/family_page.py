@@ -1,20 +1,20 @@
 """The tables of docs/performance-families.md, from the results."""
 
-import page
 import targets
 from family_studies import SCAN_SEQUENCES
-from page import Cells, median, table, verdict
+from page import MIB, Cells, median, table, verdict
+from race_tables import flags_section, perplexity_parts, size_text, speed_section
+from ratio import Ratio
 from results import Entries
-from targets import FAMILY_ROWS, LLAMA_CPP, OPENVINO, QUERN, Ratio
+from targets import FAMILY_ROWS, LLAMA_CPP, OPENVINO, QUERN
 from work import SCAN_CHANNELS, SCAN_STATES
 
 START_MARK = "<!-- bench/compare.py --suite families writes from here -->"
-MIB = 2**20
 
 
 def sizes_section(entries: Entries) -> list[str]:
     found = [entry for row in FAMILY_ROWS if (entry := entries.get(f"flags/{row.name}/{OPENVINO}"))]
-    rows = [[entry["model"], page.size_text(entry["size"])] for entry in found]
+    rows = [[entry["model"], size_text(entry["size"])] for entry in found]
     return ["OpenVINO's weights are its own:\n", table(["In place of", "Size, against that file's"], rows)] * bool(rows)
 
 
@@ -89,8 +89,8 @@ def loading_section(entries: Entries) -> list[str]:
 
 
 def render(entries: Entries, chunks: int, chart: str) -> str:
-    parts = page.speed_section(entries, FAMILY_ROWS, chart) + sizes_section(entries)
-    parts += page.perplexity_parts(entries, [targets.FAMILY_ACCURACY_ROW], chunks)
+    parts = speed_section(entries, FAMILY_ROWS, chart) + sizes_section(entries)
+    parts += perplexity_parts(entries, [targets.FAMILY_ACCURACY_ROW], chunks)
     for section in (scan_section, context_section, loading_section):
         parts += section(entries)
-    return "\n".join(parts + page.flags_section(entries, FAMILY_ROWS))
+    return "\n".join(parts + flags_section(entries, FAMILY_ROWS))

@@ -9,7 +9,7 @@ from typing import Any
 from lab import Lab
 from processes import BenchError, run, say
 from targets import FALCON_MAMBA, LLAMA_CPP, MAMBA, QUERN
-from work import SCAN_CHANNELS, SCAN_STATES, Model, Work, read_into_page_cache
+from work import SCAN_CHANNELS, SCAN_STATES, Model, Work, digits, read_into_page_cache
 
 SCAN_WORKER = Path(__file__).resolve().parent / "ggml_scan.py"
 MOST_ROUNDS = 3  # each takes a minute or so
@@ -40,8 +40,8 @@ def scan(lab: Lab) -> dict[str, Any]:
 
 
 def generate(lab: Lab, model: Model, work: Work, disabled: str = "speculation") -> dict[str, Any]:
-    """The stats of `quern run`, and its peak of memory. In a shaped model each digit is a token."""
-    request = ["-p", ("0123456789" * work.prompt)[: work.prompt], "-n", work.generation, "--raw", "--ignore-eos"]
+    """The stats of `quern run`, and its peak of memory."""
+    request = ["-p", digits(work.prompt), "-n", work.generation, "--raw", "--ignore-eos"]
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "stats.json"
         finished = lab.quern().run("run", model.gguf, *request, "--disable", disabled, "-s", 1, "--stats", path)

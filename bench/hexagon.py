@@ -9,20 +9,21 @@ import tempfile
 from collections import Counter
 from pathlib import Path
 
-from arm_tools import output_of, table
+from emulation import build_clock, output_of
+from page import table
 from processes import BenchError, say
+from programs import BUILT_QUERN
+from work import digits
 
-ROOT = Path(__file__).resolve().parent.parent
 PHASES = {"prefill": "prompt", "decode": "reply"}
 
 
 def count(quern: Path, model: str, quant: str, tokens: int, folder: Path) -> dict[str, Counter[str]]:
     """For a token of each phase, by op."""
     profile = folder / "profile.csv"
-    prompt = ("0123456789" * tokens)[:tokens]  # most tokenizers make a token of each digit
     settings = ("--raw", "-n", 2, "--ignore-eos", "--temp", 0, "-c", tokens + 8, "--disable", "speculation")
     device = ("--quant", quant, "-dev", "hexagon", "-t", 1, "--strict", "--profile", profile)
-    log = output_of(quern, "run", model, "-p", prompt, *settings, *device)[1]
+    log = output_of(quern, "run", model, "-p", digits(tokens), *settings, *device)[1]
     if "emulated" not in log or f"prompt {tokens:,}," not in log:
         raise BenchError(f"that was not the emulator, or the prompt was not {tokens} tokens:\n{log}")
 
@@ -40,14 +41,13 @@ def main() -> int:
     parser.add_argument("model", help="in floats, as `quern run` takes it")
     parser.add_argument("--quant", nargs="+", default=["Q4_0", "Q4_K_M"], help="the types to count")
     parser.add_argument("--tokens", type=int, default=32, help="of the prompt")
-    parser.add_argument("--quern", type=Path, default=ROOT / "build" / "quern")
+    parser.add_argument("--quern", type=Path, default=BUILT_QUERN)
     options = parser.parse_args()
 
     columns: dict[str, Counter[str]] = {}
     try:
         with tempfile.TemporaryDirectory() as folder:
-            os.environ["QEMU_PLUGIN"] = plugin = f"{folder}/clock.so"
-            output_of("cc", "-O2", "-shared", "-fPIC", ROOT / "bench" / "arm_clock.c", "-o", plugin)
+            os.environ["QEMU_PLUGIN"] = str(build_clock(Path(folder)))
             for quant in options.quant:
                 say(f"Counting {quant}")
                 counts = count(options.quern, options.model, quant, options.tokens, Path(folder))
@@ -60,7 +60,7 @@ def main() -> int:
     rows = [[f"`{op}`", *(f"{own[op] / 1e3:,.1f}" for own in columns.values())] for op in ops]
     rows.append(["total", *(f"{own.total() / 1e3:,.1f}" for own in columns.values())])
     print(f"Thousands of instructions for a token, with a prompt of {options.tokens}.\n")
-    print(table(["op", *columns], rows))
+    print(table(["op", *columns], rows), end="")
     return 0
 
 

@@ -1,4 +1,4 @@
-"""Choosing among a benchmark's jobs, and running them."""
+"""Choosing among a benchmark's jobs, running them, and keeping its page up to date."""
 
 import argparse
 import signal
@@ -9,8 +9,9 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
+import page
 from processes import BenchError, say
-from results import Results
+from results import Entries, Results
 
 PROGRAM = Path(sys.argv[0]).name
 
@@ -19,6 +20,8 @@ Jobs = dict[str, Callable[[], Any]]
 
 def add_job_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
+    add("--results", type=Path, required=True, metavar="FILE", help="keeps each finished job, so that a run can resume")
+    add("--write", type=Path, metavar="PAGE", help="put the tables into this page")
     add("--only", nargs="+", metavar="JOB", help="run these, finished or not. A name may have wildcards")
     add("--skip", nargs="+", metavar="JOB", default=[], help="leave these out. With '*', only the page is made")
     add("--list", action="store_true", help="list the jobs, and run none")
@@ -62,6 +65,28 @@ def run_jobs(jobs: Jobs, names: list[str], results: Results, after_each: Callabl
             after_each()
             continue
         failed.append(name)
+    return failed
+
+
+def run_suite(
+    jobs: Jobs, results: Results, options: argparse.Namespace, start_mark: str, render: Callable[[Entries], str]
+) -> list[str]:
+    """Does what the options of `add_job_options` ask, and returns the names of the jobs that failed."""
+    if options.list:
+        print(listing(jobs, results))
+        return []
+
+    def publish() -> str:
+        tables = render(results.read())
+        if options.write:
+            page.rewrite(options.write, start_mark, tables)
+        return tables
+
+    names = chosen(jobs, results, options)
+    if options.write:
+        page.split_page(options.write, start_mark)  # a wrong page fails now, and not after the first job
+    failed = run_jobs(jobs, names, results, publish)
+    print(publish(), end="")
     return failed
 
 

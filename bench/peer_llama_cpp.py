@@ -11,7 +11,7 @@ from pathlib import Path
 from processes import BenchError, Finished, run
 from programs import Flags, Program, Turns
 from sessions import FreshSession, HeldSession, Session, Speeds
-from work import PERPLEXITY_CONTEXT, Model, Work
+from work import PERPLEXITY_CONTEXT, Model, Work, digits
 
 CELL_GROUP = 256  # both programs round the context to a multiple of this
 
@@ -75,8 +75,8 @@ class SavedDepthSession(Session):
         self.folder: tempfile.TemporaryDirectory[str] | None = None
 
     def complete(self, folder: str, prompt: int, steps: int, context: int, *flags: str) -> str:
-        # Each digit is a token. The last token that is sampled takes no step.
-        counts = ["-p", ("0123456789" * prompt)[:prompt], "-n", steps + 1, "-c", context, "--ignore-eos", "--temp", 0]
+        # The last token that is sampled takes no step.
+        counts = ["-p", digits(prompt), "-n", steps + 1, "-c", context, "--ignore-eos", "--temp", 0]
         return run(*self.command, *counts, "--prompt-cache", "kv", *flags, folder=folder).log
 
     def turn(self, tests: Sequence[Work]) -> Speeds:

@@ -12,6 +12,8 @@ from processes import Finished, run
 from sessions import HeldSession, Session
 from work import PERPLEXITY_CONTEXT, Model, Work
 
+BUILT_QUERN = Path(__file__).resolve().parent.parent / "build" / "quern"
+
 Flags = tuple[str, ...]
 
 

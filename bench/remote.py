@@ -5,10 +5,13 @@ import argparse
 import json
 import shlex
 import statistics
-import subprocess
 import sys
 from dataclasses import dataclass
 from pathlib import Path
+
+from processes import BenchError, run
+from programs import BUILT_QUERN
+from ratio import Ratio
 
 # Two ranks on this machine, over TCP as on two machines.
 MPIRUN = (
@@ -52,10 +55,7 @@ def contests(options: argparse.Namespace) -> dict[str, Contest]:
 
 def speed(command: list[str]) -> float:
     """In tokens per second."""
-    done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True, check=False)
-    if done.returncode != 0:
-        sys.exit(f"{shlex.join(command)} failed:\n{done.stderr}")
-    (row,) = json.loads(done.stdout)
+    (row,) = json.loads(run(*command).output)
     return float(row["avg_ts"])
 
 
@@ -66,21 +66,19 @@ def race(contest: Contest, rounds: int) -> bool:
         pairs.append((speed(contest.local), speed(contest.remote)))
         print(f"  local {pairs[-1][0]:.2f}, remote {pairs[-1][1]:.2f} t/s", flush=True)
 
-    ratios = [remote / local for local, remote in pairs]
-    local, remote = (statistics.median(side) for side in zip(*pairs, strict=True))
-    is_met = contest.target is None or statistics.median(ratios) >= contest.target
-    verdict = f", target {contest.target}: {'met' if is_met else 'MISSED'}" if contest.target else ""
-    print(
-        f"{contest.title}: {remote:.2f} t/s against {local:.2f}, ratio {statistics.median(ratios):.3f} "
-        f"({min(ratios):.3f} to {max(ratios):.3f}){verdict}"
-    )
+    local, remote = zip(*pairs, strict=True)
+    ratio = Ratio.of(remote, local)
+    is_met = contest.target is None or ratio.median >= contest.target
+    speeds = f"{statistics.median(remote):.2f} t/s against {statistics.median(local):.2f}"
+    verdict = f", target {contest.target}x: {'met' if is_met else 'MISSED'}" if contest.target else ""
+    print(f"{contest.title}: {speeds}, {ratio.exactly()}{verdict}")
     return is_met
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("model", help="as quern takes it; the targets are for SmolLM2-1.7B")
-    parser.add_argument("--quern", type=Path, default=Path(__file__).resolve().parent.parent / "build" / "quern")
+    parser.add_argument("--quern", type=Path, default=BUILT_QUERN)
     parser.add_argument("--quant", help="a type to quantize to while loading")
     parser.add_argument("--only", choices=("worker", "mpi", "parallel"))
     parser.add_argument("--rounds", type=int, default=5)
@@ -94,9 +92,12 @@ def main() -> int:
     if options.rounds < 1:
         parser.error("--rounds must be at least 1")
 
-    subprocess.run([options.quern, "devices"], check=True)
     chosen = [contest for name, contest in contests(options).items() if options.only in (None, name)]
-    verdicts = [race(contest, options.rounds) for contest in chosen]
+    try:
+        print(run(options.quern, "devices").output, end="")
+        verdicts = [race(contest, options.rounds) for contest in chosen]
+    except BenchError as error:
+        sys.exit(f"remote.py: {error}")
     return 0 if all(verdicts) else 1
 
 

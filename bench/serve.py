@@ -4,14 +4,15 @@
 import argparse
 import math
 import statistics
-import subprocess
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from itertools import islice
 from pathlib import Path
 
-from processes import BenchError, say
+from processes import BenchError, run, say
+from programs import BUILT_QUERN
+from ratio import Ratio
 from serve_clients import Body, Load, Server
 
 CLIENTS = 8
@@ -60,10 +61,6 @@ class Prompts:
         return [
             [one(25 + 5 * client, 36 + 8 * client), one(60 - 5 * client, 92 - 8 * client)] for client in range(CLIENTS)
         ]
-
-
-def spread(ratios: list[float]) -> str:
-    return f"{statistics.median(ratios):.3f}x ({min(ratios):.3f} to {max(ratios):.3f})"
 
 
 def verdict(text: str, is_met: bool) -> bool:
@@ -115,12 +112,12 @@ def race_peer(options: argparse.Namespace, quern: Server, prompts: Prompts) -> b
     prompt, reply = (statistics.mean(column) for column in zip(*counts[0], strict=True))
     print(f"{CLIENTS} clients, prompts of {prompt:.0f} tokens, replies of {reply:.0f}, llama-server {' '.join(flags)}")
 
-    ratios = [one.tokens_per_second / other.tokens_per_second for one, other in zip(ours, theirs, strict=True)]
-    speed, peer_speed = (statistics.median(load.tokens_per_second for load in side) for side in (ours, theirs))
+    speeds = [[load.tokens_per_second for load in side] for side in (ours, theirs)]
+    ratio, (speed, peer_speed) = Ratio.of(*speeds), map(statistics.median, speeds)
     wait, peer_wait = slow_first_token(ours), slow_first_token(theirs)
     is_faster = verdict(
-        f"tokens per second: {speed:.1f} against {peer_speed:.1f}, {spread(ratios)}, target 1.5x",
-        statistics.median(ratios) >= 1.5,
+        f"tokens per second: {speed:.1f} against {peer_speed:.1f}, {ratio.exactly()}, target 1.5x",
+        ratio.median >= 1.5,
     )
     is_sooner = verdict(f"first token, 95th percentile: {wait:.2f} s against {peer_wait:.2f}", wait < peer_wait)
     return is_faster and is_sooner
@@ -133,11 +130,11 @@ def repeat_prefix(options: argparse.Namespace, quern: Server, prompts: Prompts) 
         questions = ("What is this about?", "Name three facts from the text above.")
         pairs.append(quern.turn([[prompts.request(f"{prefix}\n\n{question}", 4) for question in questions]]).replies)
 
-    ratios = [cold.first_token_seconds / warm.first_token_seconds for cold, warm in pairs]
-    cold, warm = (statistics.median(reply.first_token_seconds for reply in side) for side in zip(*pairs, strict=True))
+    waits = [[reply.first_token_seconds for reply in side] for side in zip(*pairs, strict=True)]
+    ratio, (cold, warm) = Ratio.of(*waits), map(statistics.median, waits)
     cached = statistics.median(second.cached_tokens for _, second in pairs)
-    text = f"a repeated prefix of {cached:.0f} tokens: {warm:.3f} s against {cold:.2f}, {spread(ratios)}, target 20x"
-    return verdict(text, statistics.median(ratios) >= 20)
+    text = f"a repeated prefix of {cached:.0f} tokens: {warm:.3f} s against {cold:.2f}, {ratio.exactly()}, target 20x"
+    return verdict(text, ratio.median >= 20)
 
 
 def add_schema(options: argparse.Namespace, quern: Server, prompts: Prompts) -> bool:
@@ -151,10 +148,10 @@ def add_schema(options: argparse.Namespace, quern: Server, prompts: Prompts) -> 
         free = [prompts.request(task, 48, seed=index * CLIENTS + client) for client in range(CLIENTS)]
         speeds.append([quern.turn([[body | extra] for body in free]).tokens_per_second for extra in (shape, {})])
 
-    ratios = [bound / unbound for bound, unbound in speeds]
-    bound, unbound = (statistics.median(side) for side in zip(*speeds, strict=True))
-    text = f"with a schema: {bound:.1f} t/s against {unbound:.1f}, {spread(ratios)}, target 0.95x"
-    return verdict(text, statistics.median(ratios) > 0.95)
+    sides = list(zip(*speeds, strict=True))
+    ratio, (bound, unbound) = Ratio.of(*sides), map(statistics.median, sides)
+    text = f"with a schema: {bound:.1f} t/s against {unbound:.1f}, {ratio.exactly()}, target 0.95x"
+    return verdict(text, ratio.median > 0.95)
 
 
 TESTS: dict[str, Callable[[argparse.Namespace, Server, Prompts], bool]] = {
@@ -169,7 +166,7 @@ def main() -> int:
     parser.add_argument("model", type=Path, help="a GGUF file; the targets are for SmolLM2-1.7B-Instruct Q4_K_M")
     parser.add_argument("--text", type=Path, required=True, help="prose for the prompts, such as WikiText-2")
     parser.add_argument("--llama-server", type=Path, help="built for this processor")
-    parser.add_argument("--quern", type=Path, default=Path(__file__).resolve().parent.parent / "build" / "quern")
+    parser.add_argument("--quern", type=Path, default=BUILT_QUERN)
     parser.add_argument("--only", choices=TESTS)
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--threads", type=int, default=2)
@@ -181,7 +178,7 @@ def main() -> int:
     # Guessed tokens would make the speed depend on what the model happens to say.
     command = [options.quern, "serve", options.model, "-t", options.threads, "-dev", "cpu", "--disable", "speculation"]
     try:
-        subprocess.run([options.quern, "devices"], check=True)
+        print(run(options.quern, "devices").output, end="")
         prompts = Prompts(options.text, options.shrink)
         with closing(Server(command)) as quern:
             quern.turn([[prompts.request("Hello", 4)]])

@@ -10,13 +10,12 @@ from contextlib import closing
 from functools import partial
 from pathlib import Path
 
-import page
 import speech_accuracy
 import speech_page
 import speech_studies
-from jobs import Jobs, add_job_options, chosen, exit_status, listing, positive, run_jobs
+from jobs import Jobs, add_job_options, exit_status, positive, run_suite
 from processes import BenchError
-from programs import Quern
+from programs import BUILT_QUERN, Quern
 from results import Results
 from speech_lab import SpeechLab
 from speech_race import race
@@ -36,28 +35,19 @@ def list_jobs(lab: SpeechLab, other_quants: list[str]) -> Jobs:
     return jobs
 
 
-def publish(results: Results, path: Path | None) -> str:
-    tables = speech_page.render(results.read())
-    if path:
-        page.rewrite(path, speech_page.START_MARK, tables)
-    return tables
-
-
 def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
     add = parser.add_argument
     add("--models", type=Path, required=True, metavar="FOLDER")
     add("--data", type=Path, required=True, metavar="FOLDER", help="of clips, with their transcripts.tsv")
     add("--work", type=Path, required=True, metavar="FOLDER", help="for long recordings, and transformers' texts")
-    add("--results", type=Path, required=True, metavar="FILE", help="keeps each finished job, so that a run can resume")
     add("--python", type=Path, required=True, metavar="PROGRAM", help="a Python that has bench/requirements.txt")
     add("--threads", type=positive, required=True)
-    add("--quern", type=Path, default=Path(__file__).resolve().parent.parent / "build/quern", metavar="PROGRAM")
+    add("--quern", type=Path, default=BUILT_QUERN, metavar="PROGRAM")
     add("--quant", default="Q8_N", metavar="TYPE", help="Quern's precision")
     others = f"more precisions for the jobs under errors/. '{speech_accuracy.FULL}' is the model's own"
     add("--also-quant", nargs="+", default=[], metavar="TYPE", help=others)
     add("--whisper-cpp", type=Path, metavar="FOLDER", help="of its programs, built for this processor")
-    add("--write", type=Path, metavar="PAGE", help="put the tables into this page")
     add_job_options(parser)
     add("--rounds", type=positive, default=5)
     add("--shrink", type=positive, default=1, metavar="N", help="divide the long recordings by N, to check a setup")
@@ -80,17 +70,7 @@ def measure(options: argparse.Namespace) -> list[str]:
     with closing(make_lab(options)) as lab:
         results = Results(options.results, {"suite": "speech", "shrink": lab.shrink})
         jobs = list_jobs(lab, options.also_quant)
-        if options.list:
-            print(listing(jobs, results))
-            return []
-
-        names = chosen(jobs, results, options)
-        if options.write:
-            page.split_page(options.write, speech_page.START_MARK)
-        update = partial(publish, results, options.write)
-        failed = run_jobs(jobs, names, results, update)
-        print(update(), end="")
-        return failed
+        return run_suite(jobs, results, options, speech_page.START_MARK, speech_page.render)
 
 
 if __name__ == "__main__":

@@ -4,13 +4,13 @@ import statistics
 from typing import Any
 
 import speech_targets
-from page import Cells, median, table, verdict
+from page import MIB, Cells, median, table, verdict
+from ratio import Ratio
 from results import Entries
 from speech_targets import ACCURACY_SIZES, CASES, PEERS, STUDY_SIZE, Case
-from targets import QUERN, Ratio
+from targets import QUERN
 
 START_MARK = "<!-- bench/speech.py writes from here -->"
-MIB = 2**20
 
 Programs = dict[str, dict[str, Any]]  # a race's figures, by the program
 

@@ -4,6 +4,7 @@ import statistics
 from dataclasses import dataclass
 from typing import Any
 
+from ratio import Ratio
 from work import Work
 
 MAIN = "SmolLM2-1.7B"
@@ -85,22 +86,6 @@ TUNED_TYPES = (
     *("Q4_1", "Q5_0", "Q5_1", "Q8_0", "IQ4_NL", "MXFP4", "Q4_K"),
     *("Q5_K", "IQ4_XS", "Q2_K", "Q3_K", "Q6_K", "F16", "BF16"),
 )
-
-
-@dataclass(frozen=True)
-class Ratio:
-    median: float
-    low: float
-    high: float
-
-    @staticmethod
-    def of(ours: list[float], theirs: list[float]) -> "Ratio":
-        """Round by round."""
-        ratios = [one / other for one, other in zip(ours, theirs, strict=True)]
-        return Ratio(statistics.median(ratios), min(ratios), max(ratios))
-
-    def __str__(self) -> str:
-        return f"**{self.median:.2f}x** ({self.low:.2f} to {self.high:.2f})"
 
 
 @dataclass(frozen=True)

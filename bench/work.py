@@ -55,6 +55,11 @@ class Model:
         return self.folder / f"{self.name}-openvino"
 
 
+def digits(count: int) -> str:
+    """A prompt of `count` tokens, since the benchmarks' tokenizers make a token of each digit."""
+    return ("0123456789" * count)[:count]
+
+
 def read_into_page_cache(path: Path) -> None:
     buffer = bytearray(1 << 20)
     for file in sorted(path.glob("*.safetensors")) + sorted(path.glob("*.bin")) if path.is_dir() else [path]:

@@ -13,8 +13,8 @@ if(TARGET kernels_neon)
                    test_cpu_ops test_bounded test_pool test_model_cache test_stored_layouts test_json test_jinja_language write_tiny_model)
 endif()
 
-# bench/arm.py compiles its plugin for qemu itself. Here it is only checked.
-add_library(arm_clock OBJECT ${PROJECT_SOURCE_DIR}/bench/arm_clock.c)
+# The benchmarks compile their plugin for qemu themselves. Here it is only checked.
+add_library(qemu_clock OBJECT ${PROJECT_SOURCE_DIR}/bench/qemu_clock.c)
 
 if(NOT TARGET kernels_avx512)
   return()

@@ -4,7 +4,7 @@ import pytest
 
 import arm_counts
 import arm_loops
-from arm_tools import output_of
+from emulation import build_clock, output_of
 
 # Each turn is three instructions.
 TIMED_LOOP = r"""
@@ -23,8 +23,7 @@ int main(void) {
 
 
 def test_the_clock_counts_instructions(tmp_path):
-    emulation = arm_counts.Emulation("cortex-a53", 0, tmp_path)
-    emulation.build_plugin()
+    emulation = arm_counts.Emulation("cortex-a53", 0, tmp_path, build_clock(tmp_path))
     output_of("aarch64-linux-gnu-gcc", "-O1", "-Wl,-z,now", "-x", "c", "-", "-o", tmp_path / "loop", text=TIMED_LOOP)
     assert 3_000_000 < int(emulation.run(tmp_path / "loop")[0]) < 3_000_100
 

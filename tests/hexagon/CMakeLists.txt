@@ -9,7 +9,7 @@ add_library(cdsprpc MODULE stand_in.c)
 target_link_libraries(cdsprpc PRIVATE quern_internals)
 
 # qemu loads it, and has no sanitizers.
-add_library(hexagon_clock MODULE ${PROJECT_SOURCE_DIR}/bench/arm_clock.c)
+add_library(hexagon_clock MODULE ${PROJECT_SOURCE_DIR}/bench/qemu_clock.c)
 target_compile_options(hexagon_clock PRIVATE -fno-sanitize=all)
 target_link_options(hexagon_clock PRIVATE -fno-sanitize=all)
 

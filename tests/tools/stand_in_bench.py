@@ -5,6 +5,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import dense_page
 import page
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -15,7 +16,7 @@ class Bench:
     def __init__(self, folder):
         self.folder = folder
         self.page = folder / "speed.md"
-        self.page.write_text(f"before\n{page.START_MARK}\nold tables\n{page.END_MARK}\nafter\n")
+        self.page.write_text(f"before\n{dense_page.START_MARK}\nold tables\n{page.END_MARK}\nafter\n")
         (folder / f"{MAIN}.gguf").touch()
 
         source = f"#!{sys.executable} -IS\n{(Path(__file__).parent / 'stand_in.py').read_text()}"

@@ -6,6 +6,7 @@ from xml.etree import ElementTree
 
 import pytest
 
+import dense_page
 import page
 from peer_llama_cpp import LlamaCpp
 from processes import Process
@@ -28,7 +29,7 @@ def test_only_the_peers_near_the_fastest_go_on_taking_turns(bench):
     timed = [event for event in bench.events() if event.endswith(("pp512", "tg128"))]
     assert timed == [*later[:2], "llama pp512", *later[2:], *later, *later]
 
-    assert text.startswith(f"before\n{page.START_MARK}\n") and text.endswith(f"{page.END_MARK}\nafter\n")
+    assert text.startswith(f"before\n{dense_page.START_MARK}\n") and text.endswith(f"{page.END_MARK}\nafter\n")
     assert "old tables" not in text and "](speed.svg)" in text
     labels = [shape.text for shape in ElementTree.parse(bench.folder / "speed.svg").iter()]
     assert {MAIN, "pp512", "1.80x", "1.20x"} <= set(labels)

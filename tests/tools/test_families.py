@@ -2,8 +2,10 @@
 
 import pytest
 
+import dense_page
 import family_page
 import page
+import race_tables
 from family_studies import SCAN_SEQUENCES
 from tools.stand_in_bench import Bench
 
@@ -44,7 +46,7 @@ def test_a_peer_that_is_missing_or_fails_only_in_the_race_is_not_called_unable(b
 
     (bench.folder / "ik/llama-bench").unlink()
     assert "failed: flags/granite/ik_llama.cpp" in bench.run(*RACE).stderr
-    assert page.UNABLE not in bench.page.read_text()
+    assert race_tables.UNABLE not in bench.page.read_text()
 
 
 def test_a_race_needs_its_flags(bench):
@@ -58,7 +60,7 @@ def test_a_token_reads_its_experts_and_its_state(bench):
 
 def test_a_suite_does_not_write_over_the_tables_of_another(bench):
     assert "lacks the line" in bench.run("--skip", "*").stderr
-    bench.page.write_text(f"{page.START_MARK}\nold tables\n{page.END_MARK}\n")
+    bench.page.write_text(f"{dense_page.START_MARK}\nold tables\n{page.END_MARK}\n")
     assert "lacks the line" in bench.run(*RACE).stderr and "old tables" in bench.page.read_text()
 
 

@@ -2,8 +2,9 @@
 
 import pytest
 
-import page
-from targets import Ratio, Target, judge
+import dense_page
+from ratio import Ratio
+from targets import Target, judge
 from work import Work
 
 LIMITS = {"gb_per_s": 40, "bf16_gflop_per_s": 200, "gflop_per_s": 100}
@@ -36,7 +37,9 @@ def test_a_target_is_met_by_its_ratio_or_by_its_limit(target, ours, peers, met, 
 
 
 def row_of(entries, opening):
-    return next(line for line in page.render(entries, 16, "chart.svg").splitlines() if line.startswith(f"| {opening}"))
+    return next(
+        line for line in dense_page.render(entries, 16, "chart.svg").splitlines() if line.startswith(f"| {opening}")
+    )
 
 
 def rewriting(speed=21, **changes):
@@ -93,6 +96,6 @@ def test_each_table_tells_a_pass_from_a_miss(opening, passing, failing):
 
 
 def test_nothing_is_met_before_it_is_measured():
-    text = page.render({}, 16, "chart.svg")
+    text = dense_page.render({}, 16, "chart.svg")
     assert "| yes" not in text and "chart.svg" not in text
     assert "| SmolLM2-1.7B-BF16 | pp512 | 1.2x or 80% |  |  |  |  |  |  | not measured |" in text

@@ -8,7 +8,7 @@ enum {
     EXIT_THREAD = 93,
     EXIT_PROCESS = 94,
     FUTEX = 98,
-    OLD_CLOCK = 113, // which bench/arm_clock.c leaves alone
+    OLD_CLOCK = 113, // which bench/qemu_clock.c leaves alone
     UNMAP = 215,
     CLONE = 220,
     MAP = 222,

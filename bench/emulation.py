@@ -1,7 +1,7 @@
-"""What the models and the counts of bench/arm.py share."""
+"""Running the tools and the emulators of bench/arm.py and bench/hexagon.py."""
 
 import subprocess
-from collections.abc import Sequence
+from pathlib import Path
 
 from processes import BenchError
 
@@ -18,7 +18,8 @@ def output_of(*words: object, text: str = "") -> tuple[str, str]:
     return finished.stdout, finished.stderr
 
 
-def table(headings: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
-    """In Markdown."""
-    lines = [headings, ["---"] * len(headings), *rows]
-    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+def build_clock(folder: Path) -> Path:
+    """The plugin that makes a guest's clock count its instructions."""
+    plugin = folder / "clock.so"
+    output_of("cc", "-O2", "-shared", "-fPIC", Path(__file__).with_name("qemu_clock.c"), "-o", plugin)
+    return plugin

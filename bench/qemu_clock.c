@@ -90,7 +90,7 @@ int qemu_plugin_install(uint64_t plugin, const void *information, int count, cha
     is_hexagon = strcmp(*(const char *const *)information, "hexagon") == 0; // its first member
     prints_marks = count == 1 && strcmp(arguments[0], "marks=on") == 0;
     if (count > (int)prints_marks) {
-        (void)fputs("arm_clock: the only argument is marks=on\n", stderr);
+        (void)fputs("qemu_clock: the only argument is marks=on\n", stderr);
         return 1;
     }
     qemu_plugin_register_vcpu_tb_trans_cb(plugin, count_block);
