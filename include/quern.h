@@ -102,8 +102,8 @@ QUERN_API void quern_sampling_init(quern_sampling *sampling, size_t size);
 
 typedef struct quern_model quern_model;
 
-// `path` is a GGUF file (or the first part of a split one), a Hugging Face folder or a lone tokenizer.json. A file
-// that Quern cannot run still opens if its vocabulary does: quern_engine_create then says what is wrong.
+// `path` is a GGUF file (the first part, if split), a Hugging Face folder, a whisper.cpp file or a lone tokenizer.json.
+// A file that Quern cannot run still opens if its vocabulary does: quern_engine_create then says what is wrong.
 QUERN_API quern_status quern_model_open(const char *path, quern_model **model, quern_error *error);
 
 // After the model's engines are destroyed. Accepts NULL.

@@ -3,9 +3,9 @@
 
 #include <pthread.h>
 #include <string.h>
-#include <strings.h>
 
 #include "base/checked.h"
+#include "base/strings.h"
 #include "device/device.h"
 #include "device/gpu/driver.h"
 #include "device/hexagon/hexagon.h"
@@ -110,12 +110,12 @@ static qn_device *open_gpu(const qn_gpu_driver_class *driver, const char *name, 
 
 qn_device *qn_device_open(const char *name, const qn_device_options *options, quern_error *error) {
     for (size_t i = 0; i < QN_COUNT(classes); i++) {
-        if (strcasecmp(name, classes[i]->name) == 0) {
+        if (qn_equals_any_case(name, classes[i]->name)) {
             return classes[i]->open(options, error);
         }
     }
 #ifdef QN_HAS_HEXAGON
-    if (strcasecmp(name, QN_HEXAGON_NAME) == 0) {
+    if (qn_equals_any_case(name, QN_HEXAGON_NAME)) {
         return qn_hexagon_open(options, error);
     }
 #endif
@@ -124,7 +124,7 @@ qn_device *qn_device_open(const char *name, const qn_device_options *options, qu
     }
 
     for (size_t i = 0; i < QN_COUNT(back_ends); i++) {
-        if (strncasecmp(name, back_ends[i].name, strlen(back_ends[i].name)) != 0) {
+        if (!qn_starts_with_any_case(name, back_ends[i].name)) {
             continue;
         }
         if (back_ends[i].driver) {

@@ -3,22 +3,17 @@
 
 #include <string.h>
 
+#include "base/strings.h"
 #include "format/folder.h"
 
 typedef struct phrase {
     char text[512];
 } phrase;
 
-static void add_item(phrase *list, const char *item) {
-    size_t length = strlen(list->text);
-    qn_print(list->text + length, sizeof list->text - length, "%s%s", length > 0 ? ", " : "", item);
-}
-
 // The codes or the exponents of a matrix in MXFP4, which safetensors has no type for.
 static bool is_half_of_mxfp4(const qn_tensor *tensor) {
-    const char *ending = strrchr(tensor->name, '_');
-    return tensor->type == qn_type_named("U8") && ending &&
-           (strcmp(ending, "_blocks") == 0 || strcmp(ending, "_scales") == 0);
+    return tensor->type == QN_TYPE_U8 &&
+           (qn_ends_with(tensor->name, "_blocks") || qn_ends_with(tensor->name, "_scales"));
 }
 
 // `*example` is the first tensor of such a type, or NULL.
@@ -43,7 +38,7 @@ static phrase unsupported_types(const qn_model_file *file, bool (*ignored)(const
             char item[64];
             qn_print(item, sizeof item, "%s (%s tensor%s)", qn_type_info_of(type)->name, qn_grouped(counts[type]).text,
                      counts[type] == 1 ? "" : "s");
-            add_item(&list, item);
+            qn_list_name(list.text, sizeof list.text, item);
         }
     }
     return list;

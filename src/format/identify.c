@@ -5,6 +5,7 @@
 
 #include "base/checked.h"
 #include "base/encoding.h"
+#include "base/strings.h"
 #include "format/whisper_bin.h"
 
 enum {
@@ -18,7 +19,7 @@ static const char old_ggml[] = "this is a GGML file, the format that came before
                                "Download the model as GGUF or safetensors.";
 
 static const struct {
-    const char *start; // in lower case; matched in any case, after any white space
+    const char *start; // matched in any case, after any white space
     quern_status status;
     const char *message;
 } impostors[] = {
@@ -41,18 +42,9 @@ static const struct {
     {"\x1f\x8b\x08", QUERN_ERROR_UNSUPPORTED, "this file is compressed with gzip.\nUnpack it first."},
 };
 
-static bool starts_with(const char *text, const char *lower_case) {
-    for (; *lower_case; text++, lower_case++) {
-        if ((*text >= 'A' && *text <= 'Z' ? *text - 'A' + 'a' : *text) != *lower_case) {
-            return false;
-        }
-    }
-    return true;
-}
-
 static bool check_not_impostor(const char *path, const char *text, quern_error *error) {
     for (size_t i = 0; i < QN_COUNT(impostors); i++) {
-        if (starts_with(text, impostors[i].start)) {
+        if (qn_starts_with_any_case(text, impostors[i].start)) {
             return qn_fail(error, impostors[i].status, "%s: %s", path, impostors[i].message);
         }
     }
@@ -73,7 +65,7 @@ bool qn_identify(const qn_file *file, qn_content *content, quern_error *error) {
 
     // safetensors has no signature: a 64-bit length, whose low bytes may look like anything, and then JSON.
     bool has_length = memcmp(start + 4, zeros, 4) == 0;
-    const char *text = start + (starts_with(start, "\xef\xbb\xbf") ? 3 : 0);
+    const char *text = start + (qn_starts_with(start, "\xef\xbb\xbf") ? 3 : 0);
     text += strspn(text, " \t\r\n");
 
     if (memcmp(start, "GGUF", qn_min(size, 4)) == 0) {

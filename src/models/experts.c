@@ -43,8 +43,7 @@ static void take_stacked(qn_network *net, const char *stem, uint32_t rows, qn_we
         uint32_t blocks = (weight->columns + type->block_size - 1) / type->block_size;
         weight->tensor = qn_take_tensor(net, codes, (qn_shape){{type->block_bytes - 1, blocks, rows, count}});
         weight->scales = qn_take_tensor(net, qn_name_in(net, stem, "scales"), (qn_shape){{blocks, rows, count}});
-        if (weight->scales &&
-            (weight->tensor->type != qn_type_named("U8") || weight->scales->type != weight->tensor->type)) {
+        if (weight->scales && (weight->tensor->type != QN_TYPE_U8 || weight->scales->type != weight->tensor->type)) {
             quern_error error;
             qn_error_set(&error, QUERN_ERROR_FORMAT, "tensors %s and %s must be U8", weight->tensor->name,
                          weight->scales->name);

@@ -2,6 +2,7 @@
 #include "quant/recipe.h"
 
 #include "base/checked.h"
+#include "base/strings.h"
 
 static const qn_recipe recipes[] = {
     {"Q8_0", 7, {QN_TYPE_Q8_0, QN_TYPE_Q8_0, QN_TYPE_Q8_0, QN_TYPE_Q8_0, QN_TYPE_Q8_0}},
@@ -24,15 +25,14 @@ const qn_recipe *qn_recipe_at(size_t index) {
 }
 
 const qn_recipe *qn_recipe_named(const char *name, quern_error *error) {
-    char choices[128];
-    size_t length = 0;
+    char choices[128] = "";
     for (size_t index = 0; index < QN_COUNT(recipes); index++) {
-        if (qn_spells_in_any_case(name, recipes[index].name)) {
+        if (qn_equals_any_case(name, recipes[index].name)) {
             return &recipes[index];
         }
-        length += qn_print(choices + length, sizeof choices - length, " %s", recipes[index].name);
+        qn_list_name(choices, sizeof choices, recipes[index].name);
     }
-    qn_error_set(error, QUERN_ERROR_ARGUMENT, "cannot quantize to \"%.64s\". The choices:%s", name, choices);
+    qn_error_set(error, QUERN_ERROR_ARGUMENT, "cannot quantize to \"%.64s\". The choices: %s", name, choices);
     return NULL;
 }
 

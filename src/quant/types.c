@@ -2,6 +2,7 @@
 #include "quant/types.h"
 
 #include "base/checked.h"
+#include "base/strings.h"
 #include "quant/bounded.h"
 #include "quant/decode.h"
 #include "quant/encode.h"
@@ -50,8 +51,8 @@ static const qn_type_info types[QN_TYPE_LIMIT] = {
     [33] = {"Q4_0_8_8", 32, 18, NULL, NULL},
 
     // Those that only safetensors has. No file holds these ids, so they may move as GGUF's grow.
-    [QN_TYPE_GGUF_LIMIT] = {"BOOL", 1, 1, NULL, NULL},
-    {"U8", 1, 1, NULL, NULL},
+    [QN_TYPE_U8] = {"U8", 1, 1, NULL, NULL},
+    {"BOOL", 1, 1, NULL, NULL},
     {"U16", 1, 2, NULL, NULL},
     {"U32", 1, 4, NULL, NULL},
     {"U64", 1, 8, NULL, NULL},
@@ -70,19 +71,9 @@ const qn_type_info *qn_type_info_of(uint32_t type) {
     return type < QN_TYPE_LIMIT && types[type].name ? &types[type] : NULL;
 }
 
-// Not strcasecmp, for which "i" and "I" differ in a Turkish locale.
-bool qn_spells_in_any_case(const char *text, const char *upper_case) {
-    for (; *upper_case; text++, upper_case++) {
-        if ((*text >= 'a' && *text <= 'z' ? *text - 'a' + 'A' : *text) != *upper_case) {
-            return false;
-        }
-    }
-    return *text == '\0';
-}
-
 qn_type qn_type_named(const char *name) {
     for (uint32_t type = 0; type < QN_TYPE_LIMIT; type++) {
-        if (types[type].name && qn_spells_in_any_case(name, types[type].name)) {
+        if (types[type].name && qn_equals_any_case(name, types[type].name)) {
             return (qn_type)type;
         }
     }

@@ -37,8 +37,9 @@ typedef enum qn_type {
     QN_TYPE_Q1_0 = 41,
     QN_TYPE_Q2_0 = 42,
     QN_TYPE_GGUF_LIMIT = 48, // ids from here on are for the types that GGUF lacks
-    QN_TYPE_Q8_N = 63,       // no file holds it: see bounded.h
-    QN_TYPE_LIMIT = 64,      // above every id
+    QN_TYPE_U8 = QN_TYPE_GGUF_LIMIT,
+    QN_TYPE_Q8_N = 63,  // no file holds it: see bounded.h
+    QN_TYPE_LIMIT = 64, // above every id
 } qn_type;
 
 typedef struct qn_type_info {
@@ -53,8 +54,6 @@ typedef struct qn_type_info {
 
 // NULL for an id that names no type.
 const qn_type_info *qn_type_info_of(uint32_t type);
-
-bool qn_spells_in_any_case(const char *text, const char *upper_case);
 
 // In any letter case. QN_TYPE_LIMIT for an unknown name.
 qn_type qn_type_named(const char *name);

@@ -2,9 +2,9 @@
 #include "text/template_file.h"
 
 #include <string.h>
-#include <strings.h>
 
 #include "base/checked.h"
+#include "base/strings.h"
 
 enum {
     LONGEST_QUOTE = 60 // bytes
@@ -70,7 +70,7 @@ bool qn_template_file_identify(const qn_bytes *text, json_object **settings, que
         return qn_fail(error, QUERN_ERROR_FORMAT, "the chat template is empty");
     }
     for (size_t i = 0; i < QN_COUNT(impostors); i++) {
-        if (strncasecmp(start, impostors[i].start, strlen(impostors[i].start)) == 0) {
+        if (qn_starts_with_any_case(start, impostors[i].start)) {
             return qn_fail(error, QUERN_ERROR_FORMAT, "%s", impostors[i].message);
         }
     }

@@ -10,14 +10,9 @@
 
 #include "base/checked.h"
 #include "support/engine_testing.h"
+#include "support/file_writer.h"
 
 extern char **environ;
-
-static void write_in_folder(const char *folder, const char *name, const char *text) {
-    char path[2 * TEST_PATH_SIZE];
-    (void)snprintf(path, sizeof path, "%s/%s", folder, name);
-    test_write_file(path, text, strlen(text));
-}
 
 // Takes over `value`.
 static void write_gguf_with(char path[TEST_PATH_SIZE], const char *key, json_object *value) {
@@ -174,13 +169,13 @@ static void test_a_models_own_sampling_settings_are_the_defaults(void **state) {
     (void)state;
     char path[TEST_PATH_SIZE];
     tiny_model_path(path, "aligned", TINY_FOLDER);
-    write_in_folder(path, "generation_config.json", "{\"temperature\": 0.5, \"top_k\": 20, \"repetition_penalty\": 2}");
+    test_write_text(path, "generation_config.json", "{\"temperature\": 0.5, \"top_k\": 20, \"repetition_penalty\": 2}");
     quern_sampling own = sampling_of(path);
     assert_true(own.temperature == 0.5F && own.top_k == 20 && own.repeat_penalty == 2 && own.top_p == 0.95F);
 
-    write_in_folder(path, "generation_config.json", "{\"temperature\": 0.5, \"do_sample\": false}");
+    test_write_text(path, "generation_config.json", "{\"temperature\": 0.5, \"do_sample\": false}");
     assert_true(sampling_of(path).temperature == 0);
-    write_in_folder(path, "generation_config.json", "{\"temperature\": 0.5, \"top_p\": 7}");
+    test_write_text(path, "generation_config.json", "{\"temperature\": 0.5, \"top_p\": 7}");
     assert_true(sampling_of(path).temperature == 0.8F);
 
     write_gguf_with(path, "general.sampling.top_p", json_object_new_double(0.25));
@@ -236,7 +231,7 @@ static void test_support_is_known_before_the_weights_arrive(void **state) {
     (void)snprintf(weights, sizeof weights, "%s/model.safetensors", path);
     assert_int_equal(unlink(weights), 0);
     assert_succeeded(quern_model_check(path, NULL, &error) == QUERN_OK, &error);
-    write_in_folder(path, "config.json", "{\"model_type\": \"abacus\"}");
+    test_write_text(path, "config.json", "{\"model_type\": \"abacus\"}");
     assert_refused(quern_model_check(path, NULL, &error) == QUERN_OK, &error, "abacus");
 }
 
@@ -263,31 +258,35 @@ static void test_each_listed_device_runs(void **state) {
 }
 
 // Compiles the locale if it is not installed.
-static bool use_german_locale(void) {
-    if (setlocale(LC_ALL, "de_DE.ISO-8859-1") || setlocale(LC_ALL, "de_DE.UTF-8")) {
+static bool use_locale(char *name, char *characters) {
+    char installed[2][32];
+    qn_print(installed[0], sizeof installed[0], "%s.%s", name, characters);
+    qn_print(installed[1], sizeof installed[1], "%s.UTF-8", name);
+    if (setlocale(LC_ALL, installed[0]) || setlocale(LC_ALL, installed[1])) {
         return true;
     }
 
     char path[TEST_PATH_SIZE];
-    test_scratch_path(path, "german");
+    test_scratch_path(path, name);
     pid_t child = 0;
-    char *command[] = {"localedef", "-i", "de_DE", "-f", "ISO-8859-1", path, NULL};
+    char *command[] = {"localedef", "-i", name, "-f", characters, path, NULL};
     if (posix_spawnp(&child, command[0], NULL, NULL, command, environ) != 0 || waitpid(child, NULL, 0) != child) {
         return false;
     }
     test_scratch_path(path, "");
-    return setenv("LOCPATH", path, 1) == 0 && setlocale(LC_ALL, "german");
+    bool is_set = setenv("LOCPATH", path, 1) == 0 && setlocale(LC_ALL, name);
+    return unsetenv("LOCPATH") == 0 && is_set;
 }
 
 static void test_a_german_locale_changes_nothing(void **state) {
     (void)state;
     char path[TEST_PATH_SIZE];
     tiny_model_path(path, "aligned", TINY_FOLDER);
-    write_in_folder(path, "generation_config.json", "{\"temperature\": 1.25}");
+    test_write_text(path, "generation_config.json", "{\"temperature\": 1.25}");
     static logit_record records[2];
 
     for (int german = 0; german < 2; german++) {
-        if (german && !use_german_locale()) {
+        if (german && !use_locale("de_DE", "ISO-8859-1")) {
             skip();
         }
         assert_string_equal(localeconv()->decimal_point, german ? "," : ".");
@@ -316,6 +315,17 @@ static void test_a_german_locale_changes_nothing(void **state) {
     assert_non_null(setlocale(LC_ALL, "C"));
 }
 
+// There, "I" is not the capital of "i".
+static void test_a_turkish_locale_changes_no_option(void **state) {
+    if (!use_locale("tr_TR", "ISO-8859-9")) {
+        skip();
+    }
+    quern_engine_options options = engine_options();
+    options.device_memory = "CPU=1GIB";
+    quern_engine_destroy(create_engine(*state, &options));
+    assert_non_null(setlocale(LC_ALL, "C"));
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_a_model_tells_of_itself),
@@ -328,6 +338,7 @@ int main(void) {
         cmocka_unit_test(test_support_is_known_before_the_weights_arrive),
         cmocka_unit_test(test_each_listed_device_runs),
         cmocka_unit_test(test_a_german_locale_changes_nothing),
+        cmocka_unit_test(test_a_turkish_locale_changes_no_option),
     };
     return cmocka_run_group_tests(tests, open_aligned_model, close_aligned_model);
 }

@@ -1,8 +1,7 @@
 // Which kernels the processor can run, and how it reads memory best.
-#include <strings.h>
-
 #include "base/checked.h"
 #include "base/os.h"
+#include "base/strings.h"
 #include "device/cpu/cpu.h"
 
 #if defined(__x86_64__) && !defined(QN_GENERIC_ONLY)
@@ -88,7 +87,7 @@ const qn_cpu_kernels *qn_cpu_choose_kernels(const char *cap, quern_error *error)
     char known[128] = "";
     bool allowed = !cap;
     for (size_t i = 0; i < QN_COUNT(isas); i++) {
-        allowed = allowed || strcasecmp(cap, isas[i].kernels->name) == 0;
+        allowed = allowed || qn_equals_any_case(cap, isas[i].kernels->name);
         if (allowed && isas[i].runs()) {
             return isas[i].kernels;
         }

@@ -3,10 +3,10 @@
 #include <fcntl.h>
 #include <spawn.h>
 #include <string.h>
-#include <strings.h>
 #include <unistd.h>
 
 #include "base/file.h"
+#include "base/strings.h"
 #include "device/remote/remote.h"
 
 extern char **environ; // only handed on to the worker
@@ -20,14 +20,14 @@ void qn_far_sides_set(const qn_far_sides *far_sides) {
 // The DEVICE of KIND:DEVICE, or "cpu" for KIND alone. NULL for any other name.
 static const char *device_behind(const char *name, const char *kind) {
     size_t length = strlen(kind);
-    if (strncasecmp(name, kind, length) != 0) {
+    if (!qn_starts_with_any_case(name, kind)) {
         return NULL;
     }
     return name[length] == ':' ? name + length + 1 : name[length] == '\0' ? "cpu" : NULL;
 }
 
 bool qn_names_far_side(const char *name) {
-    return device_behind(name, "worker") || strncasecmp(name, "mpi", 3) == 0;
+    return device_behind(name, "worker") || qn_starts_with_any_case(name, "mpi");
 }
 
 uint32_t qn_ranks_named(const char *name) {
@@ -78,7 +78,7 @@ static qn_device *open_rank(const char *name, const qn_device_options *options, 
     for (uint32_t rank = 0; rank < known.rank_count; rank++) {
         char own[16];
         qn_print(own, sizeof own, "mpi%u", rank);
-        if (strcasecmp(name, own) == 0) {
+        if (qn_equals_any_case(name, own)) {
             qn_link *link = known.connect_rank(rank, error);
             return link ? qn_remote_open(link, own, QN_REMOTE_SILENCE, options, error) : NULL;
         }

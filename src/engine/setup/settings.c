@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/checked.h"
+#include "base/strings.h"
 #include "engine/boundary.h"
 
 enum {
@@ -43,7 +44,7 @@ static const char *next_item(const char *list, qn_list_item item) {
     }
 
     for (size_t at = 0; at < size; at++) {
-        item[at] = (char)(list[at] >= 'A' && list[at] <= 'Z' ? list[at] - 'A' + 'a' : list[at]);
+        item[at] = qn_lower_case(list[at]);
     }
     item[size] = '\0';
     return list[span] == ',' ? list + span + 1 : NULL;

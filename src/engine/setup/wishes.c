@@ -4,7 +4,6 @@
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
-#include <strings.h>
 
 #include "base/checked.h"
 #include "base/strings.h"
@@ -42,9 +41,9 @@ static bool read_decimal(const char **text, double *number) {
 
 // llama.cpp also writes auto as -1, and all as -2.
 static bool read_gpu_layers(const char *text, uint32_t *layers, quern_error *error) {
-    if (!is_given(text) || strcasecmp(text, "auto") == 0 || strcmp(text, "-1") == 0) {
+    if (!is_given(text) || qn_equals_any_case(text, "auto") || strcmp(text, "-1") == 0) {
         *layers = QN_FIT_LAYERS;
-    } else if (strcasecmp(text, "all") == 0 || strcmp(text, "-2") == 0) {
+    } else if (qn_equals_any_case(text, "all") || strcmp(text, "-2") == 0) {
         *layers = INT32_MAX;
     } else if (!read_count(text, layers)) {
         return qn_fail(error, QUERN_ERROR_ARGUMENT, "-ngl takes a number of layers, auto or all, not '%.64s'", text);
@@ -82,12 +81,12 @@ static bool find_device(const qn_setup *setup, const char *flag, const char *nam
                         quern_error *error) {
     char known[256] = "";
     for (*device = 0; *device < setup->device_count; ++*device) {
-        if (strcasecmp(name, setup->device_limits[*device].name) == 0) {
+        if (qn_equals_any_case(name, setup->device_limits[*device].name)) {
             return true;
         }
         qn_list_name(known, sizeof known, setup->device_limits[*device].name);
     }
-    bool is_host = strcasecmp(name, "cpu") == 0 || strcasecmp(name, "cuda_host") == 0;
+    bool is_host = qn_equals_any_case(name, "cpu") || qn_equals_any_case(name, "cuda_host");
     *device = is_host ? setup->host : QN_MAX_DEVICES;
     return is_host || setup->accelerator_count == 0 ||
            qn_fail(error, QUERN_ERROR_ARGUMENT, "%s names the device \"%s\", but those in use are: %s", flag, name,
@@ -96,10 +95,10 @@ static bool find_device(const qn_setup *setup, const char *flag, const char *nam
 
 static bool read_threshold(const char *text, uint64_t *rows) {
     uint32_t count = 0;
-    bool is_never = strcasecmp(text, "never") == 0;
+    bool is_never = qn_equals_any_case(text, "never");
     bool is_count = read_count(text, &count) && count > 0;
     *rows = is_never ? QN_NEVER_STREAM : count;
-    return is_never || is_count || strcasecmp(text, "auto") == 0;
+    return is_never || is_count || qn_equals_any_case(text, "auto");
 }
 
 // Every unit is a power of 1,024, as on a GPU's box. A bare number could be meant in any of them.
@@ -110,7 +109,7 @@ static bool read_size(const char *text, uint64_t *bytes) {
     bool is_number = read_decimal(&text, &number);
     text += strspn(text, " ");
     for (size_t i = 0; is_number && i < QN_COUNT(units) * QN_COUNT(*units); i++) {
-        if (strcasecmp(text, units[i / QN_COUNT(*units)][i % QN_COUNT(*units)]) == 0) {
+        if (qn_equals_any_case(text, units[i / QN_COUNT(*units)][i % QN_COUNT(*units)])) {
             *bytes = (uint64_t)fmin(ldexp(number, 10 * (int)(i / QN_COUNT(*units))), 0x1p62);
             return true;
         }

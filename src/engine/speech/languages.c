@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/checked.h"
+#include "base/strings.h"
 
 const qn_language qn_languages[QN_LANGUAGE_COUNT] = {
     {"af", "afrikaans"},      {"am", "amharic"},     {"ar", "arabic"},
@@ -48,21 +49,12 @@ static const qn_language other_names[] = {
     {"pa", "panjabi"},       {"ps", "pushto"},    {"si", "sinhalese"}, {"ca", "valencian"},
 };
 
-static bool is_spelled(const char *text, const char *lower_case) {
-    for (; *text && *lower_case; text++, lower_case++) {
-        if ((*text >= 'A' && *text <= 'Z' ? *text - 'A' + 'a' : *text) != *lower_case) {
-            return false;
-        }
-    }
-    return *text == *lower_case;
-}
-
 const qn_language *qn_language_named(const char *name) {
     for (size_t index = 0; index < QN_COUNT(other_names); index++) {
-        name = is_spelled(name, other_names[index].name) ? other_names[index].code : name;
+        name = qn_equals_any_case(name, other_names[index].name) ? other_names[index].code : name;
     }
     for (const qn_language *language = qn_languages; language < qn_languages + QN_LANGUAGE_COUNT; language++) {
-        if (is_spelled(name, language->code) || is_spelled(name, language->name)) {
+        if (qn_equals_any_case(name, language->code) || qn_equals_any_case(name, language->name)) {
             return language;
         }
     }
