@@ -1,4 +1,4 @@
-// The CPU gives the same bits in cases that whole models do not reach: every type, very long steps, infinite values.
+// The CPU's threads in cases that whole models do not reach: every type, very long steps, faulty values and routes.
 #include <math.h>
 #include <string.h>
 
@@ -91,6 +91,11 @@ static void a_step_of_more_than_one_block_of_rows(void **state) {
     assert_same_bits(QN_OP_GATED_DELTA, QN_TYPE_F32, MOST_ROWS);
 }
 
+// Row n is that of token n.
+static qn_value rows_of(qn_graph *graph, const void *table, uint32_t rows, uint32_t width) {
+    return qn_embed(graph, qn_declare_weight(graph, &(qn_weight_info){"x", rows, width, true, .constant = table}));
+}
+
 static void overflow_a_row(qn_kv_type type, bool key) {
     enum {
         WIDTH = 8,
@@ -105,8 +110,7 @@ static void overflow_a_row(qn_kv_type type, bool key) {
 
     quern_error error;
     qn_graph *graph = qn_graph_create(&error);
-    qn_value x =
-        qn_embed(graph, qn_declare_weight(graph, &(qn_weight_info){"x", ROWS, WIDTH, true, .constant = table}));
+    qn_value x = rows_of(graph, table, ROWS, WIDTH);
     qn_value kv = qn_declare_kv(graph, &(qn_kv_shape){1, WIDTH, WIDTH, type, type}, 0);
     qn_value small = qn_scale(graph, x, 1e-8F);
     qn_kv_write(graph, kv, key ? x : small, key ? small : x);
@@ -137,6 +141,62 @@ static void a_value_that_overflows_spoils_only_the_rows_that_see_it(void **state
     overflow_a_row(QN_KV_Q8_0, true);
 }
 
+// Finishes the graph with `result`, runs it in one step, and destroys it. For qn_free.
+static float *run_once(qn_graph *graph, qn_value result, uint32_t rows) {
+    quern_error error;
+    assert_succeeded(qn_graph_finish(graph, qn_logit_rows(graph, result), &error), &error);
+    float *results = run(graph, qn_width(graph, result), rows, rows, 2);
+    qn_graph_destroy(graph);
+    return results;
+}
+
+static void a_score_that_is_nan_spoils_its_routes_wherever_it_is(void **state) {
+    (void)state;
+    enum {
+        EXPERTS = 5,
+        CHOICES = 2
+    };
+    float scores[EXPERTS][EXPERTS];
+    for (int i = 0; i < EXPERTS * EXPERTS; i++) {
+        scores[i / EXPERTS][i % EXPERTS] = i / EXPERTS == i % EXPERTS ? NAN : (float)i;
+    }
+
+    qn_graph *graph = qn_graph_create(NULL);
+    qn_value x = rows_of(graph, scores, EXPERTS, EXPERTS);
+    float *routes = run_once(graph, qn_route(graph, x, CHOICES, true, QN_NO_VALUE), EXPERTS);
+    for (size_t row = 0; row < EXPERTS; row++) {
+        assert_true(isnan(routes[row * 2 * CHOICES + CHOICES]));
+    }
+    qn_free(routes);
+}
+
+// No router does that, but a worker multiplies by whatever routes it is sent.
+static void routes_may_name_one_expert_many_times(void **state) {
+    (void)state;
+    enum {
+        EXPERTS = 8,
+        DEPTH = 256
+    };
+    static const float all_the_first[2 * EXPERTS] = {0};
+    static float matrices[EXPERTS][DEPTH];
+    float x[EXPERTS][DEPTH] = {{0}};
+    for (int i = 0; i < EXPERTS; i++) {
+        matrices[0][i] = (float)(i + 1);
+        x[i][i] = 1;
+    }
+
+    qn_graph *graph = qn_graph_create(NULL);
+    qn_value weight = qn_declare_weight(graph, &(qn_weight_info){"m", EXPERTS, DEPTH, true, .constant = matrices});
+    qn_value repeating = rows_of(graph, all_the_first, 1, 2 * EXPERTS);
+    qn_value routes = qn_route(graph, rows_of(graph, x, 1, EXPERTS), EXPERTS, true, QN_NO_VALUE);
+    qn_value y = qn_expert_matmul(graph, rows_of(graph, x, 1, EXPERTS * DEPTH), weight, QN_NO_VALUE, EXPERTS, routes);
+    graph->nodes[graph->node_count - 1].inputs[2] = repeating; // which the builder would refuse
+
+    float *products = run_once(graph, y, 1);
+    assert_memory_equal(products, matrices[0], EXPERTS * sizeof *products);
+    qn_free(products);
+}
+
 static void count_pass(void *context, const qn_op_result *result) {
     assert_true(result->passed);
     ++*(int *)context;
@@ -161,6 +221,8 @@ int main(void) {
         cmocka_unit_test(a_step_of_more_than_one_block_of_rows),
         cmocka_unit_test(attention_on_more_threads_than_heads),
         cmocka_unit_test(a_value_that_overflows_spoils_only_the_rows_that_see_it),
+        cmocka_unit_test(a_score_that_is_nan_spoils_its_routes_wherever_it_is),
+        cmocka_unit_test(routes_may_name_one_expert_many_times),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -48,6 +48,7 @@ typedef struct experts {
     uint32_t assignments;
     uint32_t sharing; // assignments that have one input
     uint32_t inputs;
+    uint32_t block_rows; // the most in a block. Only routes that repeat an expert give it more than the step has rows
     uint64_t staging_bytes;
 
     uint64_t panel; // offsets in a thread's own scratch
@@ -85,16 +86,17 @@ static experts lay_out(const qn_cpu_kernels *kernels, const qn_command *command,
     e.assignments = rows * e.choices;
     e.sharing = command->inputs[0].width == e.depth ? e.choices : 1;
     e.inputs = e.assignments / e.sharing;
+    e.block_rows = (uint32_t)qn_min(qn_max(rows, 1), BLOCK_ROWS);
 
-    uint64_t block_rows = qn_min(rows, BLOCK_ROWS);
     uint64_t tile =
-        qn_max(tile_floats(block_rows, CHUNK_COLUMNS), tile_floats(qn_min(rows, STREAMING_ROWS), STREAMING_COLUMNS));
+        qn_max(tile_floats(e.block_rows, CHUNK_COLUMNS), tile_floats(qn_min(rows, STREAMING_ROWS), STREAMING_COLUMNS));
     uint64_t packed_bytes = 0;
     for (uint32_t i = 0; i < e.part_count; i++) {
         part *p = &e.parts[i];
         bool stages = i < e.staged_parts;
-        p->staged = stages ? qn_cpu_carve(&e.staging_bytes, p->group_bytes * e.groups * e.inputs) : e.parts[0].staged;
-        p->gathered = stages ? qn_cpu_carve(&e.own_bytes, p->group_bytes * e.groups * block_rows) : e.parts[0].gathered;
+        uint64_t input_bytes = p->group_bytes * e.groups;
+        p->staged = stages ? qn_cpu_carve(&e.staging_bytes, input_bytes * e.inputs) : e.parts[0].staged;
+        p->gathered = stages ? qn_cpu_carve(&e.own_bytes, input_bytes * e.block_rows) : e.parts[0].gathered;
         p->tile = qn_cpu_carve(&e.own_bytes, tile * sizeof(float));
         if (p->matrices->slot == QN_SLOT_MAPPED) {
             packed_bytes =
@@ -106,7 +108,7 @@ static experts lay_out(const qn_cpu_kernels *kernels, const qn_command *command,
     e.packed = qn_cpu_carve(&e.own_bytes, packed_bytes);
     e.ends = qn_cpu_carve(&e.own_bytes, (e.count + 1) * sizeof(uint32_t));
     e.order = qn_cpu_carve(&e.own_bytes, e.assignments * sizeof(uint32_t));
-    e.blocks = qn_cpu_carve(&e.own_bytes, (e.count + e.assignments / BLOCK_ROWS) * sizeof(block));
+    e.blocks = qn_cpu_carve(&e.own_bytes, (e.count + e.assignments / e.block_rows) * sizeof(block));
     return e;
 }
 
@@ -181,8 +183,8 @@ static uint32_t list_blocks(const experts *e, const uint32_t *ends, block *block
     for (uint32_t pass = 0; pass < 2; pass++) {
         for (uint32_t expert = 0, first = 0; expert < e->count; first = ends[expert++]) {
             bool is_busy = (uint64_t)(ends[expert] - first) * e->count > e->assignments;
-            for (; is_busy == (pass == 0) && first < ends[expert]; first += BLOCK_ROWS) {
-                blocks[count++] = (block){expert, first, (uint32_t)qn_min(ends[expert] - first, BLOCK_ROWS)};
+            for (; is_busy == (pass == 0) && first < ends[expert]; first += e->block_rows) {
+                blocks[count++] = (block){expert, first, (uint32_t)qn_min(ends[expert] - first, e->block_rows)};
             }
         }
     }

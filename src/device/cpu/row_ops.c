@@ -99,12 +99,12 @@ static void glu(const qn_cpu_call *call, uint32_t row) {
     call->kernels->row->glu(&command->attributes.gating, gate, input_row(call, 1, row), command->output.width, y);
 }
 
-// By insertion, since few experts get past the last of the best so far. One whose score is NaN always does, and spoils
-// the weights rather than go unnoticed.
+// By insertion, since few experts get past the last of the best so far. A score that is NaN beats all others, and so
+// spoils the weights rather than go unnoticed.
 static void choose_experts(const float *scores, uint32_t experts, uint32_t choices, uint32_t *chosen) {
     for (uint32_t expert = 0; expert < experts; expert++) {
         uint32_t place = (uint32_t)qn_min(expert, choices);
-        for (; place > 0 && !(scores[expert] <= scores[chosen[place - 1]]); place--) {
+        for (; place > 0 && (isnan(scores[expert]) || scores[expert] > scores[chosen[place - 1]]); place--) {
             chosen[place] = chosen[place - 1];
         }
         chosen[place] = expert;

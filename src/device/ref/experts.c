@@ -16,7 +16,8 @@ static void choose(const float *scores, uint32_t experts, uint32_t choices, floa
     for (uint32_t choice = 0; choice < choices; choice++) {
         uint32_t best = experts;
         for (uint32_t expert = 0; expert < experts; expert++) {
-            if (!is_among(chosen, choice, expert) && (best == experts || scores[expert] > scores[best])) {
+            bool is_better = best == experts || isnan(scores[expert]) || scores[expert] > scores[best];
+            if (is_better && !is_among(chosen, choice, expert)) {
                 best = expert;
             }
         }
