@@ -262,6 +262,7 @@ static bool write_file(const char *path, const char *text, quern_error *error) {
     return true;
 }
 
+// By huggingface_hub's own list of a commit's files.
 static bool tree_lacks(const qn_hub_cache *cache, const char *commit, const char *name) {
     char path[QN_HUB_PATH_SIZE];
     if (!qn_hub_path(path, NULL, "%s/trees/%s.json", cache->repo, commit)) {
@@ -277,16 +278,30 @@ static bool tree_lacks(const qn_hub_cache *cache, const char *commit, const char
     return lacks;
 }
 
-bool qn_hub_cache_is_known_absent(const qn_hub_cache *cache, const char *commit, const char *name) {
+static bool absence_path(const qn_hub_cache *cache, const char *commit, const char *name, char path[QN_HUB_PATH_SIZE],
+                         quern_error *error) {
+    return qn_hub_path(path, error, "%s/.no_exist/%s/%s", cache->repo, commit, name);
+}
+
+bool qn_hub_cache_read_absence(const qn_hub_cache *cache, const char *commit, const char *name, bool *is_marked,
+                               quern_error *error) {
     char path[QN_HUB_PATH_SIZE];
-    return (qn_hub_path(path, NULL, "%s/.no_exist/%s/%s", cache->repo, commit, name) && qn_hub_file_size(path) >= 0) ||
+    if (!absence_path(cache, commit, name, path, error)) {
+        return false;
+    }
+    *is_marked = access(path, F_OK) == 0;
+    return *is_marked || check_absence(path, error);
+}
+
+bool qn_hub_cache_is_known_absent(const qn_hub_cache *cache, const char *commit, const char *name) {
+    bool is_marked = false;
+    return (qn_hub_cache_read_absence(cache, commit, name, &is_marked, NULL) && is_marked) ||
            tree_lacks(cache, commit, name);
 }
 
 bool qn_hub_cache_mark_absent(const qn_hub_cache *cache, const char *commit, const char *name, quern_error *error) {
     char path[QN_HUB_PATH_SIZE];
-    return qn_hub_cache_is_known_absent(cache, commit, name) ||
-           (qn_hub_path(path, error, "%s/.no_exist/%s/%s", cache->repo, commit, name) && write_file(path, "", error));
+    return absence_path(cache, commit, name, path, error) && (access(path, F_OK) == 0 || write_file(path, "", error));
 }
 
 bool qn_hub_cache_write_ref(const qn_hub_cache *cache, const char *revision, const char *commit, quern_error *error) {

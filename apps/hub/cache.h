@@ -48,8 +48,13 @@ bool qn_hub_cache_files(const qn_hub_cache *cache, const char *commit, qn_hub_fi
 // The bytes in blobs/, partial downloads included.
 bool qn_hub_cache_blob_bytes(const qn_hub_cache *cache, uint64_t *bytes, quern_error *error);
 
-bool qn_hub_cache_is_known_absent(const qn_hub_cache *cache, const char *commit, const char *name);
+// The marks in .no_exist.
 bool qn_hub_cache_mark_absent(const qn_hub_cache *cache, const char *commit, const char *name, quern_error *error);
+bool qn_hub_cache_read_absence(const qn_hub_cache *cache, const char *commit, const char *name, bool *is_marked,
+                               quern_error *error);
+
+// By a mark, or by the commit's list in trees/. What cannot be read shows nothing.
+bool qn_hub_cache_is_known_absent(const qn_hub_cache *cache, const char *commit, const char *name);
 
 bool qn_hub_cache_write_ref(const qn_hub_cache *cache, const char *revision, const char *commit, quern_error *error);
 

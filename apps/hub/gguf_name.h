@@ -7,7 +7,7 @@
 #define QN_HUB_DEFAULT_QUANT "Q4_K_M"
 
 // The cache records this file as absent from a repo whose only model has another quant. One cached GGUF does not show
-// that by itself: the repo may have more.
+// that by itself: the repo may have more. Nor does a list of the repo's files, since hardly any has this very name.
 #define QN_HUB_DEFAULT_GGUF QN_HUB_DEFAULT_QUANT ".gguf"
 
 // N for a name that ends in -0000K-of-0000N.gguf; otherwise 1.

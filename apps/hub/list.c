@@ -70,10 +70,8 @@ static bool add_snapshot(listing *list, const char *commit, quern_error *error) 
         }
     }
 
-    qn_hub_examine_folder(&list->cache, &files, commit, "", false, &found);
-    if (succeeded && found.state != QN_HUB_ABSENT) {
-        succeeded = add(list, "", &found, error);
-    }
+    succeeded = succeeded && qn_hub_examine_folder(&list->cache, &files, commit, "", false, &found, error) &&
+                (found.state == QN_HUB_ABSENT || add(list, "", &found, error));
     qn_hub_files_free(&files);
     return succeeded;
 }

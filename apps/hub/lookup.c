@@ -48,19 +48,22 @@ void qn_hub_examine_gguf(const qn_hub_files *files, const char *commit, const ch
     }
 }
 
-static void require_weights(const qn_hub_cache *cache, const qn_hub_files *files, const char *folder,
-                            qn_hub_found *found) {
+// A damaged index leaves the weights missing, to be fetched again. One that cannot be read is a failure, or an older
+// snapshot would take this one's place.
+static bool require_weights(const qn_hub_cache *cache, const qn_hub_files *files, const char *folder,
+                            qn_hub_found *found, quern_error *error) {
     char name[2 * QN_HUB_FILE_SIZE];
     qn_hub_format(name, sizeof name, NULL, "%s%s", folder, QN_HUB_WEIGHTS);
     if (take(found, files, name)) {
-        return;
+        return true;
     }
 
     char path[QN_HUB_PATH_SIZE];
     qn_hub_files shards = {0};
+    quern_error cause = {0};
     qn_hub_format(name, sizeof name, NULL, "%s%s", folder, QN_HUB_SHARD_INDEX);
-    if (take(found, files, name) && qn_hub_snapshot_path(cache, found->commit, name, path, NULL) &&
-        qn_hub_read_shard_index(path, folder, &shards, NULL)) {
+    if (take(found, files, name) && qn_hub_snapshot_path(cache, found->commit, name, path, &cause) &&
+        qn_hub_read_shard_index(path, folder, &shards, &cause)) {
         for (size_t i = 0; i < shards.count; i++) {
             require(found, files, shards.items[i].name);
         }
@@ -68,6 +71,8 @@ static void require_weights(const qn_hub_cache *cache, const qn_hub_files *files
         lack(found, "the weights", QN_HUB_PARTIAL);
     }
     qn_hub_files_free(&shards);
+    return (cause.status != QUERN_ERROR_IO && cause.status != QUERN_ERROR_MEMORY) ||
+           qn_hub_fail(error, cause.status, "%s", cause.message);
 }
 
 static bool would_be_missed(const qn_hub_cache *cache, const char *commit, const char *folder, qn_hub_need need) {
@@ -81,8 +86,8 @@ static bool would_be_missed(const qn_hub_cache *cache, const char *commit, const
     return !qn_hub_snapshot_path(cache, commit, name, path, NULL) || !qn_hub_has_inline_template(path);
 }
 
-void qn_hub_examine_folder(const qn_hub_cache *cache, const qn_hub_files *files, const char *commit, const char *folder,
-                           bool text_only, qn_hub_found *found) {
+bool qn_hub_examine_folder(const qn_hub_cache *cache, const qn_hub_files *files, const char *commit, const char *folder,
+                           bool text_only, qn_hub_found *found, quern_error *error) {
     start(found, commit);
     for (const qn_hub_text_file *text = qn_hub_text_files; text->name; text++) {
         char name[2 * QN_HUB_FILE_SIZE];
@@ -94,12 +99,13 @@ void qn_hub_examine_folder(const qn_hub_cache *cache, const qn_hub_files *files,
             lack(found, name, QN_HUB_UNCONFIRMED);
         }
     }
-    if (!text_only) {
-        require_weights(cache, files, folder, found);
+    if (!text_only && !require_weights(cache, files, folder, found, error)) {
+        return false;
     }
     if (found->size == 0) {
         found->state = QN_HUB_ABSENT;
     }
+    return true;
 }
 
 bool qn_hub_can_quantize(const char *quant) {
@@ -118,12 +124,16 @@ static void keep_better(qn_hub_found *best, const qn_hub_found *other) {
     }
 }
 
-static void search_snapshot(const qn_hub_cache *cache, const qn_hub_name *name, const char *commit,
-                            const qn_hub_files *files, bool text_only, qn_hub_found *best) {
+static bool search_snapshot(const qn_hub_cache *cache, const qn_hub_name *name, const char *commit,
+                            const qn_hub_files *files, bool text_only, qn_hub_found *best, quern_error *error) {
     qn_hub_found found;
     const char *gguf = NULL;
     size_t count = qn_hub_gguf_choose(files, name, &gguf);
-    if (count == 0 && qn_hub_cache_is_known_absent(cache, commit, QN_HUB_DEFAULT_GGUF)) {
+    bool lacks_default = false;
+    if (count == 0 && !qn_hub_cache_read_absence(cache, commit, QN_HUB_DEFAULT_GGUF, &lacks_default, error)) {
+        return false;
+    }
+    if (lacks_default) {
         gguf = qn_hub_gguf_lone_model(files, name);
     }
     if (gguf && count <= 1) {
@@ -131,9 +141,12 @@ static void search_snapshot(const qn_hub_cache *cache, const qn_hub_name *name, 
         keep_better(best, &found);
     }
     if (!name->file[0] && (!name->quant[0] || qn_hub_can_quantize(name->quant))) {
-        qn_hub_examine_folder(cache, files, commit, name->folder, text_only, &found);
+        if (!qn_hub_examine_folder(cache, files, commit, name->folder, text_only, &found, error)) {
+            return false;
+        }
         keep_better(best, &found);
     }
+    return true;
 }
 
 bool qn_hub_lookup(const qn_hub_cache *cache, const qn_hub_name *name, bool text_only, qn_hub_found *found,
@@ -144,8 +157,8 @@ bool qn_hub_lookup(const qn_hub_cache *cache, const qn_hub_name *name, bool text
 
     for (size_t i = 0; succeeded && found->state < QN_HUB_UNCONFIRMED && i < commits.count; i++) {
         qn_hub_files files = {0};
-        succeeded = qn_hub_cache_files(cache, commits.items[i].name, &files, error);
-        search_snapshot(cache, name, commits.items[i].name, &files, text_only, found);
+        succeeded = qn_hub_cache_files(cache, commits.items[i].name, &files, error) &&
+                    search_snapshot(cache, name, commits.items[i].name, &files, text_only, found, error);
         qn_hub_files_free(&files);
     }
     qn_hub_files_free(&commits);

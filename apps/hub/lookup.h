@@ -26,8 +26,8 @@ typedef struct qn_hub_found {
 void qn_hub_examine_gguf(const qn_hub_files *files, const char *commit, const char *first, qn_hub_found *found);
 
 // The same for the safetensors model in `folder` of the repo.
-void qn_hub_examine_folder(const qn_hub_cache *cache, const qn_hub_files *files, const char *commit, const char *folder,
-                           bool text_only, qn_hub_found *found);
+bool qn_hub_examine_folder(const qn_hub_cache *cache, const qn_hub_files *files, const char *commit, const char *folder,
+                           bool text_only, qn_hub_found *found, quern_error *error);
 
 // Whether the library can quantize to this type while loading.
 bool qn_hub_can_quantize(const char *quant);

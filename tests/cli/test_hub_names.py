@@ -85,8 +85,13 @@ def test_the_only_model_of_a_repo_is_taken_whatever_its_quant(hub, user):
     assert user.reply(GGUF_REPO, "--offline") == user.reply(f"{GGUF_REPO}:Q8_0", "--offline")
 
 
-def test_the_only_cached_quant_does_not_stand_for_the_default(user, many_quants):
-    user.pull(f"{GGUF_REPO}:BF16")
+def test_the_only_cached_quant_does_not_stand_for_the_default(hub, user, many_quants):
+    snapshot = user.pull(f"{GGUF_REPO}:BF16").parent
+    assert "not in the cache" in user.refused("run", GGUF_REPO, "-p", "hello", "--offline")
+
+    tree = snapshot.parents[1] / "trees" / f"{snapshot.name}.json"  # as huggingface_hub leaves it
+    tree.parent.mkdir()
+    tree.write_text(json.dumps({"format_version": 1, "files": {name: {"size": 1} for name in hub.repos[GGUF_REPO]}}))
     assert "not in the cache" in user.refused("run", GGUF_REPO, "-p", "hello", "--offline")
 
 

@@ -8,9 +8,9 @@ import urllib.request
 import pytest
 
 from commands import contents, finish, start
-from hub_fixtures import FOLDER_REPO, GGUF_REPO, sharded
+from hub_fixtures import FOLDER_REPO, GGUF_REPO, marked, sharded
 from hub_server import PATIENCE
-from injection import Injector, Mode, check_reach
+from injection import READING, Injector, Mode, check_reach
 from recordings import wav
 
 ON_CPU = ("-t", 1, "-dev", "cpu")
@@ -106,6 +106,18 @@ def test_the_cache_never_gives_an_older_revision(loop, hub, user):
     user.pull(FOLDER_REPO)
     os.utime(older, (2e9, 2e9))  # so that it is the first to be looked at
     assert "259" in loop("tokenize", FOLDER_REPO, "--offline", "-p", "<|new|>")[0]
+
+
+def test_an_index_of_shards_that_cannot_be_read_never_gives_an_older_revision(loop, injector, hub, user, monkeypatch):
+    older = user.pull(FOLDER_REPO)
+    files = hub.repos[FOLDER_REPO]
+    hub.repos[FOLDER_REPO] = sharded(files | {"model.safetensors": marked(files["model.safetensors"], "newer")})
+    monkeypatch.setattr(injector.control, "kinds", READING)
+    monkeypatch.setattr(injector.control, "depth", 3 * injector.control.depth)  # all JSON files are read alike
+
+    command = "logits", "--offline", *ON_CPU, "-c", 32, "--tokens", "1,2", "-o", "-"
+    user.pull(FOLDER_REPO)
+    assert loop(*command, FOLDER_REPO)[0] != finish(start(user, None, *command, older))[1]
 
 
 def test_a_server_starts_whole_or_not_at_all(user, injector, tiny):
