@@ -1,6 +1,7 @@
 """Downloads from servers that fail, lie or want a token: a file is either right or not kept."""
 
 import json
+import os
 import resource
 import signal
 import ssl
@@ -120,6 +121,18 @@ def test_bad_leftovers_are_not_built_on(hub, user, size):
     partial.parent.mkdir(parents=True)
     partial.write_bytes(bytes(size))
     assert_pull_succeeds(hub, user)
+
+
+def test_only_abandoned_copies_from_a_disk_without_locks_are_deleted(user):
+    blobs = user.cache / "models--org--tiny-GGUF/blobs"
+    blobs.mkdir(parents=True)
+    abandoned, running, resumable = (blobs / f"{'a' * 64}{owner}.incomplete" for owner in (".7-1", ".8-2", ""))
+    for path in abandoned, running, resumable:
+        path.write_bytes(b"part")
+    for path in abandoned, resumable:
+        os.utime(path, (1e9, 1e9))
+    user.pull(GGUF_REPO)
+    assert set(blobs.glob("*.incomplete")) == {running, resumable}
 
 
 def test_two_pulls_at_once_download_once(hub, user):

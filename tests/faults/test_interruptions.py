@@ -138,7 +138,8 @@ def test_two_at_once_both_succeed(user, injector, job):
     assert stopped
 
 
-def test_two_downloads_to_a_disk_without_locks(user, hub, injector):
+@pytest.mark.parametrize("is_killed", [False, True])
+def test_two_downloads_to_a_disk_without_locks(user, hub, injector, is_killed):
     job = Download(user, hub, GGUF_REPO)
     expected, _ = survey(user, injector, job, seed=3)
 
@@ -159,7 +160,11 @@ def test_two_downloads_to_a_disk_without_locks(user, hub, injector):
     with injector.armed(Mode.ONCE, point):
         first = start(user, injector, *job.command)
         wait_until(lambda: any(path.stat().st_size == 100_000 for path in job.folder.glob("*/blobs/*")))
+    if is_killed:
+        first.kill()
+        finish(first)
     check_clean_run(start(user, None, *job.command), expected)
     hub.release.set()
-    check_clean_run(first, expected)
+    if not is_killed:
+        check_clean_run(first, expected)
     job.check(is_whole=True)

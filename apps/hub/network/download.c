@@ -8,6 +8,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <time.h>
 #include <unistd.h>
 
 enum {
@@ -15,6 +16,7 @@ enum {
     MAX_PASSES = 2, // over a whole file: one bad copy may be chance, or the leftovers of an earlier try
 };
 
+static const int64_t ABANDONED_SECONDS = 3600; // far more than any silence or pause that a download waits out
 static const double REPORT_SECONDS = 0.1;
 static const double LOCK_POLL_SECONDS = 0.1;
 
@@ -304,12 +306,43 @@ static bool fetch_blob(transfer *job, quern_error *error) {
                       qn_hub_fail_errno(error, "write", job->partial));
     close(job->descriptor);
 
+    // Without a lock, another download may have finished first, and swept this one's file away.
+    succeeded = succeeded || (!job->has_lock && qn_hub_file_size(job->partial) < 0 &&
+                              qn_hub_file_size(job->blob) == (int64_t)job->size);
     if (succeeded) {
         report(job, true);
     } else if (job->is_worthless || !job->has_lock || qn_hub_file_size(job->partial) == 0) {
         unlink(job->partial);
     }
     return succeeded;
+}
+
+// CHECKSUM.PROCESS-TIME.incomplete, as fetch_blob names it.
+static bool is_unlocked_partial(const char *name) {
+    const char *dot = strchr(name, '.');
+    size_t length = dot ? strspn(dot + 1, QN_HUB_DIGITS "-") : 0;
+    return length > 0 && memchr(dot + 1, '-', length) && strcmp(dot + 1 + length, ".incomplete") == 0;
+}
+
+// With no lock there is no telling whether a file's writer lives, which may be on another machine.
+void qn_hub_download_sweep(const qn_hub_cache *cache) {
+    char path[QN_HUB_PATH_SIZE];
+    qn_hub_files blobs = {0};
+    bool is_read = qn_hub_path(path, NULL, "%s/blobs", cache->repo) && qn_hub_read_folder(path, &blobs, NULL);
+
+    for (size_t i = 0; is_read && i < blobs.count; i++) {
+        const qn_hub_file *file = &blobs.items[i];
+        if (!is_unlocked_partial(file->name)) {
+            continue;
+        }
+        char blob[QN_HUB_FILE_SIZE];
+        qn_hub_format(blob, sizeof blob, NULL, "%.*s", (int)strcspn(file->name, "."), file->name);
+        bool is_needless = qn_hub_files_find(&blobs, blob) || file->modified < time(NULL) - ABANDONED_SECONDS;
+        if (is_needless && qn_hub_path(path, NULL, "%s/blobs/%s", cache->repo, file->name)) {
+            unlink(path);
+        }
+    }
+    qn_hub_files_free(&blobs);
 }
 
 // ---- The file in its snapshot ---------------------------------------------------------------------------------------

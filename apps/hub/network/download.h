@@ -23,4 +23,8 @@ uint64_t qn_hub_download_bytes_left(const qn_hub_download *download);
 // Leaves the file in the snapshot of the remote's commit.
 bool qn_hub_download_run(const qn_hub_download *download, quern_error *error);
 
+// Deletes what downloads that were killed on a disk without locks have left: their files are never resumed. One goes
+// once its blob is complete, or an hour after its last write. A failure leaves it to the next time.
+void qn_hub_download_sweep(const qn_hub_cache *cache);
+
 #endif

@@ -307,10 +307,13 @@ bool qn_hub_fetch(const qn_hub_cache *cache, const qn_hub_name *name, const qn_h
     job.remote = (qn_hub_remote){.name = name, .http = qn_hub_http_open(options, purpose == QN_HUB_TO_CONFIRM, error)};
     *found = (qn_hub_found){.state = QN_HUB_COMPLETE};
 
+    qn_hub_download_sweep(cache); // before the free disk is counted
+
     // The ref moves last, so that an update that fails leaves the old revision in use.
     bool succeeded = job.remote.http && fetch_model(&job, found->gguf) &&
                      qn_hub_cache_write_ref(cache, name->revision, job.remote.commit, error);
     memcpy(found->commit, job.remote.commit, sizeof job.remote.commit);
+    qn_hub_download_sweep(cache);
 
     qn_hub_http_close(job.remote.http);
     qn_hub_files_free(&job.remote.listing);
