@@ -13,7 +13,7 @@ add_library(audio_no_decoding OBJECT no_decoding.c)
 target_include_directories(audio_no_decoding PRIVATE .. ${PROJECT_SOURCE_DIR}/include)
 
 if(QUERN_AUDIO_FILES)
-  pkg_check_modules(AUDIO_DECODING REQUIRED IMPORTED_TARGET sndfile soxr)
+  pkg_check_modules(AUDIO_DECODING REQUIRED IMPORTED_TARGET sndfile ogg soxr) # libsndfile brings libogg
   file(GLOB decoding_sources CONFIGURE_DEPENDS decoding/*.c)
   target_sources(quern_audio PRIVATE ${decoding_sources})
   target_link_libraries(quern_audio PRIVATE PkgConfig::AUDIO_DECODING Threads::Threads)

@@ -341,6 +341,44 @@ def test_what_is_not_audio_is_refused_by_name(read, save, data, words):
     read(data).assert_refused("standard input: ", words)
 
 
+def ogg_pages(data):
+    while data:
+        size = 27 + data[26] + sum(data[27 : 27 + data[26]])
+        yield data[:size]
+        data = data[size:]
+
+
+def changed_page(page, at, new):
+    """With the right checksum."""
+    page = bytearray(page)
+    page[at : at + len(new)], page[22:26] = new, bytes(4)
+    checksum = 0
+    for byte in page:
+        checksum ^= byte << 24
+        for _ in range(8):
+            checksum = checksum << 1 ^ 0x104C11DB7 * (checksum >> 31)
+    page[22:26] = struct.pack("<I", checksum)
+    return bytes(page)
+
+
+def test_broken_vorbis_headers_never_reach_libsndfile_which_would_leak(read, encode):
+    first, second, *sound = ogg_pages(encode("a.ogg", "-c:a libvorbis").read_bytes())
+    assert changed_page(first, 0, b"OggS") == first
+    damages = {
+        "cut": [first, second[:-1]],
+        "cut, after a tag": [b"ID3\4\0\0\0\0\0\x14" + bytes(20), first, second[:-1]],
+        "wrong checksum": [first, second[:-1] + bytes([second[-1] ^ 1]), *sound],
+        "lost page": [first, *sound],
+        "no start of a stream": [changed_page(first, 5, b"\0"), second, *sound],
+        "unknown version": [changed_page(first, 35, b"\1"), second, *sound],
+        "two packets in the first page": [changed_page(first[:26] + b"\2\x1e\0" + first[28:], 0, b""), second, *sound],
+    }
+    for name, pages in damages.items():
+        reading = read(b"".join(pages), environment=NO_FFMPEG)
+        assert reading.status == 1 and "its Ogg headers are damaged" in reading.messages, name
+        assert "Sanitizer" not in reading.messages, name
+
+
 def test_what_is_no_audio_file_is_refused(read, encode, tmp_path):
     read("absent.wav").assert_refused("absent.wav: cannot open it: No such file")
     read(tmp_path).assert_refused("a folder")

@@ -228,7 +228,7 @@ def encoded(path):
     return path
 
 
-def test_reading_vorbis_leaks_only_what_libsndfile_does_with_a_header_that_it_cannot_read(loop, tmp_path, monkeypatch):
+def test_reading_vorbis_leaks_only_what_libsndfile_does_after_a_failed_read(loop, tmp_path, monkeypatch):
     (tmp_path / "leaks").write_text("leak:vorbis_info_init\n")
     monkeypatch.setenv("LSAN_OPTIONS", f"suppressions={tmp_path / 'leaks'}")
     loop("audio-file", recording=encoded(tmp_path / "a.ogg"), excused_leak=5784)

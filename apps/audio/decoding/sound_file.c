@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 
 #include "audio/decoding/decoder.h"
+#include "audio/decoding/ogg_headers.h"
 #include "audio/decoding/view.h"
 #include "audio/support.h"
 
@@ -23,6 +24,7 @@ typedef struct sound_decoder {
     qn_decoder base;
     int file;
     int64_t size;
+    int64_t start; // after any ID3v2 tags
     qn_view view;
     SNDFILE *sound;
     SF_INFO info;
@@ -47,14 +49,20 @@ static size_t peek(sound_decoder *decoder, int64_t offset, void *bytes, size_t s
     return offset >= 0 && qn_read_at(decoder->file, offset, bytes, size, &count, &decoder->view.failure) ? count : 0;
 }
 
-// Encoders that can seek put the length in the first frame, which follows any ID3v2 tags.
+static int64_t skip_id3v2_tags(sound_decoder *decoder) {
+    unsigned char bytes[ID3V2_HEADER];
+    int64_t offset = 0;
+    while (peek(decoder, offset, bytes, sizeof bytes) == sizeof bytes && memcmp(bytes, "ID3", 3) == 0) {
+        offset += ID3V2_HEADER +
+                  ((bytes[6] & 0x7F) << 21 | (bytes[7] & 0x7F) << 14 | (bytes[8] & 0x7F) << 7 | (bytes[9] & 0x7F));
+    }
+    return offset;
+}
+
+// Encoders that can seek put the length in the first frame.
 static bool mp3_states_length(sound_decoder *decoder) {
     unsigned char bytes[MP3_SLACK];
-    int64_t offset = 0;
-    size_t count = 0;
-    while ((count = peek(decoder, offset, bytes, sizeof bytes)) > ID3V2_HEADER && memcmp(bytes, "ID3", 3) == 0) {
-        offset += ID3V2_HEADER + (bytes[6] << 21 | bytes[7] << 14 | bytes[8] << 7 | bytes[9]);
-    }
+    size_t count = peek(decoder, decoder->start, bytes, sizeof bytes);
     for (size_t i = 0; i + 4 <= count; i++) {
         if (memcmp(bytes + i, "Xing", 4) == 0 || memcmp(bytes + i, "Info", 4) == 0) {
             return true;
@@ -166,7 +174,9 @@ static bool open_sound(sound_decoder *decoder, quern_error *error) {
         return qn_audio_fail_errno(error, "read it");
     }
     decoder->size = status.st_size;
-    if (!open_with_length(decoder, decoder->size, error)) {
+    decoder->start = skip_id3v2_tags(decoder);
+    if (qn_view_has_failed(&decoder->view, error) || !qn_ogg_check_headers(decoder->file, decoder->start, error) ||
+        !open_with_length(decoder, decoder->size, error)) {
         return false;
     }
 
