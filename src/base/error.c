@@ -11,7 +11,7 @@ static void make_printable(char *message) {
     for (size_t at = 0; at < size;) {
         uint32_t character = 0;
         size_t length = qn_utf8_decode(message + at, size - at, &character);
-        if (length == 0 || (character < ' ' && character != '\n')) {
+        if (length == 0 || (qn_is_control(character) && character != '\n')) {
             message[at] = '?';
             length = 1;
         }

@@ -2,6 +2,7 @@
 #ifndef QN_BASE_UTF8_H
 #define QN_BASE_UTF8_H
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -13,5 +14,10 @@ size_t qn_utf8_encode(uint32_t character, char text[4]);
 
 // The length of the longest well-formed start of `text`.
 size_t qn_utf8_valid_length(const char *text, size_t size);
+
+// Whether a terminal may take the character for a command. U+009B starts an escape code, as ESC [ does.
+static inline bool qn_is_control(uint32_t character) {
+    return character < ' ' || (character >= 0x7f && character < 0xa0);
+}
 
 #endif

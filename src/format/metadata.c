@@ -258,7 +258,7 @@ static bool describe_string(qn_metadata_strings *strings, qn_bytes *text, quern_
     for (size_t shown = 0; succeeded && at < size && shown < SHOWN_CHARACTERS; shown++) {
         uint32_t character = 0;
         size_t length = qn_utf8_decode(string + at, size - at, &character);
-        if (length == 0 || character < ' ' || (character >= 0x7f && character < 0xa0)) {
+        if (length == 0 || qn_is_control(character)) {
             length = 1;
             succeeded = string[at] == '\n' ? qn_bytes_print(text, error, "\\n")
                                            : qn_bytes_print(text, error, "\\x%02x", (unsigned char)string[at]);

@@ -35,12 +35,15 @@ bool qn_is_sound_name(const char *name, size_t size) {
     if (size == 0 || size > QN_MAX_NAME_BYTES) {
         return false;
     }
-    for (size_t i = 0; i < size; i++) {
-        if ((unsigned char)name[i] < ' ' || name[i] == 0x7f) {
+    for (size_t at = 0; at < size;) {
+        uint32_t character = 0;
+        size_t length = qn_utf8_decode(name + at, size - at, &character);
+        if (length == 0 || qn_is_control(character)) {
             return false;
         }
+        at += length;
     }
-    return qn_utf8_valid_length(name, size) == size;
+    return true;
 }
 
 static bool work_out_bytes(qn_tensor *tensor, quern_error *error) {

@@ -152,6 +152,7 @@ static void things_in_a_models_place_are_named(void **state) {
         {"\xef\xbb\xbf\n<!DOCTYPE html>\n<html>", "HTML page"},
         {"<?xml version=\"1.0\"?><Error>", "XML document"},
         {"{\"error\":\"Invalid username or password.\"}", "server's error message, not a model file: \"Invalid user"},
+        {"{\"error\":\"\\u001b[2J \\u009b2J \\u007f é\"}", "\"?[2J ??2J ? é\""},
         {"{\"a\": 1}", "neither a tokenizer.json nor"},
         {"tjgg\3", "GGML file"},
         {"PK\3\4", "PyTorch checkpoint"},

@@ -150,6 +150,8 @@ static void damaged_metadata_is_refused(void **state) {
     assert_model_refused(written(), "(strange): a value has an unknown type");
     gguf_add_u32(&writer, "\x1b[2J", 1);
     assert_model_refused(written(), "not printable");
+    gguf_add_u32(&writer, "\302\2332J", 1); // the same code, by U+009B
+    assert_model_refused(written(), "not printable");
     gguf_add_u32(&writer, "same", 1);
     gguf_add_string(&writer, "same", "");
     assert_model_refused(written(), "the key same appears twice");

@@ -13,7 +13,7 @@ qn_excerpt qn_excerpt_of(const char *bytes, size_t size) {
     while (at < size && used + sizeof "\\xNN..." <= sizeof excerpt.text) {
         uint32_t character = 0;
         size_t length = qn_utf8_decode(bytes + at, size - at, &character);
-        if (length == 0 || character < 0x20 || (character >= 0x7F && character < 0xA0)) {
+        if (length == 0 || qn_is_control(character)) {
             used += qn_print(excerpt.text + used, sizeof excerpt.text - used, "\\x%02X", (uint8_t)bytes[at++]);
         } else {
             memcpy(excerpt.text + used, bytes + at, length);
