@@ -1,10 +1,7 @@
-// Telling, from headers alone and in one message, all that keeps Quern from running a model's tensors.
+// Telling, from headers alone and in one message, which of a model's tensor types Quern cannot run.
 #include "format/model_file.h"
 
-#include <string.h>
-
 #include "base/strings.h"
-#include "format/folder.h"
 
 typedef struct phrase {
     char text[512];
@@ -44,40 +41,9 @@ static phrase unsupported_types(const qn_model_file *file, bool (*ignored)(const
     return list;
 }
 
-// NULL if config.json declares no quantization, or one that Quern runs.
-static const char *declared_scheme(const json_object *config) {
-    const json_object *settings = qn_json_member(config, "quantization_config");
-    if (!settings) {
-        settings = qn_json_member(qn_json_member(config, "text_config"), "quantization_config");
-    }
-
-    const char *scheme = NULL;
-    if (qn_json_get_string(settings, "quant_method", &scheme, NULL) && scheme) {
-        return strcmp(scheme, "mxfp4") == 0 ? NULL : scheme;
-    }
-    return qn_json_member(qn_json_member(config, "quantization"), "bits") ? "MLX" : NULL;
-}
-
-static bool check_scheme(const qn_model_file *file, const phrase *types, quern_error *error) {
-    json_object *config = qn_model_file_read_json(file, QN_CONFIG_NAME, error);
-    const char *scheme = declared_scheme(config);
-    if (scheme) {
-        qn_error_set(error, QUERN_ERROR_UNSUPPORTED,
-                     "%s: the weights are quantized with %.40s, which Quern cannot run%s%s.\n"
-                     "Use a GGUF file of this model, or its unquantized weights with --quant.",
-                     qn_model_file_path(file), scheme, types->text[0] ? ": " : "", types->text);
-    }
-    bool succeeded = config && !scheme;
-    json_object_put(config);
-    return succeeded;
-}
-
 bool qn_model_file_check_types(const qn_model_file *file, bool (*ignored)(const char *name), quern_error *error) {
     const char *example = NULL;
     phrase types = unsupported_types(file, ignored, &example);
-    if (qn_model_file_has(file, QN_CONFIG_NAME) && !check_scheme(file, &types, error)) {
-        return false;
-    }
     return !example || qn_fail(error, QUERN_ERROR_UNSUPPORTED,
                                "%s: unsupported tensor types: %s; the first is in %s.\n"
                                "Choose another file of this model, such as Q4_K_M or Q8_0.",

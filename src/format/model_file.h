@@ -41,8 +41,8 @@ bool qn_model_file_tensors(const qn_model_file *file, const qn_tensor **tensors,
 // A pointer into the list above, or NULL.
 const qn_tensor *qn_model_file_find_tensor(const qn_model_file *file, const char *name);
 
-// Fails with one message that lists every type that Quern cannot run, and names a scheme such as GPTQ where config.json
-// declares one. Needs no weights in a folder. `ignored` may be NULL; it picks tensors that the caller will not use.
+// Fails with one message that lists every type that Quern cannot run. A folder without weights passes. `ignored` may be
+// NULL; it picks tensors that the caller will not use.
 bool qn_model_file_check_types(const qn_model_file *file, bool (*ignored)(const char *name), quern_error *error);
 
 // NULL unless the format is GGUF.

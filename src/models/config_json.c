@@ -50,8 +50,8 @@ static bool refuse_quantization(const json_object *json, unsigned traits, quern_
         (void)qn_json_get_string(scheme, "quant_method", &method, NULL);
         if (scheme && !(traits & QN_TRAIT_INTERLEAVED_EXPERTS && strcmp(method, "mxfp4") == 0)) {
             return qn_fail(error, QUERN_ERROR_UNSUPPORTED,
-                           "%s says that the weights are quantized with %.64s, which is not supported. Use the "
-                           "original model or a GGUF file of it",
+                           "%s says that the weights are quantized with %.64s, which is not supported. Use a GGUF "
+                           "file of this model, or its unquantized weights with --quant",
                            keys[index], method);
         }
     }

@@ -147,8 +147,6 @@ static void a_folder_without_weights_opens_and_says_why_it_has_none(void **state
     (void)state;
     qn_model_file *file = qn_model_file_open(folder, &error);
     assert_succeeded(file && qn_model_file_check_types(file, NULL, &error), &error);
-    test_write_text(folder, "config.json", "{\"quantization_config\": {\"quant_method\": \"awq\"}}");
-    assert_refused(qn_model_file_check_types(file, NULL, &error), &error, "quantized with awq");
     qn_model_file_close(file);
 
     assert_model_refused(folder, "holds no weights");
@@ -159,16 +157,6 @@ static void a_folder_without_weights_opens_and_says_why_it_has_none(void **state
 
     test_new_folder(folder);
     assert_refused(qn_model_file_open(folder, &error) != NULL, &error, "holds no weights");
-}
-
-static void a_quantization_scheme_is_named_with_its_types(void **state) {
-    (void)state;
-    test_write_text(folder, "config.json", "{\"quantization_config\": {\"quant_method\": \"gptq\"}}");
-    put_weights("model.safetensors", "{" TENSOR("q", "I32", "1", "0,4") "," TENSOR("s", "F8_E4M3", "4", "4,8") "}", 8);
-    qn_model_file *file = open_model_file(folder);
-    assert_refused(qn_model_file_check_types(file, NULL, &error), &error,
-                   "quantized with gptq, which Quern cannot run: I32 (1 tensor), F8_E4M3 (1 tensor)");
-    qn_model_file_close(file);
 }
 
 static void put_gguf(const char *name) {
@@ -240,7 +228,6 @@ int main(void) {
         cmocka_unit_test_setup(faults_of_shards_are_named, make_folder),
         cmocka_unit_test(links_as_in_the_hub_cache_are_followed),
         cmocka_unit_test_setup(a_folder_without_weights_opens_and_says_why_it_has_none, make_folder),
-        cmocka_unit_test_setup(a_quantization_scheme_is_named_with_its_types, make_folder),
         cmocka_unit_test_setup(a_folder_with_one_gguf_model_stands_for_it, make_folder),
         cmocka_unit_test_setup(content_decides_what_a_file_is, make_folder),
         cmocka_unit_test_setup(other_files_are_read_on_demand, make_folder),
