@@ -7,6 +7,7 @@
 #include "base/error.h"
 
 #define QN_CONFIG_NAME "config.json"
+#define QN_GENERATION_CONFIG_NAME "generation_config.json"
 #define QN_TOKENIZER_NAME "tokenizer.json"
 #define QN_INDEX_NAME "model.safetensors.index.json"
 

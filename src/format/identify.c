@@ -51,7 +51,7 @@ static bool check_not_impostor(const char *path, const char *text, quern_error *
     return true;
 }
 
-bool qn_identify(const qn_file *file, qn_content *content, quern_error *error) {
+static bool identify(const qn_file *file, qn_content *content, quern_error *error) {
     static const char zeros[START_BYTES];
     char start[START_BYTES + 1] = {0};
     size_t size = qn_min(qn_file_size(file), START_BYTES);
@@ -83,6 +83,14 @@ bool qn_identify(const qn_file *file, qn_content *content, quern_error *error) {
     return true;
 }
 
+bool qn_identify_path(const char *path, qn_content *content, uint64_t *size, quern_error *error) {
+    qn_file *opened = qn_file_open(path, error);
+    bool succeeded = opened && identify(opened, content, error);
+    *size = opened ? qn_file_size(opened) : 0;
+    qn_file_close(opened);
+    return succeeded;
+}
+
 bool qn_expect_content(const qn_file *file, qn_content expected, quern_error *error) {
     static const char *const names[] = {
         [QN_CONTENT_GGUF] = "GGUF",
@@ -91,7 +99,7 @@ bool qn_expect_content(const qn_file *file, qn_content expected, quern_error *er
         [QN_CONTENT_WHISPER_BIN] = "GGML",
     };
     qn_content content = QN_CONTENT_UNKNOWN;
-    if (!qn_identify(file, &content, error)) {
+    if (!identify(file, &content, error)) {
         return false;
     }
     if (content == QN_CONTENT_UNKNOWN) {

@@ -14,7 +14,7 @@ typedef enum qn_content {
 
 // Fails, saying what to do, for the things that turn up in a model file's place: a Git LFS pointer, a web page, an
 // empty file, a format that Quern does not read.
-bool qn_identify(const qn_file *file, qn_content *content, quern_error *error);
+bool qn_identify_path(const char *path, qn_content *content, uint64_t *size, quern_error *error);
 
 // Fails as above, and for any content but `expected`.
 bool qn_expect_content(const qn_file *file, qn_content expected, quern_error *error);

@@ -1,10 +1,9 @@
-// One handle over a model's files: finding out what a path is, and reading a folder's other files.
+// One handle over a model's files: finding out what a path is, and listing its tensors.
 #include "format/model_file.h"
 
 #include <string.h>
 
 #include "base/alloc.h"
-#include "base/encoding.h"
 #include "format/folder.h"
 #include "format/gguf.h"
 #include "format/identify.h"
@@ -12,8 +11,7 @@
 #include "format/whisper_bin.h"
 
 enum {
-    MAX_TEXT_BYTES = 256 << 20,   // the largest tokenizer.json files have about 35 MB
-    SMALL_JSON_BYTES = 256 << 10, // cheap enough to parse just to see what it is
+    SMALL_JSON_BYTES = 256 << 10 // cheap enough to parse just to see what it is
 };
 
 struct qn_model_file {
@@ -115,21 +113,13 @@ static bool open_tokenizer(qn_model_file *file, const char *path, uint64_t size,
     return is_tokenizer;
 }
 
-static bool identify_path(const char *path, qn_content *content, uint64_t *size, quern_error *error) {
-    qn_file *opened = qn_file_open(path, error);
-    bool succeeded = opened && qn_identify(opened, content, error);
-    *size = opened ? qn_file_size(opened) : 0;
-    qn_file_close(opened);
-    return succeeded;
-}
-
 static bool open_path(qn_model_file *file, const char *path, quern_error *error) {
     if (qn_path_kind_of(path) == QN_PATH_FOLDER) {
         return open_folder(file, path, NULL, error);
     }
     qn_content content = QN_CONTENT_UNKNOWN;
     uint64_t size = 0;
-    if (!identify_path(path, &content, &size, error)) {
+    if (!qn_identify_path(path, &content, &size, error)) {
         return false;
     }
 
@@ -215,80 +205,4 @@ const qn_metadata *qn_model_file_metadata(const qn_model_file *file) {
 
 const qn_whisper_bin *qn_model_file_whisper_bin(const qn_model_file *file) {
     return file->format == QN_FORMAT_WHISPER_BIN ? &file->bin : NULL;
-}
-
-// If memory runs out the answer is yes, so that the read that follows reports it and no default takes the file's place.
-bool qn_model_file_has(const qn_model_file *file, const char *name) {
-    if (file->format == QN_FORMAT_WHISPER_BIN) {
-        return strcmp(name, QN_CONFIG_NAME) == 0 || strcmp(name, QN_GENERATION_CONFIG_NAME) == 0;
-    }
-    if (file->format != QN_FORMAT_FOLDER) {
-        return file->format == QN_FORMAT_TOKENIZER && strcmp(name, QN_TOKENIZER_NAME) == 0;
-    }
-    char *path = qn_path_join(file->path, name, NULL);
-    bool present = !path || qn_path_kind_of(path) != QN_PATH_MISSING;
-    qn_free(path);
-    return present;
-}
-
-// For qn_free.
-static char *path_of(const qn_model_file *file, const char *name, quern_error *error) {
-    if (!qn_model_file_has(file, name)) {
-        qn_error_set(error, QUERN_ERROR_IO, "%s: %s is missing%s", file->path, name,
-                     file->format == QN_FORMAT_FOLDER ? ".\nCopy or download it from the model's repository." : "");
-        return NULL;
-    }
-    return file->format == QN_FORMAT_FOLDER ? qn_path_join(file->path, name, error)
-                                            : qn_copy_text(file->path, strlen(file->path), error);
-}
-
-static bool read_text(const char *path, bool is_json, qn_bytes *text, quern_error *error) {
-    qn_content content = QN_CONTENT_UNKNOWN;
-    uint64_t size = 0;
-    if ((is_json && !identify_path(path, &content, &size, error)) ||
-        !qn_file_read_whole(path, MAX_TEXT_BYTES, text, error)) {
-        return false;
-    }
-    if (!qn_convert_to_utf8(text, error)) {
-        qn_error_prefix(error, "%s", path);
-        qn_bytes_release(text);
-        return false;
-    }
-    return true;
-}
-
-// `path` is that of `name`, which the model has.
-static bool read_part(const qn_model_file *file, const char *name, const char *path, qn_bytes *text,
-                      quern_error *error) {
-    if (file->format != QN_FORMAT_WHISPER_BIN) {
-        return read_text(path, strstr(name, ".json") != NULL, text, error);
-    }
-    bool printed = strcmp(name, QN_CONFIG_NAME) == 0 ? qn_whisper_bin_print_config(&file->bin, text, error)
-                                                     : qn_whisper_bin_print_generation(&file->bin, text, error);
-    if (!printed) {
-        qn_bytes_release(text);
-    }
-    return printed;
-}
-
-bool qn_model_file_read_text(const qn_model_file *file, const char *name, qn_bytes *text, quern_error *error) {
-    char *path = path_of(file, name, error);
-    bool succeeded = path && read_part(file, name, path, text, error);
-    qn_free(path);
-    return succeeded;
-}
-
-json_object *qn_model_file_read_json(const qn_model_file *file, const char *name, quern_error *error) {
-    json_object *json = NULL;
-    qn_bytes text = {0};
-    char *path = path_of(file, name, error);
-    if (path && read_part(file, name, path, &text, error)) {
-        json = qn_json_parse_object(text.data, text.size, QN_JSON_HUGE_AS_FLOAT | QN_JSON_NUL_IN_KEYS, error);
-        if (!json) {
-            qn_error_prefix(error, "%s", path);
-        }
-    }
-    qn_bytes_release(&text);
-    qn_free(path);
-    return json;
 }

@@ -6,7 +6,6 @@
 #include "format/tensor_list.h"
 
 #define QN_WHISPER_BIN_SIGNATURE "lmgg"
-#define QN_GENERATION_CONFIG_NAME "generation_config.json"
 
 enum {
     QN_WHISPER_BIN_MAX_HEADER_BYTES = 4 << 20, // a real one has 0.6 MB
