@@ -1,4 +1,4 @@
-// The OS seam for reading files.
+// The OS seam for reading files, and for paths and folders.
 #include "base/file.h"
 
 #include <dirent.h>
@@ -249,6 +249,13 @@ char *qn_path_absolute(const char *path, quern_error *error) {
     }
     qn_free(folder);
     return absolute;
+}
+
+bool qn_paths_are_one_file(const char *first, const char *second) {
+    struct stat one;
+    struct stat other;
+    return stat(first, &one) == 0 && stat(second, &other) == 0 && one.st_dev == other.st_dev &&
+           one.st_ino == other.st_ino;
 }
 
 void qn_path_discard(const char *path) {

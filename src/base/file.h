@@ -1,4 +1,4 @@
-// The OS seam for reading files. Every error names the path.
+// The OS seam for reading files, and for paths and folders. Every error names the path.
 //
 // Files are read wherever they can be, so that one that shrinks or whose disk goes away gives an error, not a signal.
 #ifndef QN_BASE_FILE_H
@@ -72,6 +72,9 @@ char *qn_path_folder(const char *path, quern_error *error);
 // One spelling for the ways to name a file or a folder that exists, for qn_free. Links are resolved, but for a file's
 // own name.
 char *qn_path_absolute(const char *path, quern_error *error);
+
+// Whether both paths lead to one file that exists.
+bool qn_paths_are_one_file(const char *first, const char *second);
 
 // Deletes a file if it can.
 void qn_path_discard(const char *path);

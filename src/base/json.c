@@ -122,11 +122,6 @@ bool qn_json_get_bool(const json_object *object, const char *key, bool *value, q
     return succeeded;
 }
 
-bool qn_json_get_i64(const json_object *object, const char *key, int64_t *value, quern_error *error) {
-    const json_object *member = qn_json_member(object, key);
-    return !member || qn_json_as_integer(member, key, INT64_MIN, INT64_MAX, value, error);
-}
-
 bool qn_json_get_u32(const json_object *object, const char *key, uint32_t *value, quern_error *error) {
     const json_object *member = qn_json_member(object, key);
     int64_t wide = 0;

@@ -63,7 +63,6 @@ bool qn_json_require(const json_object *object, const char *key, quern_error *er
 // wrong type or range is an error that names the key. Results live as long as the tree.
 bool qn_json_get_bool(const json_object *object, const char *key, bool *value, quern_error *error);
 bool qn_json_get_u32(const json_object *object, const char *key, uint32_t *value, quern_error *error);
-bool qn_json_get_i64(const json_object *object, const char *key, int64_t *value, quern_error *error);
 bool qn_json_get_float(const json_object *object, const char *key, float *value, quern_error *error);        // finite
 bool qn_json_get_double(const json_object *object, const char *key, double *value, quern_error *error);      // finite
 bool qn_json_get_string(const json_object *object, const char *key, const char **value, quern_error *error); // no NUL

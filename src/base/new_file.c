@@ -158,10 +158,3 @@ static bool sweep_one(void *folder, const char *name, quern_error *error) {
 void qn_new_file_sweep(const char *folder) {
     (void)qn_folder_visit(folder, sweep_one, (void *)folder, NULL);
 }
-
-bool qn_paths_are_one_file(const char *first, const char *second) {
-    struct stat one;
-    struct stat other;
-    return stat(first, &one) == 0 && stat(second, &other) == 0 && one.st_dev == other.st_dev &&
-           one.st_ino == other.st_ino;
-}

@@ -30,7 +30,4 @@ void qn_new_file_close(qn_new_file *file);
 // Deletes what it can of the temporary files that killed processes left in a folder. Those being written stay.
 void qn_new_file_sweep(const char *folder);
 
-// Whether both paths lead to one file that exists.
-bool qn_paths_are_one_file(const char *first, const char *second);
-
 #endif

@@ -156,6 +156,7 @@ static bool read_entry(reader *r, qn_metadata_entry *entry, size_t *value_offset
         return false;
     }
     entry->count = count;
+    entry->data_bytes = r->at - *value_offset;
 
     if (entry->kind == QN_METADATA_STRING && !entry->is_array) {
         size_t start = *value_offset + sizeof(uint64_t);

@@ -74,31 +74,13 @@ void qn_gguf_put_array(qn_gguf_writer *writer, const char *key, qn_metadata_kind
     append_u64(writer, count);
 }
 
-// The parser has checked every length, and the depth.
-static const uint8_t *end_of_items(const uint8_t *next, qn_metadata_kind kind, uint64_t count) {
-    if (kind != QN_METADATA_STRING && kind != QN_METADATA_ARRAY) {
-        return next + count * qn_metadata_item_bytes(kind);
-    }
-    for (uint64_t i = 0; i < count; i++) {
-        uint32_t inner = QN_METADATA_U8;
-        uint64_t length = 0;
-        if (kind == QN_METADATA_ARRAY) {
-            memcpy(&inner, next, sizeof inner);
-            next += sizeof inner;
-        }
-        memcpy(&length, next, sizeof length);
-        next = end_of_items(next + sizeof length, (qn_metadata_kind)inner, length);
-    }
-    return next;
-}
-
 void qn_gguf_put_entry(qn_gguf_writer *writer, const qn_metadata_entry *entry) {
     if (entry->is_array) {
         qn_gguf_put_array(writer, entry->key, entry->kind, entry->count);
     } else {
         put(writer, entry->key, entry->kind, NULL, 0);
     }
-    qn_gguf_append(writer, entry->data, (size_t)(end_of_items(entry->data, entry->kind, entry->count) - entry->data));
+    qn_gguf_append(writer, entry->data, entry->data_bytes);
 }
 
 uint64_t qn_gguf_put_tensor(qn_gguf_writer *writer, const char *name, qn_type type, const uint64_t *shape,

@@ -225,10 +225,7 @@ bool qn_metadata_get_string(const qn_metadata *metadata, const char *key, const 
     if (!entry->text) {
         return fail_for_kind(entry, "a string", error);
     }
-
-    size_t size = 0;
-    (void)qn_metadata_next_string(&(qn_metadata_strings){1, entry->data}, &size);
-    if (strlen(entry->text) != size) {
+    if (sizeof(uint64_t) + strlen(entry->text) != entry->data_bytes) {
         return qn_fail(error, QUERN_ERROR_FORMAT, "%s must not hold a NUL byte", key);
     }
     *value = entry->text;

@@ -32,7 +32,8 @@ typedef struct qn_metadata_entry {
     qn_metadata_kind kind; // of the value, or of an array's items
     size_t count;          // 1 unless it is an array
     const uint8_t *data;   // the items as the file has them, already checked to be all there
-    const char *text;      // a lone string, with a NUL after it; else NULL
+    size_t data_bytes;
+    const char *text; // a lone string, with a NUL after it; else NULL
 } qn_metadata_entry;
 
 typedef struct qn_metadata {

@@ -95,12 +95,10 @@ static bool pass_filters(reader *r) {
 
 // Some converters store <|endoftext|> too.
 static uint32_t count_text_tokens(const qn_whisper_bin *bin, uint32_t stored) {
-    static const char end[] = "<|endoftext|>";
     if (bin->sizes.vocabulary >= QN_WHISPER_ENGLISH_VOCABULARY) {
         return ENGLISH_TEXT_TOKENS + (bin->sizes.vocabulary > QN_WHISPER_ENGLISH_VOCABULARY);
     }
-    const qn_whisper_token *last = &bin->tokens[stored - 1];
-    return stored - (last->size == strlen(end) && memcmp(last->bytes, end, last->size) == 0);
+    return stored - qn_span_is(bin->tokens[stored - 1], "<|endoftext|>");
 }
 
 static bool read_tokens(reader *r) {
@@ -123,7 +121,7 @@ static bool read_tokens(reader *r) {
         if (!bytes) {
             return false;
         }
-        bin->tokens[id] = (qn_whisper_token){bytes, size};
+        bin->tokens[id] = (qn_span){bytes, size};
     }
     bin->token_count = count_text_tokens(bin, stored);
     return bin->token_count <= stored || fail_damaged(r, "the vocabulary lacks some of Whisper's tokens");

@@ -3,6 +3,7 @@
 #ifndef QN_FORMAT_WHISPER_BIN_H
 #define QN_FORMAT_WHISPER_BIN_H
 
+#include "base/span.h"
 #include "format/tensor_list.h"
 
 #define QN_WHISPER_BIN_SIGNATURE "lmgg"
@@ -27,15 +28,10 @@ typedef struct qn_whisper_sizes {
     uint32_t file_type; // the version of the quantized layouts times 1,000, plus the type of most matrices
 } qn_whisper_sizes;
 
-typedef struct qn_whisper_token {
-    const char *bytes; // the text itself, with no NUL after it
-    size_t size;
-} qn_whisper_token;
-
 // Zero it first, and release it after a failure too.
 typedef struct qn_whisper_bin {
     qn_whisper_sizes sizes;
-    qn_whisper_token *tokens;
+    qn_span *tokens;      // the text itself, with no NUL after it
     uint32_t token_count; // of the text tokens, and so the id of <|endoftext|>, which the other special ones follow
     char *header;
 } qn_whisper_bin;

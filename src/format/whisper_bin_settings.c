@@ -1,6 +1,4 @@
 // The settings that a whisper.cpp file states or takes for granted, as a Hugging Face folder has them.
-#include <string.h>
-
 #include "base/checked.h"
 #include "format/whisper_bin.h"
 
@@ -59,21 +57,16 @@ bool qn_whisper_bin_print_config(const qn_whisper_bin *bin, qn_bytes *json, quer
                           4 * sizes->text_width, sizes->audio_positions, sizes->text_positions);
 }
 
-static bool is_text(qn_whisper_token token, const char *text) {
-    return token.size > 0 && *token.bytes == *text && token.size == strlen(text) &&
-           memcmp(token.bytes, text, token.size) == 0;
-}
-
-static bool is_annotation(qn_whisper_token token) {
+static bool is_annotation(qn_span token) {
     // Within a word, these two are spelling.
-    if (is_text(token, " -") || is_text(token, " '")) {
+    if (qn_span_is(token, " -") || qn_span_is(token, " '")) {
         return true;
     }
     if (token.size > 0 && *token.bytes == ' ') {
-        token = (qn_whisper_token){token.bytes + 1, token.size - 1};
+        token = (qn_span){token.bytes + 1, token.size - 1};
     }
     for (size_t i = 0; i < QN_COUNT(annotations); i++) {
-        if (is_text(token, annotations[i])) {
+        if (qn_span_is(token, annotations[i])) {
             return true;
         }
     }

@@ -164,8 +164,9 @@ static void getters_keep_defaults_and_name_faults(void **state) {
     assert_refused(qn_json_get_u32(object, "text", &count, &error), &error, "text must be a number, not a string");
 
     int64_t wide = 0;
-    assert_true(qn_json_get_i64(object, "minus", &wide, &error) && wide == -1);
-    assert_refused(qn_json_get_i64(object, "big", &wide, &error), &error, "big must be an integer");
+    assert_true(qn_json_as_integer(qn_json_member(object, "minus"), "it", INT64_MIN, 0, &wide, &error) && wide == -1);
+    assert_refused(qn_json_as_integer(qn_json_member(object, "big"), "it", 0, INT64_MAX, &wide, &error), &error,
+                   "it must be an integer");
 
     float real = 0;
     assert_true(qn_json_get_float(object, "minus", &real, &error) && real == -1);

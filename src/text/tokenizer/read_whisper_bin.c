@@ -18,7 +18,7 @@ static const char languages[] =
     "lt la mi ml cy sk te fa lv bn sr az sl kn et mk br eu is hy ne mn bs kk sq sw gl mr pa si km sn yo so "
     "af oc ka be tg sd gu am yi lo uz fo ht ps tk nn mt sa lb my bo tl mg as tt haw ln ha ba jw su yue";
 
-static bool add_text(qn_vocabulary *vocabulary, qn_whisper_token token, qn_bytes *spelling, quern_error *error) {
+static bool add_text(qn_vocabulary *vocabulary, qn_span token, qn_bytes *spelling, quern_error *error) {
     spelling->size = 0;
     bool ok = qn_bytes_reserve(spelling, 0, error);
     for (size_t i = 0; ok && i < token.size; i++) {
