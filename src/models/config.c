@@ -141,6 +141,9 @@ qn_config *qn_config_read(const qn_model_file *file, quern_error *error) {
 
     bool is_gguf = qn_model_file_format(file) == QN_FORMAT_GGUF;
     bool read = is_gguf ? qn_config_read_gguf(file, config, error) : qn_config_read_json(file, config, error);
+    for (uint32_t index = 0; read && config->traits & QN_TRAIT_NO_ATTENTION && index < config->layer_count; index++) {
+        config->layers[index].recurrent = true;
+    }
     if (!read || !check_layers(config, error) || !check_experts(&config->experts, error) ||
         !check_numbers(config, error)) {
         qn_free(config);

@@ -112,7 +112,7 @@ bool qn_config_write_gguf(const qn_config *config, qn_gguf_writer *writer, quern
 bool qn_config_read_gguf(const qn_model_file *file, qn_config *config, quern_error *error);
 bool qn_config_read_json(const qn_model_file *file, qn_config *config, quern_error *error);
 
-// For qn_config_read_json, in this order.
+// For qn_config_read_json, in this order, where the model has attention.
 bool qn_config_read_json_layers(const json_object *json, const struct qn_config_class *config_class, qn_config *config,
                                 quern_error *error);
 bool qn_config_read_json_rope(const json_object *json, qn_config *config, quern_error *error);

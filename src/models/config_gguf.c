@@ -14,7 +14,7 @@ typedef struct reader {
 } reader;
 
 // Keys that change the results, each with the one value that changes nothing, and the trait that implements it, if any
-// does.
+// does. Booleans count as 0 and 1.
 static const struct {
     const char *key;
     float neutral;
@@ -73,11 +73,8 @@ static bool get_layer_sizes(reader *from, const char *ending, size_t field, uint
 
 static bool refuse_unsupported(reader *from) {
     for (size_t index = 0; index < QN_COUNT(unsupported); index++) {
-        const qn_metadata_entry *entry = qn_metadata_find(from->metadata, key(from, unsupported[index].key));
         float value = unsupported[index].neutral;
-        if (entry && entry->kind == QN_METADATA_BOOL && !entry->is_array) {
-            value = entry->data[0] ? 1 : 0;
-        } else if (!get_float(from, unsupported[index].key, &value)) {
+        if (!get_float(from, unsupported[index].key, &value)) {
             return false;
         }
         if (value != unsupported[index].neutral && !(from->config->traits & unsupported[index].trait)) {
@@ -261,14 +258,8 @@ static bool read_window_rope(reader *from) {
            get_float(from, "rope.freq_base_swa", &rope->base);
 }
 
-static bool read_layers(reader *from) {
-    qn_config *config = from->config;
-    if (config->traits & QN_TRAIT_NO_ATTENTION) {
-        for (uint32_t index = 0; index < config->layer_count; index++) {
-            config->layers[index].recurrent = true;
-        }
-        return true;
-    }
+static bool read_attention_layers(reader *from) {
+    const qn_config *config = from->config;
     return read_sizes(from) && read_kinds(from) &&
            (!(config->traits & QN_TRAIT_WINDOW_HEADS) || read_window_heads(from)) && read_rope(from) &&
            (!(config->traits & QN_TRAIT_WINDOW_ROPE) || read_window_rope(from));
@@ -307,6 +298,6 @@ bool qn_config_read_gguf(const qn_model_file *file, qn_config *config, quern_err
            require(&from, "attention.layer_norm_rms_epsilon") &&
            get_float(&from, "attention.layer_norm_rms_epsilon", &config->norm_epsilon) && read_vocabulary(&from) &&
            get_float(&from, "final_logit_softcapping", &config->logit_cap) && read_experts(&from) &&
-           read_layers(&from) &&
+           (config->traits & QN_TRAIT_NO_ATTENTION || read_attention_layers(&from)) &&
            (!config->family->read_gguf || config->family->read_gguf(from.metadata, config, error));
 }

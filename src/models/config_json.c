@@ -168,8 +168,8 @@ static bool read_text_model(json_object *json, qn_config *config, quern_error *e
            get_bias(json, "mlp_bias", &config->feed_forward_bias, error) &&
            qn_json_get_float(json, "final_logit_softcapping", &config->logit_cap, error) &&
            read_experts(json, &config->experts, error) &&
-           qn_config_read_json_layers(json, config_class, config, error) &&
-           (config->traits & QN_TRAIT_NO_ATTENTION || qn_config_read_json_rope(json, config, error)) &&
+           (config->traits & QN_TRAIT_NO_ATTENTION || (qn_config_read_json_layers(json, config_class, config, error) &&
+                                                       qn_config_read_json_rope(json, config, error))) &&
            (!config->family->read_json || config->family->read_json(json, config, error));
 }
 

@@ -188,12 +188,6 @@ static bool read_global_heads(const json_object *json, qn_config *config, quern_
 
 bool qn_config_read_json_layers(const json_object *json, const qn_config_class *config_class, qn_config *config,
                                 quern_error *error) {
-    if (config->traits & QN_TRAIT_NO_ATTENTION) {
-        for (uint32_t index = 0; index < config->layer_count; index++) {
-            config->layers[index].recurrent = true;
-        }
-        return true;
-    }
     return read_sizes(json, config, error) && read_kinds(json, config_class->window, config, error) &&
            (!(config->traits & QN_TRAIT_WINDOW_HEADS) || read_global_heads(json, config, error));
 }

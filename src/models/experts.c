@@ -132,3 +132,8 @@ qn_value qn_mixture(qn_network *net, qn_value x) {
     return qn_experts(net, x, qn_route(net->graph, scores, experts->choices, experts->renormalized, QN_NO_VALUE),
                       false);
 }
+
+qn_value qn_dense_or_mixture(qn_network *net, qn_value x) {
+    const qn_config *config = net->config;
+    return config->experts.count > 0 ? qn_mixture(net, x) : qn_feed_forward(net, x, config->feed_forward_bias);
+}

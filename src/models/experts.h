@@ -13,4 +13,7 @@ qn_value qn_experts(qn_network *net, qn_value x, qn_value routes, bool has_biase
 // Both, with the usual routing and no biases.
 qn_value qn_mixture(qn_network *net, qn_value x);
 
+// That mixture if the model has experts, and otherwise a feed-forward with the config's biases.
+qn_value qn_dense_or_mixture(qn_network *net, qn_value x);
+
 #endif

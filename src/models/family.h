@@ -56,6 +56,8 @@ typedef struct qn_family {
     bool exact_yarn_ramp;         // in a GGUF, which has no key for that
     uint32_t period;              // the usual one, where the layers are of two kinds
 
+    const char *unquantized; // the stem of a matrix that keeps its type under every recipe, or NULL
+
     // Hugging Face's names for tensors, where they are not the usual ones. NULL, or ends with a NULL name.
     const qn_tensor_alias *aliases;
 

@@ -209,6 +209,7 @@ const qn_family qn_family_gemma4 = {
         },
     .gguf_pairing = QN_ROPE_HALVES,
     .period = 6,
+    .unquantized = "per_layer_model_proj",
     .aliases = aliases,
     .read_json = read_json,
     .read_gguf = read_gguf,

@@ -8,18 +8,13 @@ static qn_value add_scaled(qn_network *net, qn_value x, qn_value block) {
     return qn_add(net->graph, x, qn_scale(net->graph, block, net->config->residual_scale));
 }
 
-static qn_value feed_forward(qn_network *net, qn_value h) {
-    return net->config->experts.count > 0 ? qn_mixture(net, h)
-                                          : qn_feed_forward(net, h, net->config->feed_forward_bias);
-}
-
 static qn_value granite(qn_network *net) {
     const qn_config *config = net->config;
 
     qn_value x = qn_scale(net->graph, qn_token_embeddings(net), config->embedding_scale); // [tokens, width]
     while (qn_next_layer(net)) {
         x = add_scaled(net, x, qn_self_attention(net, qn_begin_attention(net, x), config->attention_bias));
-        x = add_scaled(net, x, feed_forward(net, qn_begin_feed_forward(net, x)));
+        x = add_scaled(net, x, qn_dense_or_mixture(net, qn_begin_feed_forward(net, x)));
     }
     return qn_scale(net->graph, qn_output_logits(net, x), 1 / config->logit_divisor);
 }

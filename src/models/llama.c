@@ -8,13 +8,8 @@ static qn_value attention(qn_network *net, qn_value h) {
     return qn_self_attention(net, h, net->config->attention_bias);
 }
 
-static qn_value feed_forward(qn_network *net, qn_value h) {
-    return net->config->experts.count > 0 ? qn_mixture(net, h)
-                                          : qn_feed_forward(net, h, net->config->feed_forward_bias);
-}
-
 static qn_value llama(qn_network *net) {
-    return qn_decoder(net, attention, feed_forward);
+    return qn_decoder(net, attention, qn_dense_or_mixture);
 }
 
 static const qn_default llama_defaults[] = {

@@ -6,7 +6,8 @@
 #include "models/family.h"
 
 enum {
-    MAX_STATES = 4096
+    MAX_STATES = 4096,
+    MAX_EXPANSION = 1024,
 };
 
 // Falcon-Mamba's, in transformers. GGUF has no key for it.
@@ -39,10 +40,8 @@ static qn_value selection_part(qn_network *net, qn_value selection, uint32_t fir
 static qn_value mixer(qn_network *net, qn_value h) {
     const qn_recurrent_config *ssm = &net->config->recurrent;
     qn_bias bias = net->config->feed_forward_bias;
-    bool has_bias = bias == QN_BIAS_REQUIRED ||
-                    (bias == QN_BIAS_IF_PRESENT && qn_tensor_set_has(&net->tensors, qn_name_in(net, "ssm_in", "bias")));
     qn_value halves[2];
-    (has_bias ? expand_with_bias : expand)(net, h, halves);
+    (qn_has_bias(net, "ssm_in", bias) ? expand_with_bias : expand)(net, h, halves);
 
     qn_scan scan = {.gate = halves[1]};
     qn_value taps = qn_taps_weight(net, "ssm_conv1d", ssm->channels);
@@ -72,7 +71,7 @@ static qn_value mamba(qn_network *net) {
 static bool read_json_sizes(const json_object *json, qn_config *config, quern_error *error) {
     qn_recurrent_config *ssm = &config->recurrent;
     uint32_t expansion = 0;
-    if (!qn_json_size(json, "expand", QN_MAX_HEADS, &expansion, error)) {
+    if (!qn_json_size(json, "expand", MAX_EXPANSION, &expansion, error)) {
         return false;
     }
     ssm->channels = expansion * config->width;

@@ -4,7 +4,7 @@
 #include "base/checked.h"
 #include "base/strings.h"
 #include "models/export.h"
-#include "models/network.h"
+#include "models/family.h"
 
 static bool is_smaller(qn_type type, qn_type other) {
     const qn_type_info *info = qn_type_info_of(type);
@@ -52,14 +52,14 @@ static qn_matrix_role role_of(const qn_network *net, const char *stem) {
     return holds_values && is_70b ? QN_MATRIX_MINOR : QN_MATRIX_PLAIN;
 }
 
-// A router's errors change the choice of experts, and it is small.
 static qn_type type_for(qn_network *net, const qn_weight_info *weight, const char *stem) {
     const qn_recipe *recipe = net->options.recipe;
-    if (!recipe || strcmp(stem, "per_layer_model_proj") == 0) {
+    const char *spared = net->config->family->unquantized;
+    if (!recipe || (spared && strcmp(stem, spared) == 0)) {
         return weight->type;
     }
     if (qn_starts_with(stem, "ffn_gate_inp")) {
-        return QN_TYPE_F32;
+        return QN_TYPE_F32; // a router's errors change the choice of experts, and it is small
     }
     return quantized_type(net, weight, qn_recipe_type(recipe, role_of(net, stem), weight->columns));
 }

@@ -28,6 +28,11 @@ bool qn_has_weight(const qn_network *net, const char *stem) {
     return qn_tensor_set_has(&net->tensors, qn_name_in(net, stem, "weight"));
 }
 
+bool qn_has_bias(const qn_network *net, const char *stem, qn_bias rule) {
+    return rule == QN_BIAS_REQUIRED ||
+           (rule == QN_BIAS_IF_PRESENT && qn_tensor_set_has(&net->tensors, qn_name_in(net, stem, "bias")));
+}
+
 const qn_tensor *qn_take_tensor(qn_network *net, qn_tensor_name name, qn_shape shape) {
     if (qn_graph_failed(net->graph)) {
         return NULL;

@@ -39,6 +39,7 @@ void qn_begin_part(qn_network *net, const char *part);
 // Tensors of the current layer, or of the model outside the layers. `stem` is GGUF's name, such as "attn_q".
 qn_tensor_name qn_name_in(const qn_network *net, const char *stem, const char *kind);
 bool qn_has_weight(const qn_network *net, const char *stem);
+bool qn_has_bias(const qn_network *net, const char *stem, qn_bias rule);
 
 // NULL after an error.
 const qn_tensor *qn_take_tensor(qn_network *net, qn_tensor_name name, qn_shape shape);

@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "base/checked.h"
+#include "base/strings.h"
 #include "models/blocks.h"
 #include "models/experts.h"
 #include "models/family.h"
@@ -152,7 +153,7 @@ static void reorder(const qn_config *config, const char *stem, qn_export_tensor 
         tensor->row_order = values;
     } else if (strcmp(stem, "ssm_out") == 0) {
         tensor->column_order = values;
-    } else if (strncmp(stem, "ssm_", strlen("ssm_")) == 0 && strcmp(stem, "ssm_norm") != 0) {
+    } else if (qn_starts_with(stem, "ssm_") && strcmp(stem, "ssm_norm") != 0) {
         tensor->row_order = heads;
     }
 }

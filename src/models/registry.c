@@ -4,6 +4,10 @@
 #include "base/checked.h"
 #include "models/family.h"
 
+enum {
+    LIST_SIZE = 512 // of the known names, in a message
+};
+
 // clang-format off
 #define FAMILIES(FAMILY) \
     FAMILY(llama)        \
@@ -28,23 +32,14 @@
 FAMILIES(DECLARATION)
 static const qn_family *const families[] = {FAMILIES(ADDRESS)};
 
-typedef struct name_list {
-    char text[512];
-} name_list;
-
-static void add_name(name_list *list, const char *name) {
-    size_t length = strlen(list->text);
-    qn_print(list->text + length, sizeof list->text - length, "%s%s", length ? ", " : "", name);
-}
-
-static const qn_family *refuse(const char *name, const name_list *known, quern_error *error) {
+static const qn_family *refuse(const char *name, const char *known, quern_error *error) {
     qn_error_set(error, QUERN_ERROR_UNSUPPORTED, "the model family \"%.64s\" is not supported. Quern runs %s", name,
-                 known->text);
+                 known);
     return NULL;
 }
 
 const qn_family *qn_family_named(const char *name, quern_error *error) {
-    name_list known = {0};
+    char known[LIST_SIZE] = "";
     for (size_t index = 0; index < QN_COUNT(families); index++) {
         if (families[index]->classes[0].traits & QN_TRAIT_SPEECH) {
             continue;
@@ -52,14 +47,14 @@ const qn_family *qn_family_named(const char *name, quern_error *error) {
         if (strcmp(families[index]->name, name) == 0) {
             return families[index];
         }
-        add_name(&known, families[index]->name);
+        qn_list_name(known, sizeof known, families[index]->name);
     }
-    return refuse(name, &known, error);
+    return refuse(name, known, error);
 }
 
 const qn_family *qn_family_of_model_type(const char *model_type, const qn_config_class **config_class,
                                          quern_error *error) {
-    name_list known = {0};
+    char known[LIST_SIZE] = "";
     for (size_t index = 0; index < QN_COUNT(families); index++) {
         const qn_config_class *classes = families[index]->classes;
         for (size_t which = 0; which < QN_MAX_CONFIG_CLASSES && classes[which].model_type; which++) {
@@ -67,8 +62,8 @@ const qn_family *qn_family_of_model_type(const char *model_type, const qn_config
                 *config_class = &classes[which];
                 return families[index];
             }
-            add_name(&known, classes[which].model_type);
+            qn_list_name(known, sizeof known, classes[which].model_type);
         }
     }
-    return refuse(model_type, &known, error);
+    return refuse(model_type, known, error);
 }

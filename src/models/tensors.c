@@ -67,10 +67,8 @@ static const char *const other_modalities[] = {
 
 // Such a buffer, or a part of the block that predicts further tokens.
 static bool is_spare(const char *name) {
-    size_t length = strlen(name);
     for (size_t index = 0; index < QN_COUNT(derived_endings); index++) {
-        size_t ending = strlen(derived_endings[index]);
-        if (length >= ending && strcmp(name + length - ending, derived_endings[index]) == 0) {
+        if (qn_ends_with(name, derived_endings[index])) {
             return true;
         }
     }

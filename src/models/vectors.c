@@ -128,9 +128,7 @@ qn_value qn_ones(qn_network *net, uint32_t size) {
 }
 
 qn_value qn_bias_weight(qn_network *net, const char *stem, uint32_t size, qn_bias rule) {
-    bool wanted = rule == QN_BIAS_REQUIRED ||
-                  (rule == QN_BIAS_IF_PRESENT && qn_tensor_set_has(&net->tensors, qn_name_in(net, stem, "bias")));
-    return wanted ? qn_vector_weight(net, stem, "bias", size) : QN_NO_VALUE;
+    return qn_has_bias(net, stem, rule) ? qn_vector_weight(net, stem, "bias", size) : QN_NO_VALUE;
 }
 
 float qn_scalar_weight(qn_network *net, const char *stem) {

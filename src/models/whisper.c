@@ -248,7 +248,7 @@ static bool read_stack(const json_object *json, const char *stack, qn_config *co
     while (count-- > 0) {
         config->layers[config->layer_count++] = layer;
     }
-    return qn_check_size("the size of a head", layer.key_size, QN_MAX_HEADS, error);
+    return qn_check_size("the size of a head", layer.key_size, QN_MAX_HEAD_SIZE, error);
 }
 
 // transformers reads scale_embedding, and never applies it.
