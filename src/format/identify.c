@@ -74,7 +74,7 @@ static bool identify(const qn_file *file, qn_content *content, quern_error *erro
         *content = QN_CONTENT_SAFETENSORS;
     } else if (memcmp(start, QN_WHISPER_BIN_SIGNATURE, 4) == 0) {
         *content = QN_CONTENT_WHISPER_BIN;
-    } else if (*text == '{' || qn_has_byte_order_mark(text, 2)) {
+    } else if (*text == '{' || qn_has_byte_order_mark(start, 2)) { // two bytes hold only UTF-16's
         *content = QN_CONTENT_JSON;
     } else {
         *content = QN_CONTENT_UNKNOWN;

@@ -159,6 +159,7 @@ static void things_in_a_models_place_are_named(void **state) {
         {"\x80\x02\x8a\x0al", "PyTorch checkpoint"},
         {"\x1f\x8b\x08", "gzip"},
         {"Entry not found", "not a model file"},
+        {"                                                                 ", "not a model file"},
     };
     test_scratch_path(path, "impostor.gguf");
     for (size_t i = 0; i < QN_COUNT(cases); i++) {
