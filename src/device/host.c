@@ -10,17 +10,6 @@ enum {
     OVERREAD_BYTES = 256
 };
 
-double qn_command_row_work(const qn_command *command) {
-    double work = command->output.width;
-    bool looks_up = command->op == QN_OP_EMBED || command->op == QN_OP_EMBED_POSITION;
-    for (uint32_t i = 0; i < QN_MAX_INPUTS && !looks_up; i++) {
-        if (command->inputs[i].slot == QN_SLOT_WEIGHTS) {
-            work += qn_command_share_used(command) * command->inputs[i].rows * command->inputs[i].width;
-        }
-    }
-    return work;
-}
-
 bool qn_host_alloc(qn_device *device, uint64_t size, bool dense, qn_buffer *buffer, quern_error *error) {
     (void)device;
     uint64_t padded = size < UINT64_MAX - OVERREAD_BYTES ? size + OVERREAD_BYTES : size;

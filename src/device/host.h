@@ -23,9 +23,6 @@ static inline bool qn_is_cancelled(const atomic_bool *cancel) {
     return cancel && atomic_load_explicit(cancel, memory_order_relaxed);
 }
 
-// The multiply-adds of a command's matrices, for one row.
-double qn_command_row_work(const qn_command *command);
-
 bool qn_host_alloc(qn_device *device, uint64_t size, bool dense, qn_buffer *buffer, quern_error *error);
 void qn_host_free(qn_device *device, qn_buffer *buffer);
 

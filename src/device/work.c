@@ -83,3 +83,14 @@ qn_command_work qn_command_work_of(const qn_command *command, const qn_step *ste
     work.bytes += multiplies ? 0 : rows * command->output.width * sizeof(float);
     return work;
 }
+
+double qn_command_row_work(const qn_command *command) {
+    double work = command->output.width;
+    bool looks_up = command->op == QN_OP_EMBED || command->op == QN_OP_EMBED_POSITION;
+    for (uint32_t i = 0; i < QN_MAX_INPUTS && !looks_up; i++) {
+        if (command->inputs[i].slot == QN_SLOT_WEIGHTS) {
+            work += qn_command_share_used(command) * command->inputs[i].rows * command->inputs[i].width;
+        }
+    }
+    return work;
+}

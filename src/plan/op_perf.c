@@ -128,8 +128,7 @@ static bool report_timing(const timer *t, const qn_command *command, double seco
         .rows = t->step->live[QN_AXIS_TOKENS] * steps,
         .sequences = t->step->sequence_count,
         .seconds = seconds * steps,
-        .operations =
-            (work.int8_operations + work.int16_operations + work.bf16_operations + work.float_operations) * steps,
+        .operations = qn_work_operations(&work) * steps,
         .bytes = work.bytes * steps,
     };
     size_t length = qn_print(timing.shape, sizeof timing.shape, "%s", t->op_case->variant);

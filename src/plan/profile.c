@@ -255,8 +255,7 @@ static uint64_t count_segment(qn_profile *profile, qn_phase phase, const qn_step
         counters->host_time += on_host;
         counters->device_time += time;
         counters->bytes += work.bytes;
-        counters->operations +=
-            work.int8_operations + work.int16_operations + work.bf16_operations + work.float_operations;
+        counters->operations += qn_work_operations(&work);
         profile->between_ops[segment->device][phase] -= (int64_t)time;
         host_time += on_host;
         *clock += time;

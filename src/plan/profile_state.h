@@ -15,7 +15,7 @@ typedef struct qn_profile_counters {
     double operations;
 } qn_profile_counters;
 
-// Its strings are all Quern's own, and none needs escaping in CSV or JSON.
+// None of its strings needs escaping in CSV or JSON: they are Quern's own, or a far side's that were made plain.
 typedef struct qn_profile_row {
     char name[96];
     char kernel[64];

@@ -14,7 +14,6 @@ enum {
     RUNS_PER_THREAD = 2,                   // of spans or heads. Few, since memory is fetched ahead only within a run
     BLOCK_STEP = 4 * QN_MOST_TILE_QUERIES, // blocks are a multiple of this many queries
     HEADS_AHEAD = 6,
-    LINE_FLOATS = 16,
 
     // Streaming pays only for long runs of whole pages.
     FEWEST_STREAMED_HEADS = 4,
@@ -123,7 +122,7 @@ static float *head_of(const attention *a, const task *t, uint32_t query, const q
 static void prefetch_head(const attention *a, const task *t, uint32_t query, const qn_operand *operand, uint32_t size) {
     if (query < t->count) {
         const float *head = head_of(a, t, query, operand, size);
-        for (uint32_t i = 0; i < size; i += LINE_FLOATS) {
+        for (uint32_t i = 0; i < size; i += QN_CPU_LINE_FLOATS) {
             __builtin_prefetch(head + i);
         }
     }
@@ -382,7 +381,7 @@ static void map_row(const qn_cpu_call *call, uint32_t row, uint32_t block) {
     const float *heads = qn_host_address(call->slots, &command->inputs[2]);
     const qn_operand *earlier = &command->inputs[3];
 
-    float *weights = qn_host_row(call->slots, &command->output, row);
+    float *weights = qn_cpu_output(call, row);
     if (earlier->slot != QN_SLOT_NONE) {
         memcpy(weights, qn_host_row(call->slots, earlier, row), earlier->width * sizeof *weights);
     }
@@ -392,7 +391,7 @@ static void map_row(const qn_cpu_call *call, uint32_t row, uint32_t block) {
         // A far side checks commands, but not the numbers in their buffers.
         bool exists = heads[choice] >= 0 && heads[choice] < (float)(group * attributes->kv.heads);
         uint32_t head = exists ? (uint32_t)heads[choice] : 0;
-        const float *query = qn_host_row(call->slots, &command->inputs[0], row) + (size_t)head * size;
+        const float *query = qn_cpu_input(call, 0, row) + (size_t)head * size;
         float unit = kernels->stage_query(query, size, attributes->scale, 0, codes);
         qn_query_block one = {codes,
                               &unit,

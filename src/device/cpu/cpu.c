@@ -4,6 +4,7 @@
 #include "base/alloc.h"
 #include "base/checked.h"
 #include "base/os.h"
+#include "device/work.h"
 
 extern const qn_device_class qn_cpu_device;
 

@@ -3,9 +3,14 @@
 #ifndef QN_DEVICE_CPU_H
 #define QN_DEVICE_CPU_H
 
+#include "base/checked.h"
 #include "base/pool.h"
 #include "device/cpu/kernels.h"
 #include "device/host.h"
+
+enum {
+    QN_CPU_LINE_FLOATS = 16 // in a cache line
+};
 
 typedef struct qn_cpu {
     qn_device device;
@@ -46,6 +51,15 @@ typedef struct qn_cpu_call {
     uint8_t *shared_scratch; // take it through qn_cpu_take_shared
     bool shared_in_use;
 } qn_cpu_call;
+
+// A row of one of the command's inputs. A vector has only row 0.
+static inline const float *qn_cpu_input(const qn_cpu_call *call, uint32_t input, size_t row) {
+    return qn_host_row(call->slots, &call->command->inputs[input], row);
+}
+
+static inline float *qn_cpu_output(const qn_cpu_call *call, size_t row) {
+    return qn_host_row(call->slots, &call->command->output, row);
+}
 
 typedef struct qn_cpu_scratch {
     uint64_t own; // for each thread
@@ -97,7 +111,7 @@ static inline uint8_t *qn_cpu_take_shared(qn_cpu_call *call) {
 // Sets aside the next `bytes` of a scratch area, and returns their offset.
 static inline uint64_t qn_cpu_carve(uint64_t *used, uint64_t bytes) {
     uint64_t offset = *used;
-    *used += (bytes + QN_OPERAND_ALIGNMENT - 1) / QN_OPERAND_ALIGNMENT * QN_OPERAND_ALIGNMENT;
+    *used += qn_round_up(bytes, QN_OPERAND_ALIGNMENT);
     return offset;
 }
 

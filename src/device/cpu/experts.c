@@ -241,10 +241,11 @@ static void run_chunk(const qn_cpu_call *call, const experts *e, const chunk *c)
     const uint32_t *order = (const uint32_t *)(call->own_scratch + e->order) + c->block->first;
     const float *products = multiply(call, e, &e->parts[0], c);
     const float *ups = e->part_count == 2 ? multiply(call, e, &e->parts[1], c) : NULL;
-    float *outputs = qn_host_row(call->slots, &call->command->output, 0) + c->first;
+    float *outputs = qn_cpu_output(call, 0) + c->first;
 
     for (size_t row = 0; row < c->block->count; row++) {
-        for (size_t column = 0; row + ROWS_AHEAD < c->block->count && column < c->columns; column += 16) {
+        for (size_t column = 0; row + ROWS_AHEAD < c->block->count && column < c->columns;
+             column += QN_CPU_LINE_FLOATS) {
             __builtin_prefetch(outputs + (size_t)order[row + ROWS_AHEAD] * e->outputs + column, 1);
         }
 

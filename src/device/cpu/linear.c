@@ -93,9 +93,9 @@ static void size_chunks(part *p, uint32_t rows, uint32_t threads) {
 static void count_chunks(linear *l, qn_op op, uint32_t threads) {
     const part *end = l->parts + (op == QN_OP_GATED_LINEAR ? 1 : l->part_count);
     bool streams = l->rows <= STREAMING_ROWS;
-    for (uint32_t i = 0; i < l->part_count; i++) {
-        l->chunk_count += l->parts + i < end ? l->parts[i].chunk_count : 0;
-        streams = streams && l->parts[i].matrix->slot != QN_SLOT_MAPPED;
+    for (const part *p = l->parts; p < l->parts + l->part_count; p++) {
+        l->chunk_count += p < end ? p->chunk_count : 0;
+        streams = streams && p->matrix->slot != QN_SLOT_MAPPED;
     }
 
     uint64_t chunk_bytes = l->parts[0].chunk_columns * qn_row_bytes(l->parts[0].matrix->type, l->x->width);
@@ -263,12 +263,12 @@ static void multiply(const qn_cpu_call *call, const linear *l, const uint8_t *st
 }
 
 static float *output_of(const qn_cpu_call *call, const chunk *c, size_t row) {
-    return qn_host_row(call->slots, &call->command->output, c->first_row + row) + c->first_column;
+    return qn_cpu_output(call, c->first_row + row) + c->first_column;
 }
 
 // A chunk's rows are too short and too far apart for the processor to see them coming.
 static void prefetch_later_row(const qn_cpu_call *call, const chunk *c, const float *values, size_t row) {
-    for (size_t column = 0; row + ROWS_AHEAD < c->rows && column < c->columns; column += 16) {
+    for (size_t column = 0; row + ROWS_AHEAD < c->rows && column < c->columns; column += QN_CPU_LINE_FLOATS) {
         __builtin_prefetch(values + ROWS_AHEAD * call->command->output.width + column, 1);
     }
 }

@@ -12,10 +12,6 @@ enum {
     CHANNEL_UNIT = 64, // whole batches of vectors, and whole cache lines
 };
 
-static const float *input_at(const qn_cpu_call *call, uint32_t input, size_t row) {
-    return qn_host_row(call->slots, &call->command->inputs[input], row);
-}
-
 // `offset` is where the task's part starts in a slot.
 static qn_recurrence recurrence_of(const qn_cpu_call *call, const qn_step_sequence *sequence, size_t offset) {
     const qn_operand *state = &call->command->inputs[0];
@@ -46,14 +42,14 @@ static void convolve_row(const qn_cpu_call *call, const qn_step_sequence *sequen
 
     const float *inputs[QN_MAX_TAPS];
     for (uint32_t tap = 0; tap <= past; tap++) {
-        inputs[tap] = row + tap >= past ? input_at(call, 1, sequence->first_row + row + tap - past) + first
+        inputs[tap] = row + tap >= past ? qn_cpu_input(call, 1, sequence->first_row + row + tap - past) + first
                       : r.source        ? r.source + (row + tap) * width
                                         : zeros;
     }
 
     const float *bias = qn_host_address(call->slots, &call->command->inputs[3]);
-    float *y = qn_host_row(call->slots, &call->command->output, sequence->first_row + row) + first;
-    call->kernels->row->convolve(inputs, input_at(call, 2, 0) + first, past + 1, width, bias ? bias + first : zeros,
+    float *y = qn_cpu_output(call, sequence->first_row + row) + first;
+    call->kernels->row->convolve(inputs, qn_cpu_input(call, 2, 0) + first, past + 1, width, bias ? bias + first : zeros,
                                  count, y);
 
     float *snapshot = qn_snapshot_of(&r, row);
@@ -96,14 +92,14 @@ static void run_scan(qn_cpu_call *call) {
             .recurrence = recurrence_of(call, sequence, 0),
             .width = width,
             .states = call->command->inputs[QN_SCAN_B].width,
-            .x = input_at(call, QN_SCAN_X, sequence->first_row),
-            .steps = input_at(call, QN_SCAN_STEPS, sequence->first_row),
-            .b = input_at(call, QN_SCAN_B, sequence->first_row),
-            .c = input_at(call, QN_SCAN_C, sequence->first_row),
-            .gate = input_at(call, QN_SCAN_GATE, sequence->first_row),
-            .a = input_at(call, QN_SCAN_A, 0),
-            .d = input_at(call, QN_SCAN_D, 0),
-            .y = qn_host_row(call->slots, &call->command->output, sequence->first_row),
+            .x = qn_cpu_input(call, QN_SCAN_X, sequence->first_row),
+            .steps = qn_cpu_input(call, QN_SCAN_STEPS, sequence->first_row),
+            .b = qn_cpu_input(call, QN_SCAN_B, sequence->first_row),
+            .c = qn_cpu_input(call, QN_SCAN_C, sequence->first_row),
+            .gate = qn_cpu_input(call, QN_SCAN_GATE, sequence->first_row),
+            .a = qn_cpu_input(call, QN_SCAN_A, 0),
+            .d = qn_cpu_input(call, QN_SCAN_D, 0),
+            .y = qn_cpu_output(call, sequence->first_row),
         };
         size_t first = (size_t)(task % parts) * channels;
         call->kernels->recurrent->scan(&run, first, qn_min(first + channels, width));
@@ -125,7 +121,7 @@ static void run_delta(qn_cpu_call *call) {
     while (qn_cpu_claim(call, call->step->sequence_count * shape->value_heads, &task)) {
         const qn_step_sequence *sequence = qn_step_sequences(call->step) + task / shape->value_heads;
         const size_t head = task % shape->value_heads;
-        const float *qkv = input_at(call, QN_DELTA_QKV, sequence->first_row);
+        const float *qkv = qn_cpu_input(call, QN_DELTA_QKV, sequence->first_row);
         const float *queries = qkv + (size_t)qn_delta_key_head(shape, (uint32_t)head) * shape->key_size;
 
         call->kernels->recurrent->delta(&(qn_delta_run){
@@ -138,12 +134,12 @@ static void run_delta(qn_cpu_call *call) {
             .queries = queries,
             .keys = queries + all_keys,
             .values = qkv + 2 * all_keys + head * shape->value_size,
-            .steps = input_at(call, QN_DELTA_STEPS, sequence->first_row) + head,
-            .strengths = input_at(call, QN_DELTA_STRENGTHS, sequence->first_row) + head,
-            .step_bias = input_at(call, QN_DELTA_STEP_BIAS, 0)[head],
-            .a = input_at(call, QN_DELTA_A, 0)[head],
+            .steps = qn_cpu_input(call, QN_DELTA_STEPS, sequence->first_row) + head,
+            .strengths = qn_cpu_input(call, QN_DELTA_STRENGTHS, sequence->first_row) + head,
+            .step_bias = qn_cpu_input(call, QN_DELTA_STEP_BIAS, 0)[head],
+            .a = qn_cpu_input(call, QN_DELTA_A, 0)[head],
             .epsilon = command->attributes.epsilon,
-            .y = qn_host_row(call->slots, &command->output, sequence->first_row) + head * shape->value_size,
+            .y = qn_cpu_output(call, sequence->first_row) + head * shape->value_size,
         });
     }
 }

@@ -9,14 +9,6 @@ enum {
     CHUNK_ROWS = 4
 };
 
-static const float *input_row(const qn_cpu_call *call, uint32_t input, size_t row) {
-    return qn_host_row(call->slots, &call->command->inputs[input], row);
-}
-
-static float *output_row(const qn_cpu_call *call, size_t row) {
-    return qn_host_row(call->slots, &call->command->output, row);
-}
-
 static void embed(const qn_cpu_call *call, uint32_t row) {
     const qn_operand *table = &call->command->inputs[0];
     uint32_t number = qn_command_table_row(call->command, call->step, row);
@@ -29,41 +21,41 @@ static void embed(const qn_cpu_call *call, uint32_t row) {
         qn_unpack_row(table->type, table->width, blocks - lane * row_bytes, lane, call->own_scratch);
         blocks = call->own_scratch;
     }
-    qn_type_info_of(table->type)->decode(blocks, output_row(call, row), table->width);
+    qn_type_info_of(table->type)->decode(blocks, qn_cpu_output(call, row), table->width);
 }
 
 static void rms_norm(const qn_cpu_call *call, uint32_t row) {
     uint32_t width = call->command->inputs[1].width;
     for (uint32_t start = 0; start < call->command->output.width; start += width) {
-        call->kernels->row->rms_norm(input_row(call, 0, row) + start, input_row(call, 1, 0),
-                                     call->command->attributes.epsilon, width, output_row(call, row) + start);
+        call->kernels->row->rms_norm(qn_cpu_input(call, 0, row) + start, qn_cpu_input(call, 1, 0),
+                                     call->command->attributes.epsilon, width, qn_cpu_output(call, row) + start);
     }
 }
 
 static void layer_norm(const qn_cpu_call *call, uint32_t row) {
-    call->kernels->row->layer_norm(input_row(call, 0, row), input_row(call, 1, 0), input_row(call, 2, 0),
+    call->kernels->row->layer_norm(qn_cpu_input(call, 0, row), qn_cpu_input(call, 1, 0), qn_cpu_input(call, 2, 0),
                                    call->command->attributes.epsilon, call->command->output.width,
-                                   output_row(call, row));
+                                   qn_cpu_output(call, row));
 }
 
 // For add and add_bias: a bias is a second input of one row.
 static void add(const qn_cpu_call *call, uint32_t row) {
-    call->kernels->row->add(input_row(call, 0, row), input_row(call, 1, call->command->op == QN_OP_ADD ? row : 0),
-                            call->command->output.width, output_row(call, row));
+    call->kernels->row->add(qn_cpu_input(call, 0, row), qn_cpu_input(call, 1, call->command->op == QN_OP_ADD ? row : 0),
+                            call->command->output.width, qn_cpu_output(call, row));
 }
 
 static void scale(const qn_cpu_call *call, uint32_t row) {
-    call->kernels->row->scale(input_row(call, 0, row), call->command->attributes.scale, call->command->output.width,
-                              output_row(call, row));
+    call->kernels->row->scale(qn_cpu_input(call, 0, row), call->command->attributes.scale, call->command->output.width,
+                              qn_cpu_output(call, row));
 }
 
 static void soft_cap(const qn_cpu_call *call, uint32_t row) {
-    call->kernels->row->soft_cap(input_row(call, 0, row), call->command->attributes.scale, call->command->output.width,
-                                 output_row(call, row));
+    call->kernels->row->soft_cap(qn_cpu_input(call, 0, row), call->command->attributes.scale,
+                                 call->command->output.width, qn_cpu_output(call, row));
 }
 
 static void columns(const qn_cpu_call *call, uint32_t row) {
-    memcpy(output_row(call, row), input_row(call, 0, row) + call->command->attributes.first_column,
+    memcpy(qn_cpu_output(call, row), qn_cpu_input(call, 0, row) + call->command->attributes.first_column,
            call->command->output.width * sizeof(float));
 }
 
@@ -71,11 +63,11 @@ static void unfold(const qn_cpu_call *call, uint32_t row) {
     const qn_operand *x = &call->command->inputs[0];
     const size_t channels = x->width;
     const size_t taps = call->command->output.width / channels;
-    float *y = output_row(call, row);
+    float *y = qn_cpu_output(call, row);
 
     for (size_t tap = 0; tap < taps; tap++) {
         size_t frame = (size_t)row * call->command->attributes.stride + tap - taps / 2; // wraps before the first
-        const float *values = frame < x->rows ? input_row(call, 0, frame) : NULL;
+        const float *values = frame < x->rows ? qn_cpu_input(call, 0, frame) : NULL;
         for (size_t channel = 0; channel < channels; channel++) {
             y[channel * taps + tap] = values ? values[channel] : 0;
         }
@@ -83,20 +75,20 @@ static void unfold(const qn_cpu_call *call, uint32_t row) {
 }
 
 static void gelu(const qn_cpu_call *call, uint32_t row) {
-    call->kernels->row->gelu(input_row(call, 0, row), call->command->output.width, output_row(call, row));
+    call->kernels->row->gelu(qn_cpu_input(call, 0, row), call->command->output.width, qn_cpu_output(call, row));
 }
 
 static void glu(const qn_cpu_call *call, uint32_t row) {
     const qn_command *command = call->command;
-    const float *gate = input_row(call, 0, row);
-    float *y = output_row(call, row);
+    const float *gate = qn_cpu_input(call, 0, row);
+    float *y = qn_cpu_output(call, row);
     if (command->inputs[0].width == 1) {
         for (uint32_t i = 0; i < command->output.width; i++) {
             y[i] = *gate;
         }
         gate = y;
     }
-    call->kernels->row->glu(&command->attributes.gating, gate, input_row(call, 1, row), command->output.width, y);
+    call->kernels->row->glu(&command->attributes.gating, gate, qn_cpu_input(call, 1, row), command->output.width, y);
 }
 
 // By insertion, since few experts get past the last of the best so far. A score that is NaN beats all others, and so
@@ -114,12 +106,12 @@ static void choose_experts(const float *scores, uint32_t experts, uint32_t choic
 static void route(const qn_cpu_call *call, uint32_t row) {
     const qn_command *command = call->command;
     const uint32_t choices = command->output.width / 2;
-    const float *scores = input_row(call, 0, row);
+    const float *scores = qn_cpu_input(call, 0, row);
     const float *gains = qn_host_address(call->slots, &command->inputs[1]);
     uint32_t chosen[QN_MAX_CHOICES + 1] = {0};
     choose_experts(scores, command->inputs[0].width, choices, chosen);
 
-    float *routes = output_row(call, row);
+    float *routes = qn_cpu_output(call, row);
     float *weights = routes + choices;
     float total = 0;
     for (uint32_t choice = 0; choice < choices; choice++) {
@@ -140,18 +132,19 @@ static void combine(const qn_cpu_call *call, uint32_t row) {
     const size_t width = call->command->output.width;
     const float *results[QN_MAX_CHOICES];
     for (uint32_t choice = 0; choice < choices; choice++) {
-        results[choice] = input_row(call, 0, row) + choice * width;
+        results[choice] = qn_cpu_input(call, 0, row) + choice * width;
     }
-    call->kernels->row->combine(results, input_row(call, 1, row) + choices, choices, width, output_row(call, row));
+    call->kernels->row->combine(results, qn_cpu_input(call, 1, row) + choices, choices, width,
+                                qn_cpu_output(call, row));
 }
 
 static void rope_angles(const qn_cpu_call *call, uint32_t row) {
-    const float *frequencies = input_row(call, 0, 0);
+    const float *frequencies = qn_cpu_input(call, 0, 0);
     uint32_t pairs = call->command->inputs[0].width;
     float position = (float)qn_step_rows(call->step)[row].position;
     float gain = call->command->attributes.scale;
 
-    float *angles = output_row(call, row);
+    float *angles = qn_cpu_output(call, row);
     for (uint32_t i = 0; i < pairs; i++) {
         angles[i] = gain * cosf(position * frequencies[i]);
         angles[pairs + i] = gain * sinf(position * frequencies[i]);
@@ -160,9 +153,9 @@ static void rope_angles(const qn_cpu_call *call, uint32_t row) {
 
 static void rope(const qn_cpu_call *call, uint32_t row) {
     const qn_command *command = call->command;
-    float *y = memcpy(output_row(call, row), input_row(call, 0, row), command->output.width * sizeof *y);
+    float *y = memcpy(qn_cpu_output(call, row), qn_cpu_input(call, 0, row), command->output.width * sizeof *y);
     for (uint32_t start = 0; start < command->output.width; start += command->attributes.head_size) {
-        call->kernels->row->rope(y + start, input_row(call, 1, row), command->inputs[1].width / 2,
+        call->kernels->row->rope(y + start, qn_cpu_input(call, 1, row), command->inputs[1].width / 2,
                                  command->attributes.pairing);
     }
 }
@@ -183,13 +176,13 @@ static void kv_write(const qn_cpu_call *call, uint32_t row) {
     const qn_kv_shape *shape = &call->command->attributes.kv;
     void *pages = qn_host_address(call->slots, &call->command->inputs[0]);
     for (uint32_t head = 0; head < shape->heads; head++) {
-        qn_cpu_store_key(call, pages, row, head, input_row(call, 1, row) + head * shape->key_size);
-        qn_cpu_store_value(call, pages, row, head, input_row(call, 2, row) + head * shape->value_size);
+        qn_cpu_store_key(call, pages, row, head, qn_cpu_input(call, 1, row) + head * shape->key_size);
+        qn_cpu_store_value(call, pages, row, head, qn_cpu_input(call, 2, row) + head * shape->value_size);
     }
 }
 
 static void logit_rows(const qn_cpu_call *call, uint32_t row) {
-    memcpy(output_row(call, row), input_row(call, 0, qn_step_logit_rows(call->step)[row]),
+    memcpy(qn_cpu_output(call, row), qn_cpu_input(call, 0, qn_step_logit_rows(call->step)[row]),
            call->command->output.width * sizeof(float));
 }
 

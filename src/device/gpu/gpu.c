@@ -5,6 +5,7 @@
 #include "base/checked.h"
 #include "device/gpu/lower.h"
 #include "device/host.h"
+#include "device/work.h"
 #include "quant/tile.h"
 
 extern const qn_device_class qn_cpu_device;

@@ -84,14 +84,6 @@ void qn_ref_ssm_scan(const qn_ref_call *call) {
     run_sequences(call, scan);
 }
 
-static double dot(const float *a, const float *b, size_t count) {
-    double sum = 0;
-    for (size_t i = 0; i < count; i++) {
-        sum += (double)a[i] * b[i];
-    }
-    return sum;
-}
-
 // The state is [value head][value][key].
 static void apply_delta(const qn_ref_call *call, uint32_t row, float *state) {
     const qn_delta_shape *shape = &call->command->attributes.delta;
@@ -104,19 +96,20 @@ static void apply_delta(const qn_ref_call *call, uint32_t row, float *state) {
     for (uint32_t head = 0; head < shape->value_heads; head++) {
         const float *query = queries + qn_delta_key_head(shape, head) * size;
         const float *key = keys + qn_delta_key_head(shape, head) * size;
-        double query_factor = 1 / sqrt((dot(query, query, size) + call->command->attributes.epsilon) * (double)size);
-        double key_factor = 1 / sqrt(dot(key, key, size) + call->command->attributes.epsilon);
+        double query_factor =
+            1 / sqrt((qn_ref_dot(query, query, size) + call->command->attributes.epsilon) * (double)size);
+        double key_factor = 1 / sqrt(qn_ref_dot(key, key, size) + call->command->attributes.epsilon);
         double step =
             (double)qn_ref_input(call, QN_DELTA_STEPS, row)[head] + qn_ref_vector(call, QN_DELTA_STEP_BIAS)[head];
         double decay = exp(qn_ref_vector(call, QN_DELTA_A)[head] * softplus(step));
         double strength = sigmoid(qn_ref_input(call, QN_DELTA_STRENGTHS, row)[head]);
 
         for (uint32_t v = 0; v < shape->value_size; v++, state += size) {
-            double change = strength * (*value++ - decay * key_factor * dot(state, key, size));
+            double change = strength * (*value++ - decay * key_factor * qn_ref_dot(state, key, size));
             for (size_t i = 0; i < size; i++) {
                 state[i] = (float)(decay * state[i] + key_factor * key[i] * change);
             }
-            *result++ = (float)(query_factor * dot(state, query, size));
+            *result++ = (float)(query_factor * qn_ref_dot(state, query, size));
         }
     }
 }

@@ -3,6 +3,7 @@
 #include "base/checked.h"
 #include "base/os.h"
 #include "device/ref/ops.h"
+#include "device/work.h"
 
 extern const qn_device_class qn_ref_device;
 
