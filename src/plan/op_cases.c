@@ -119,9 +119,8 @@ static qn_value glu(qn_case_builder *b, qn_value gate, qn_value up) {
                                                : qn_glu(b->graph, gate, up, activation);
 }
 
-// With one head, there is one gate for the row.
 static qn_value build_glu(qn_case_builder *b) {
-    qn_value gate = scaled_input(b, b->op_case->heads == 1 ? 1 : row_width(b), b->op_case->extras ? 200 : 4);
+    qn_value gate = scaled_input(b, b->op_case->one_gate ? 1 : row_width(b), b->op_case->extras ? 200 : 4);
     return glu(b, gate, qn_case_input(b, row_width(b)));
 }
 
@@ -183,7 +182,7 @@ static qn_value build_frame_attention(qn_case_builder *b) {
 
 static qn_value build_unfold(qn_case_builder *b) {
     const qn_op_case *c = b->op_case;
-    qn_value unfolded = qn_unfold(b->graph, frames_of(b, c->frames, 13), c->states, c->stride);
+    qn_value unfolded = qn_unfold(b->graph, frames_of(b, c->frames, 13), c->taps, c->stride);
     return seen_by_tokens(b, unfolded, (uint32_t)qn_divide_up(c->frames, c->stride));
 }
 
@@ -231,7 +230,7 @@ static qn_value build_combine(qn_case_builder *b) {
 
 static qn_value build_causal_conv(qn_case_builder *b) {
     qn_value x = qn_case_input(b, row_width(b));
-    qn_value taps = qn_case_vector(b, b->op_case->states * row_width(b));
+    qn_value taps = qn_case_vector(b, b->op_case->taps * row_width(b));
     return qn_causal_conv(b->graph, x, taps, b->op_case->extras ? qn_case_vector(b, row_width(b)) : QN_NO_VALUE);
 }
 
@@ -329,13 +328,13 @@ static const qn_op_case cases[] = {
     {QN_OP_SCALE, "", build_scale, .each_type = false},
     {QN_OP_GELU, "", build_gelu, .extras = false},
     {QN_OP_GELU, "values up to 200", build_gelu, .extras = true},
-    {QN_OP_UNFOLD, "3 taps, 9 frames", build_unfold, .frames = 9, .states = 3, .stride = 1},
-    {QN_OP_UNFOLD, "5 taps, stride 2, 21 frames", build_unfold, .frames = 21, .states = 5, .stride = 2},
+    {QN_OP_UNFOLD, "3 taps, 9 frames", build_unfold, .frames = 9, .taps = 3, .stride = 1},
+    {QN_OP_UNFOLD, "5 taps, stride 2, 21 frames", build_unfold, .frames = 21, .taps = 5, .stride = 2},
     {QN_OP_GLU, "SiLU", build_glu, .extras = false},
     {QN_OP_GLU, "SiLU, gates up to 200", build_glu, .extras = true},
     {QN_OP_GLU, "GELU", build_glu, .activation = QN_ACTIVATION_GELU},
     {QN_OP_GLU, "GELU, gates up to 200", build_glu, .extras = true, .activation = QN_ACTIVATION_GELU},
-    {QN_OP_GLU, "sigmoid, one gate", build_glu, .heads = 1, .activation = QN_ACTIVATION_SIGMOID},
+    {QN_OP_GLU, "sigmoid, one gate", build_glu, .one_gate = true, .activation = QN_ACTIVATION_SIGMOID},
     {QN_OP_GLU, "clamped", build_glu, .activation = QN_ACTIVATION_CLAMPED},
     {QN_OP_SOFT_CAP, "small values", build_soft_cap, .extras = false},
     {QN_OP_SOFT_CAP, "large values", build_soft_cap, .extras = true},
@@ -387,8 +386,8 @@ static const qn_op_case cases[] = {
     {QN_OP_EXPERT_MATMUL, "3 of 5, biases", build_expert_matmul, .each_type = true, .outputs = 37, .experts = 5,
      .choices = 3, .extras = true},
     {QN_OP_COMBINE, "3 of 5", build_combine, .experts = 5, .choices = 3},
-    {QN_OP_CAUSAL_CONV, "4 taps, bias", build_causal_conv, .states = 4, .extras = true},
-    {QN_OP_CAUSAL_CONV, "7 taps", build_causal_conv, .states = 7},
+    {QN_OP_CAUSAL_CONV, "4 taps, bias", build_causal_conv, .taps = 4, .extras = true},
+    {QN_OP_CAUSAL_CONV, "7 taps", build_causal_conv, .taps = 7},
     {QN_OP_SSM_SCAN, "state 16", build_ssm_scan, .outputs = 603, .states = 16},
     {QN_OP_SSM_SCAN, "state 16, steps up to 100", build_ssm_scan, .outputs = 83, .states = 16, .extras = true},
     {QN_OP_SSM_SCAN, "state 21", build_ssm_scan, .outputs = 203, .states = 21},
@@ -449,7 +448,7 @@ static const qn_op_case perf_cases[] = {
     {QN_OP_EXPERT_MATMUL, "8 of 32, m=1024 k=512", build_expert_matmul, .each_type = true, .width = 512,
      .outputs = 1024, .experts = 32, .choices = 8},
     {QN_OP_COMBINE, "8 of 2048", build_combine, .width = 2048, .experts = 128, .choices = 8},
-    {QN_OP_CAUSAL_CONV, "4 taps, 4096", build_causal_conv, .width = 4096, .states = 4},
+    {QN_OP_CAUSAL_CONV, "4 taps, 4096", build_causal_conv, .width = 4096, .taps = 4},
     {QN_OP_SSM_SCAN, "16x1536", build_ssm_scan, .width = 1536, .outputs = 1536, .states = 16},
     {QN_OP_GATED_DELTA, "16 on 16 of 128", build_gated_delta, .width = 2048, .delta = {16, 16, 128, 128, true}},
     {QN_OP_LOGIT_ROWS, "4096", build_embed, .width = 4096},

@@ -32,9 +32,11 @@ typedef struct qn_op_case {
     uint32_t stride;     // of unfold
     qn_rope_pairing pairing;
     qn_activation activation;
+    bool one_gate; // for all of a GLU's row
     uint32_t experts;
     uint32_t choices;
-    uint32_t states; // of a scan; the taps of a convolution
+    uint32_t taps;   // of a convolution or of unfold
+    uint32_t states; // of a scan
     qn_delta_shape delta;
 } qn_op_case;
 

@@ -27,8 +27,12 @@ enum {
 };
 
 static const qn_step_limits limits = {{MAX_ROWS, MAX_ROWS}, SEQUENCES, LONG_LENGTH + 1};
-static const uint32_t units[QN_STORE_COUNT] = {SEQUENCES * PAGES, SEQUENCES *PAGES, SEQUENCES *SEQUENCE_SLOTS,
-                                               SEQUENCES};
+static const uint32_t units[QN_STORE_COUNT] = {
+    [QN_STORE_PAGES] = SEQUENCES * PAGES,
+    [QN_STORE_WINDOW_PAGES] = SEQUENCES * PAGES,
+    [QN_STORE_SLOTS] = SEQUENCES * SEQUENCE_SLOTS,
+    [QN_STORE_BLOCKS] = SEQUENCES,
+};
 
 // The rows that each sequence brings to a step, in rotation.
 static const uint32_t batches[][SEQUENCES] = {{2, 0},  {1, 2}, {0, 4},   {3, 2}, {7, 4},
@@ -169,7 +173,8 @@ static double worst_error(const float *expected, const float *actual, size_t row
     return worst;
 }
 
-static double tolerance_of(const qn_op_case *op_case, qn_type type, const qn_device_limits *device) {
+// What any device may need, as a normalized mean squared error.
+static double usual_tolerance(const qn_op_case *op_case, qn_type type, bool attends_in_fp16) {
     qn_op op = op_case->op;
     bool multiplies = qn_op_info_of(op)->multiplies;
     if (op == QN_OP_MATMUL && qn_type_info_of(type)->block_size > 1) {
@@ -192,19 +197,24 @@ static double tolerance_of(const qn_op_case *op_case, qn_type type, const qn_dev
         return 1e-4;
     }
     bool attends = op == QN_OP_ATTENTION || op == QN_OP_KV_WRITE || op == QN_OP_QKV || op_case->frames > 0;
-    return !attends ? 1e-9 : device->attends_in_fp16 ? 2e-4 : 1e-6;
+    return !attends ? 1e-9 : attends_in_fp16 ? 2e-4 : 1e-6;
 }
 
-// The cases of other ops than matmul may have an F16 matrix beside one of their own type.
-static double tolerance_on(const qn_device *device, const qn_op_case *op_case, qn_type type) {
+// What a device needs that rounds the factors of its products to 16 bits. The cases of other ops than matmul may have
+// an F16 matrix beside one of their own type.
+static double half_product_tolerance(const qn_op_case *op_case, qn_type type) {
+    bool has_other_type = op_case->op == QN_OP_QKV || (op_case->op == QN_OP_GATED_LINEAR && op_case->extras);
+    if (!qn_op_info_of(op_case->op)->multiplies || op_case->experts > 0 || (type == QN_TYPE_F32 && !has_other_type)) {
+        return 0;
+    }
+    return type == QN_TYPE_F32 || type == QN_TYPE_F16 ? 1e-6 : 1e-4;
+}
+
+static double tolerance_of(const qn_device *device, const qn_op_case *op_case, qn_type type) {
     qn_device_limits own;
     qn_device_read_limits(device, &own);
-    bool has_other_type = op_case->op == QN_OP_QKV || (op_case->op == QN_OP_GATED_LINEAR && op_case->extras);
-    if (!own.has_half_products || !qn_op_info_of(op_case->op)->multiplies || op_case->experts > 0 ||
-        (type == QN_TYPE_F32 && !has_other_type)) {
-        return tolerance_of(op_case, type, &own);
-    }
-    return fmax(tolerance_of(op_case, type, &own), type == QN_TYPE_F32 || type == QN_TYPE_F16 ? 1e-6 : 1e-4);
+    return fmax(usual_tolerance(op_case, type, own.attends_in_fp16),
+                own.has_half_products ? half_product_tolerance(op_case, type) : 0);
 }
 
 static bool compare(const trial *t, qn_device *device, qn_device *ref, qn_op_result *result, quern_error *error) {
@@ -260,7 +270,7 @@ static void choose_steps(trial *t, const qn_op_case *op_case, const qn_op_steps 
 
 static bool check_case(qn_device *device, const qn_op_case *op_case, qn_type type, const qn_op_steps *steps, bool quick,
                        qn_op_result *result, quern_error *error) {
-    *result = (qn_op_result){.op = qn_op_info_of(op_case->op)->name, .tolerance = tolerance_on(device, op_case, type)};
+    *result = (qn_op_result){.op = qn_op_info_of(op_case->op)->name, .tolerance = tolerance_of(device, op_case, type)};
     qn_print(result->shape, sizeof result->shape, "%s%s%s", qn_type_info_of(type)->name, *op_case->variant ? ", " : "",
              op_case->variant);
 
