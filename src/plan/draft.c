@@ -1,8 +1,9 @@
 // A plan in the making.
 #include "plan/draft.h"
 
-#include "device/kv_layout.h"
 #include <string.h>
+
+#include "device/kv_layout.h"
 
 bool qn_draft_init(qn_draft *draft, const qn_graph *graph, qn_device *const *devices, uint32_t device_count,
                    quern_error *error) {

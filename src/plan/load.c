@@ -144,17 +144,19 @@ static bool send_entry(qn_runner *runner, uint32_t d, const qn_cache_load *load,
     return true;
 }
 
-// `load` has its fields for progress set.
-static bool load_cached(qn_runner *runner, uint32_t d, qn_cache_load load, quern_error *error) {
+static bool load_cached(qn_runner *runner, uint32_t d, const qn_load_meter *meter, quern_error *error) {
     bool is_host = runner->devices[d]->class->is_host;
     qn_device *host = runner->devices[is_host ? d : runner->options.placement.host];
     qn_buffer mapping = {0};
-    load.cache = &runner->options.cache;
-    load.graph = runner->graph;
-    load.holder = runner->devices[d];
-    load.device = host;
-    load.residents = &runner->plans[QN_PLAN_DECODE].residents[d];
-    load.weights = is_host ? &runner->slots[d][QN_SLOT_WEIGHTS] : &mapping;
+    const qn_cache_load load = {
+        .cache = &runner->options.cache,
+        .graph = runner->graph,
+        .holder = runner->devices[d],
+        .device = host,
+        .residents = &runner->plans[QN_PLAN_DECODE].residents[d],
+        .weights = is_host ? &runner->slots[d][QN_SLOT_WEIGHTS] : &mapping,
+        .meter = meter,
+    };
 
     bool written = false;
     bool loaded = (is_host || host->class->alloc(host, load.residents->weight_bytes, false, &mapping, error)) &&
@@ -165,45 +167,42 @@ static bool load_cached(qn_runner *runner, uint32_t d, qn_cache_load load, quern
     return loaded;
 }
 
+// Does nothing unless `value` is a weight on the device, and outside its entry of the model cache.
+static bool load_weight(qn_runner *runner, uint32_t d, qn_value value, qn_load_meter *meter, quern_error *error) {
+    const qn_residents *residents = &runner->plans[QN_PLAN_DECODE].residents[d];
+    const qn_weight_info *weight = runner->graph->values[value].weight;
+    qn_home home = residents->homes[value];
+    if (home.slot == QN_SLOT_MAPPED) {
+        return map_weight(weight, &runner->slots[d][home.slot], home.offset, error);
+    }
+    if (home.slot != QN_SLOT_WEIGHTS || qn_cached_matrix(runner->graph, residents, value)) {
+        return true;
+    }
+
+    qn_device *device = runner->devices[d];
+    meter->done += qn_round_up(device->class->weight_bytes(device, weight), QN_OPERAND_ALIGNMENT);
+    return device->class->load_weight(device, weight, &runner->slots[d][home.slot], home.offset, error) &&
+           qn_load_meter_report(meter, 0, error);
+}
+
 static bool load_weights(qn_runner *runner, qn_load_progress *progress, void *context, quern_error *error) {
     const qn_residents *residents = runner->plans[QN_PLAN_DECODE].residents;
-    uint64_t total = 0;
-    uint64_t done = 0;
+    qn_load_meter meter = {.progress = progress, .context = context};
     for (uint32_t d = 0; d < runner->options.device_count; d++) {
-        total += residents[d].weight_bytes;
+        meter.total += residents[d].weight_bytes;
     }
 
-    for (uint32_t d = 0; d < runner->options.device_count; d++) {
-        qn_cache_load load = {
-            .progress = progress, .context = context, .progress_start = done, .progress_total = total};
-        if (residents[d].cached_bytes > 0 && !load_cached(runner, d, load, error)) {
-            return false;
-        }
-        done += qn_round_up(residents[d].cached_bytes, QN_MAP_ALIGNMENT);
+    bool loaded = true;
+    for (uint32_t d = 0; d < runner->options.device_count && loaded; d++) {
+        loaded = residents[d].cached_bytes == 0 || load_cached(runner, d, &meter, error);
+        meter.done += qn_round_up(residents[d].cached_bytes, QN_MAP_ALIGNMENT);
     }
-
     for (qn_value value = 0; value < runner->graph->value_count; value++) {
-        const qn_weight_info *weight = runner->graph->values[value].weight;
-        for (uint32_t d = 0; d < runner->options.device_count && weight; d++) {
-            qn_device *device = runner->devices[d];
-            qn_home home = residents[d].homes[value];
-            if (home.slot == QN_SLOT_MAPPED && !map_weight(weight, &runner->slots[d][home.slot], home.offset, error)) {
-                return false;
-            }
-            if (home.slot != QN_SLOT_WEIGHTS || qn_cached_matrix(runner->graph, &residents[d], value)) {
-                continue;
-            }
-
-            if (!device->class->load_weight(device, weight, &runner->slots[d][home.slot], home.offset, error)) {
-                return false;
-            }
-            done += qn_round_up(device->class->weight_bytes(device, weight), QN_OPERAND_ALIGNMENT);
-            if (progress && !progress(context, done, total)) {
-                return qn_fail(error, QUERN_ERROR_CANCELLED, "loading was cancelled");
-            }
+        for (uint32_t d = 0; d < runner->options.device_count && loaded; d++) {
+            loaded = load_weight(runner, d, value, &meter, error);
         }
     }
-    return true;
+    return loaded;
 }
 
 static void pin(qn_runner *runner, qn_device *device, const qn_buffer *buffer) {

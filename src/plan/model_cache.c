@@ -26,11 +26,6 @@ static void tell(const cache_entry *entry, quern_log_level level, const char *wh
     }
 }
 
-static bool report_progress(const qn_cache_load *load, uint64_t bytes, quern_error *error) {
-    return !load->progress || load->progress(load->context, load->progress_start + bytes, load->progress_total) ||
-           qn_fail(error, QUERN_ERROR_CANCELLED, "loading was cancelled");
-}
-
 // For an error about the cache's folder or files, as opposed to the model's.
 static bool fail_to_keep(quern_error *error) {
     if (error && error->status == QUERN_ERROR_IO) {
@@ -65,7 +60,7 @@ static bool map_and_check(const cache_entry *entry, const qn_file *file, const c
             *fault = "is damaged: a part of it cannot be read";
             return true;
         }
-        if (!report_progress(entry->load, offset + size, error)) {
+        if (!qn_load_meter_report(entry->load->meter, offset + size, error)) {
             return false;
         }
     }
@@ -132,7 +127,7 @@ static bool write_matrix(entry_writer *writer, const qn_weight_info *weight, uin
     writer->filled = offset + load->device->class->weight_bytes(load->device, weight);
     uint64_t size = writer->filled - writer->written;
     size -= writer->filled < writer->entry->key.size ? size % QN_CACHE_BLOCK_BYTES : 0;
-    return (size == 0 || write_blocks(writer, size, error)) && report_progress(load, writer->filled, error);
+    return (size == 0 || write_blocks(writer, size, error)) && qn_load_meter_report(load->meter, writer->filled, error);
 }
 
 static bool write_matrices(entry_writer *writer, quern_error *error) {

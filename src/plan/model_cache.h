@@ -5,6 +5,20 @@
 #include "format/cache_entry.h"
 #include "plan/plan.h"
 
+// How far a load has come, in bytes of weights on all devices.
+typedef struct qn_load_meter {
+    qn_load_progress *progress; // may be NULL
+    void *context;
+    uint64_t done;
+    uint64_t total;
+} qn_load_meter;
+
+// Tells of `more` bytes than the meter has counted. Fails if the answer is to stop.
+static inline bool qn_load_meter_report(const qn_load_meter *meter, uint64_t more, quern_error *error) {
+    return !meter->progress || meter->progress(meter->context, meter->done + more, meter->total) ||
+           qn_fail(error, QUERN_ERROR_CANCELLED, "loading was cancelled");
+}
+
 // One device's share of a model.
 typedef struct qn_cache_load {
     const qn_model_cache *cache;
@@ -12,12 +26,8 @@ typedef struct qn_cache_load {
     const qn_device *holder; // of these residents. The entry has its name
     qn_device *device;       // a host with the same layout: the holder itself, unless that is an accelerator
     const qn_residents *residents;
-    const qn_buffer *weights; // the holder's QN_SLOT_WEIGHTS, or for an accelerator host memory in its place
-
-    qn_load_progress *progress; // may be NULL. Told of `progress_start` plus the bytes of the entry so far
-    void *context;
-    uint64_t progress_start;
-    uint64_t progress_total;
+    const qn_buffer *weights;   // the holder's QN_SLOT_WEIGHTS, or for an accelerator host memory in its place
+    const qn_load_meter *meter; // as it stood before the entry
 } qn_cache_load;
 
 // Maps the device's entry over the start of its weights. One that is missing, stale or damaged is written first, and

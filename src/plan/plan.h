@@ -40,6 +40,12 @@ typedef struct qn_crossing {
     uint64_t to_offset;
 } qn_crossing;
 
+// `rows` has a count for each axis: a step's live rows, or a plan's capacities.
+static inline uint64_t qn_crossing_bytes(const qn_crossing *crossing, const uint32_t rows[QN_AXIS_COUNT]) {
+    uint64_t count = crossing->axis == QN_AXIS_FRAMES ? crossing->frames : rows[crossing->axis];
+    return count * crossing->width * sizeof(float);
+}
+
 // Weights that a segment needs sent, from the host's buffer of weights to its device's.
 typedef struct qn_weight_stream {
     uint64_t from_offset;

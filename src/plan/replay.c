@@ -45,10 +45,9 @@ static bool copy_on(replay *r, uint32_t d, const qn_copy *copy, quern_error *err
 
 // A copy of a value's live rows from its device.
 static qn_copy copy_of(const replay *r, const qn_crossing *crossing, const qn_buffer *to, uint64_t to_offset) {
-    uint64_t rows = crossing->axis == QN_AXIS_FRAMES ? crossing->frames : r->submission.step->live[crossing->axis];
     bool is_input = crossing->from_device == QN_FROM_HOST;
     return (qn_copy){to, to_offset, is_input ? &r->input : &r->runner->slots[crossing->from_device][QN_SLOT_ARENA],
-                     crossing->from_offset, rows * crossing->width * sizeof(float)};
+                     crossing->from_offset, qn_crossing_bytes(crossing, r->submission.step->live)};
 }
 
 static bool cross(replay *r, const qn_crossing *crossing, uint32_t receiver, quern_error *error) {
@@ -141,8 +140,8 @@ static bool read_routes(replay *r, const qn_segment *segment, quern_error *error
 
 // ---- Segments -------------------------------------------------------------------------------------------------------
 
-static bool check_cancel(const replay *r, quern_error *error) {
-    return !qn_is_cancelled(r->submission.cancel) || qn_fail(error, QUERN_ERROR_CANCELLED, "the step was cancelled");
+bool qn_runner_check_cancel(const atomic_bool *cancel, quern_error *error) {
+    return !qn_is_cancelled(cancel) || qn_fail(error, QUERN_ERROR_CANCELLED, "the step was cancelled");
 }
 
 static bool submit_segment(replay *r, const qn_segment *segment, quern_error *error) {
@@ -159,7 +158,7 @@ static bool submit_segment(replay *r, const qn_segment *segment, quern_error *er
     }
 
     // Kernels trust their inputs, such as routes, which a cancelled segment may not have written.
-    if (!check_cancel(r, error)) {
+    if (!qn_runner_check_cancel(r->submission.cancel, error)) {
         return false;
     }
 
@@ -204,5 +203,5 @@ bool qn_runner_replay(qn_runner *runner, qn_plan *plan, qn_submission submission
     queued = queued && (!result || fetch_result(&r, result, error));
 
     // Waits even after a failure, since work that was queued may still be reading the step.
-    return hand_over(&r, NULL, queued ? error : NULL) && queued && check_cancel(&r, error);
+    return hand_over(&r, NULL, queued ? error : NULL) && queued && qn_runner_check_cancel(submission.cancel, error);
 }

@@ -71,17 +71,25 @@ static bool has_cache_entry(const qn_draft *draft, const qn_runner_options *opti
            (device->class->is_host || (host->class->is_host && qn_device_takes_streams(device, host)));
 }
 
-// What cannot stay mapped has the first claim on a budget.
-static void settle_unmappable(const qn_draft *draft, uint64_t budget, qn_plan *plan) {
-    for (const qn_node *node = draft->nodes; node < draft->nodes + draft->node_count; node++) {
-        uint32_t device = draft->sites[node - draft->nodes].device;
+static bool is_unmappable_weight(const qn_value_info *value) {
+    uint64_t file_offset = 0;
+    return value->kind == QN_VALUE_WEIGHT && !qn_weight_file_offset(value->weight, &file_offset);
+}
+
+static bool is_resident(const qn_value_info *value) {
+    return value->kind == QN_VALUE_WEIGHT || qn_is_state(value);
+}
+
+// Gives a home to each chosen input that has none yet on its node's device.
+static void settle_inputs(const qn_draft *draft, bool (*is_chosen)(const qn_value_info *value), uint64_t budget,
+                          qn_plan *plan) {
+    for (uint32_t n = 0; n < draft->node_count; n++) {
+        uint32_t device = draft->sites[n].device;
+        qn_residents *residents = &plan->residents[device];
         for (uint32_t i = 0; i < QN_MAX_INPUTS; i++) {
-            const qn_value_info *value = &draft->values[node->inputs[i]];
-            qn_home *home = &plan->residents[device].homes[node->inputs[i]];
-            uint64_t file_offset = 0;
-            if (value->kind == QN_VALUE_WEIGHT && home->slot == QN_SLOT_NONE &&
-                !qn_weight_file_offset(value->weight, &file_offset)) {
-                *home = settle(&plan->residents[device], draft->devices[device], budget, value);
+            qn_value input = draft->nodes[n].inputs[i];
+            if (is_chosen(&draft->values[input]) && residents->homes[input].slot == QN_SLOT_NONE) {
+                residents->homes[input] = settle(residents, draft->devices[device], budget, &draft->values[input]);
             }
         }
     }
@@ -99,25 +107,10 @@ bool qn_pass_residents(const qn_draft *draft, const qn_runner_options *options, 
         }
     }
 
+    // What cannot stay mapped has the first claim on a budget.
     if (options->weight_budget > 0) {
-        settle_unmappable(draft, options->weight_budget, plan);
+        settle_inputs(draft, is_unmappable_weight, options->weight_budget, plan);
     }
-
-    for (uint32_t n = 0; n < draft->node_count; n++) {
-        const qn_node *node = &draft->nodes[n];
-        uint32_t device = draft->sites[n].device;
-
-        for (uint32_t i = 0; i < QN_MAX_INPUTS; i++) {
-            const qn_value_info *value = &draft->values[node->inputs[i]];
-            if (value->kind != QN_VALUE_WEIGHT && !qn_is_state(value)) {
-                continue;
-            }
-
-            qn_home *home = &plan->residents[device].homes[node->inputs[i]];
-            if (home->slot == QN_SLOT_NONE) {
-                *home = settle(&plan->residents[device], draft->devices[device], options->weight_budget, value);
-            }
-        }
-    }
+    settle_inputs(draft, is_resident, options->weight_budget, plan);
     return true;
 }

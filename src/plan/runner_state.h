@@ -1,4 +1,4 @@
-// A runner's insides, shared by its set-up (runner.c, load.c) and its replay (step.c, replay.c).
+// A runner's insides, shared by its set-up (runner.c, load.c) and its replay (step.c, replay.c, step_pipeline.c).
 #ifndef QN_PLAN_RUNNER_STATE_H
 #define QN_PLAN_RUNNER_STATE_H
 
@@ -69,6 +69,9 @@ bool qn_runner_rebuild(qn_runner *runner, qn_plan *plan, quern_error *error);
 
 // Frees what qn_runner_load took, even if that failed.
 void qn_runner_unload(qn_runner *runner);
+
+// Fails once `cancel`, which may be NULL, is set.
+bool qn_runner_check_cancel(const atomic_bool *cancel, quern_error *error);
 
 // Runs a plan's segments, and waits for them. The initializers take `input`, and the other parts give `*result`.
 bool qn_runner_replay(qn_runner *runner, qn_plan *plan, qn_submission submission, const float *input, float **result,

@@ -11,7 +11,6 @@
 #include "base/alloc.h"
 #include "base/checked.h"
 #include "base/os.h"
-#include "device/host.h"
 #include "device/remote/remote.h"
 #include "plan/runner_state.h"
 
@@ -57,15 +56,10 @@ typedef struct cutting {
     uint32_t carried;             // the slot with the state after the last of those rows
 } cutting;
 
-static uint64_t bytes_of(const qn_crossing *crossing, const uint32_t *rows) {
-    uint64_t count = crossing->axis == QN_AXIS_FRAMES ? crossing->frames : rows[crossing->axis];
-    return count * crossing->width * sizeof(float);
-}
-
 static uint64_t place_in_lane(const qn_plan *plan, uint32_t crossing) {
     uint64_t offset = 0;
     for (uint32_t earlier = 0; earlier < crossing; earlier++) {
-        offset += bytes_of(&plan->crossings[earlier], plan->limits.rows);
+        offset += qn_crossing_bytes(&plan->crossings[earlier], plan->limits.rows);
     }
     return offset;
 }
@@ -83,8 +77,8 @@ qn_step_pipeline *qn_step_pipeline_create(qn_runner *runner, uint32_t first_slot
     uint64_t commands = 0;
     for (const qn_plan *plan = runner->plans; plan < runner->plans + QN_PLAN_INITIALIZERS; plan++) {
         lane_bytes = qn_max(lane_bytes, place_in_lane(plan, plan->crossing_count));
-        result_bytes = qn_max(result_bytes, bytes_of(&plan->result, runner->options.limits.rows));
-        chunk_result = qn_max(chunk_result, bytes_of(&plan->result, plan->limits.rows));
+        result_bytes = qn_max(result_bytes, qn_crossing_bytes(&plan->result, runner->options.limits.rows));
+        chunk_result = qn_max(chunk_result, qn_crossing_bytes(&plan->result, plan->limits.rows));
         commands = qn_max(commands, plan->command_count);
     }
 
@@ -221,18 +215,14 @@ static bool fetch_values(const qn_step_pipeline *p, lane *l, uint32_t d) {
     for (uint32_t c = segment->first_crossing + segment->crossing_count; c < end; c++) {
         const qn_crossing *crossing = &plan->crossings[c];
         qn_copy copy = {&l->values, place_in_lane(plan, c), arena, crossing->from_offset,
-                        bytes_of(crossing, l->step->live)};
+                        qn_crossing_bytes(crossing, l->step->live)};
         if (crossing->from_device == d && !copy_on(p->runner, l, d, copy)) {
             return false;
         }
     }
     qn_copy copy = {&p->results, l->result_offset, arena, plan->result.from_offset,
-                    bytes_of(&plan->result, l->step->live)};
+                    qn_crossing_bytes(&plan->result, l->step->live)};
     return next < plan->segment_count || plan->result.from_device != d || copy_on(p->runner, l, d, copy);
-}
-
-static bool check_cancel(const atomic_bool *cancel, quern_error *error) {
-    return !qn_is_cancelled(cancel) || qn_fail(error, QUERN_ERROR_CANCELLED, "the step was cancelled");
 }
 
 // A failure is left in the lane.
@@ -246,14 +236,14 @@ static bool send_chunk(const qn_step_pipeline *p, lane *l) {
     for (uint32_t c = segment->first_crossing; c < segment->first_crossing + segment->crossing_count; c++) {
         const qn_crossing *crossing = &l->plan->crossings[c];
         qn_copy copy = {&runner->slots[d][QN_SLOT_ARENA], crossing->to_offset, &l->values, place_in_lane(l->plan, c),
-                        bytes_of(crossing, l->step->live)};
+                        qn_crossing_bytes(crossing, l->step->live)};
         if (!copy_on(runner, l, d, copy)) {
             return false;
         }
     }
 
     // Kernels trust their inputs, which a cancelled segment may not have written.
-    if (!check_cancel(l->cancel, &l->failure)) {
+    if (!qn_runner_check_cancel(l->cancel, &l->failure)) {
         return false;
     }
     qn_device *device = runner->devices[d];
@@ -358,14 +348,14 @@ bool qn_step_pipeline_run(qn_step_pipeline *pipeline, qn_plan *plan, qn_submissi
     bool ran = true;
     while (ran && (c.done[QN_AXIS_TOKENS] < rows || pipeline->finished < pipeline->started)) {
         if (c.done[QN_AXIS_TOKENS] < rows && pipeline->started - pipeline->finished < pipeline->lane_count) {
-            start_chunk(pipeline, plan, &c, submission.cancel, bytes_of(&plan->result, c.done));
+            start_chunk(pipeline, plan, &c, submission.cancel, qn_crossing_bytes(&plan->result, c.done));
         }
         ran = run_round(pipeline, error);
     }
 
     end_times(pipeline, plan);
     *result = pipeline->results.host;
-    return ran && check_cancel(submission.cancel, error);
+    return ran && qn_runner_check_cancel(submission.cancel, error);
 }
 
 void qn_step_pipeline_launch(qn_step_pipeline *pipeline, qn_plan *plan, const qn_step *step) {
