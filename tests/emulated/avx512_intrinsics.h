@@ -60,7 +60,6 @@ static inline qn_ints emulated_gather(simde__m512i indexes, const void *table, s
     return (qn_ints)simde_mm512_loadu_si512(lanes);
 }
 
-// Macros in some compilers' headers.
 // SIMDe's shifts a signed 1 by 31 places.
 static inline uint32_t emulated_test_shorts(simde__m512i a, simde__m512i b) {
     qn_shorts both = (qn_shorts)a & (qn_shorts)b;
@@ -71,6 +70,7 @@ static inline uint32_t emulated_test_shorts(simde__m512i a, simde__m512i b) {
     return mask;
 }
 
+// Macros in some compilers' headers.
 #undef _mm512_cvtps_ph
 #undef _mm512_i32gather_epi32
 

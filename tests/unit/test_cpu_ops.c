@@ -16,9 +16,26 @@ static void every_isa_matches_the_reference(void **state) {
     }
 }
 
+// `staged` is one group of each row, or one row of floats.
+static void multiply_strip(qn_matmul_kernel kernel, qn_type type, const uint8_t *strip, uint32_t depth,
+                           const void *staged, uint32_t rows, float *output) {
+    static _Alignas(64) uint8_t panel[QN_PANEL_BYTES];
+    kernel.run(&(qn_matmul){.type = type,
+                            .strips = strip,
+                            .strip_bytes = qn_strip_bytes(type, depth),
+                            .strip_count = 1,
+                            .depth = depth,
+                            .reading = {.streams = 1},
+                            .groups = staged,
+                            .group_stride = sizeof(float[QN_GROUP_SIZE]),
+                            .rows = rows,
+                            .output = output,
+                            .output_stride = QN_STRIP_ROWS,
+                            .panel = panel});
+}
+
 static void assert_fault_reaches_its_row(const qn_cpu_kernels *kernels, qn_type type, float fault) {
     static _Alignas(64) uint8_t groups[2 * sizeof(float[QN_GROUP_SIZE])];
-    static _Alignas(64) uint8_t panel[QN_PANEL_BYTES];
     static uint8_t strip[sizeof(float[QN_STRIP_ROWS][QN_GROUP_SIZE]) + 64];
     memset(strip, 0x31, sizeof strip);
 
@@ -30,18 +47,7 @@ static void assert_fault_reaches_its_row(const qn_cpu_kernels *kernels, qn_type 
     stager->stage(x, QN_GROUP_SIZE, groups + stager->group_bytes, 0);
 
     float output[2][QN_STRIP_ROWS];
-    kernel.run(&(qn_matmul){type,
-                            strip,
-                            qn_strip_bytes(type, QN_GROUP_SIZE),
-                            1,
-                            QN_GROUP_SIZE,
-                            {1, 0},
-                            groups,
-                            0,
-                            2,
-                            output[0],
-                            QN_STRIP_ROWS,
-                            panel});
+    multiply_strip(kernel, type, strip, QN_GROUP_SIZE, groups, 2, output[0]);
     for (size_t i = 0; i < QN_STRIP_ROWS; i++) {
         assert_true(isfinite(output[0][i]) && !isfinite(output[1][i]));
     }
@@ -81,7 +87,6 @@ static void a_decoder_is_enough_to_multiply(void **state) {
     enum {
         DEPTH = QN_GROUP_SIZE + 32
     };
-    static _Alignas(64) uint8_t panel[QN_PANEL_BYTES];
     static float weights[QN_STRIP_ROWS * DEPTH];
     static uint8_t blocks[sizeof weights];
     float x[2 * QN_GROUP_SIZE];
@@ -93,19 +98,7 @@ static void a_decoder_is_enough_to_multiply(void **state) {
     qn_type_info_of(QN_TYPE_Q8_0)->decode(blocks, weights, QN_COUNT(weights));
 
     float output[QN_STRIP_ROWS];
-    qn_generic_float_matmul(QN_TYPE_Q8_0)
-        .run(&(qn_matmul){QN_TYPE_Q8_0,
-                          blocks,
-                          qn_strip_bytes(QN_TYPE_Q8_0, DEPTH),
-                          1,
-                          DEPTH,
-                          {1, 0},
-                          (uint8_t *)x,
-                          sizeof(float[QN_GROUP_SIZE]),
-                          1,
-                          output,
-                          QN_STRIP_ROWS,
-                          panel});
+    multiply_strip(qn_generic_float_matmul(QN_TYPE_Q8_0), QN_TYPE_Q8_0, blocks, DEPTH, x, 1, output);
     for (size_t row = 0; row < QN_STRIP_ROWS; row++) {
         float expected = 0;
         for (size_t k = 0; k < DEPTH; k++) {
