@@ -4,9 +4,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-const char *tested_gpu(size_t index) {
+const char *tested_gpu(void) {
     const char *named = getenv("QUERN_TEST_GPU");
-    return index > 0 ? NULL : named ? named : "opencl0";
+    return named ? named : "opencl0";
 }
 
 void require_gpu(const char *name) {

@@ -5,8 +5,8 @@
 #include "device/registry.h"
 #include "support/testing.h"
 
-// The names of the GPUs under test: opencl0, or the one in QUERN_TEST_GPU. NULL past the last.
-const char *tested_gpu(size_t index);
+// The name of the GPU under test: opencl0, or the one in QUERN_TEST_GPU.
+const char *tested_gpu(void);
 
 // Skips the test if the machine has no such device.
 void require_gpu(const char *name);

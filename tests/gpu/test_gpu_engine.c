@@ -63,7 +63,7 @@ static quern_engine *run_against_cpu(const quern_model *model, const quern_engin
 }
 
 static void weights_may_fill_many_of_the_largest_buffer(void **state) {
-    const char *gpu = tested_gpu(0);
+    const char *gpu = tested_gpu();
     require_gpu(gpu);
     quern_engine_options options = options_for(gpu, 72 * KIB);
     options.strict = true;
@@ -88,7 +88,7 @@ static void weights_may_fill_many_of_the_largest_buffer(void **state) {
 }
 
 static void what_no_buffer_holds_is_announced_or_refused(void **state) {
-    const char *gpu = tested_gpu(0);
+    const char *gpu = tested_gpu();
     require_gpu(gpu);
     quern_error error;
     quern_engine_options options = options_for(gpu, 60 * KIB);
@@ -110,7 +110,7 @@ static void what_no_buffer_holds_is_announced_or_refused(void **state) {
 
 static void the_model_cache_keeps_a_gpus_weights_too(void **state) {
     static logit_record first;
-    const char *gpu = tested_gpu(0);
+    const char *gpu = tested_gpu();
     char folder[TEST_PATH_SIZE];
     require_gpu(gpu);
     test_scratch_path(folder, "weights");

@@ -1,4 +1,4 @@
-// Every family on each GPU against the CPU: whole, and split in each way.
+// Every family on a GPU against the CPU: whole, and split in each way.
 #include <math.h>
 #include <string.h>
 
@@ -109,21 +109,20 @@ static void check_variant(const char *variant, const char *quant) {
     read_tokens(variant, tokens, QN_COUNT(tokens));
     double limit = quant ? QUANTIZED : AS_FLOATS;
 
-    for (size_t i = 0; tested_gpu(i); i++) {
-        require_gpu(tested_gpu(i));
-        quern_model *model = open_model(path);
-        run_whole(model, tokens, quant, "cpu", &expected);
-        run_whole(model, tokens, quant, tested_gpu(i), &found);
-        quern_model_close(model);
+    const char *gpu = tested_gpu();
+    require_gpu(gpu);
+    quern_model *model = open_model(path);
+    run_whole(model, tokens, quant, "cpu", &expected);
+    run_whole(model, tokens, quant, gpu, &found);
+    quern_model_close(model);
 
-        double prompt = nmse_of(found.rows[0], expected.rows[0], PROMPT * TINY_VOCABULARY);
-        double reply = nmse_of(found.rows[PROMPT], expected.rows[PROMPT], (REPLY - 1) * TINY_VOCABULARY);
-        if (!(prompt < limit && reply < limit)) {
-            fail_msg("%s as %s on %s: the NMSE is %g in the prompt and %g in the reply", variant, quant ? quant : "F32",
-                     tested_gpu(i), prompt, reply);
-        }
-        assert_splits_match(variant, quant, tested_gpu(i), &keeper, limit);
+    double prompt = nmse_of(found.rows[0], expected.rows[0], PROMPT * TINY_VOCABULARY);
+    double reply = nmse_of(found.rows[PROMPT], expected.rows[PROMPT], (REPLY - 1) * TINY_VOCABULARY);
+    if (!(prompt < limit && reply < limit)) {
+        fail_msg("%s as %s on %s: the NMSE is %g in the prompt and %g in the reply", variant, quant ? quant : "F32",
+                 gpu, prompt, reply);
     }
+    assert_splits_match(variant, quant, gpu, &keeper, limit);
 }
 
 static void every_family_matches_the_cpu(void **state) {
@@ -189,10 +188,8 @@ static void check_whisper(const char *gpu, const char *quant) {
 
 static void whisper_matches_the_cpu_and_encodes_a_window_once(void **state) {
     (void)state;
-    for (size_t i = 0; tested_gpu(i); i++) {
-        check_whisper(tested_gpu(i), NULL);
-        check_whisper(tested_gpu(i), "Q8_0");
-    }
+    check_whisper(tested_gpu(), NULL);
+    check_whisper(tested_gpu(), "Q8_0");
 }
 
 int main(void) {

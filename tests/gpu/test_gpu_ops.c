@@ -1,6 +1,10 @@
-// Each GPU's ops against `ref`: every case of `quern ops`, and every type in every form of a product, but in fewer
-// steps.
+// A GPU's ops against `ref`: every case of `quern ops`, and every type in every form of a product, but in fewer
+// steps. And what the ops make of experts and heads that do not exist.
+#include <math.h>
+
 #include "base/checked.h"
+#include "device/device.h"
+#include "device/kv_layout.h"
 #include "gpu_testing.h"
 #include "plan/op_cases.h"
 #include "plan/op_check.h"
@@ -30,7 +34,9 @@ static bool passes(qn_device *device, const qn_op_case *op_case, qn_type type) {
     return result.passed;
 }
 
-static void check_device(qn_device *device) {
+static void every_op_and_type_matches_the_reference(void **state) {
+    (void)state;
+    qn_device *device = open_gpu(tested_gpu());
     bool has_run[QN_OP_COUNT] = {0};
     uint32_t failures = 0;
     for (size_t i = 0; qn_op_case_at(i); i++) {
@@ -49,14 +55,93 @@ static void check_device(qn_device *device) {
     }
 }
 
-static void every_op_and_type_matches_the_reference(void **state) {
-    (void)state;
-    for (size_t i = 0; tested_gpu(i); i++) {
-        check_device(open_gpu(tested_gpu(i)));
+// ---- Numbers that no check of a command can see ---------------------------------------------------------------------
+
+enum {
+    WIDTH = 32,                             // of every input, and of an expert's output
+    MANY = 128,                             // rows, which go through lists of assignments
+    NUMBERS = MANY * WIDTH * sizeof(float), // places in the arena, after the inputs
+    RESULTS = 2 * NUMBERS,
+};
+
+static const qn_kv_shape kv = {1, WIDTH, WIDTH, QN_KV_F16, QN_KV_F16};
+static const qn_operand inputs = {0, QN_SLOT_ARENA, QN_TYPE_F32, MANY, WIDTH};
+static const qn_operand matrices = {0, QN_SLOT_WEIGHTS, QN_TYPE_F32, 2 * WIDTH, WIDTH};
+
+static void fill(qn_device *device, const qn_buffer *buffer, uint64_t offset, size_t count, float number) {
+    static float numbers[MANY * WIDTH];
+    quern_error error;
+    for (size_t i = 0; i < count; i++) {
+        numbers[i] = number;
     }
+    qn_copy copy = {buffer, offset, &(qn_buffer){.host = numbers}, 0, count * sizeof *numbers};
+    assert_succeeded(qn_device_copy_now(device, &copy, &error), &error);
+}
+
+// Inputs are ones, keys are zeros, and the weights of expert 0 are ones and those of expert 1 twos. All experts or
+// heads that the command reads are `number`.
+static float first_result(qn_device *device, const qn_command *command, uint32_t rows, float number) {
+    const qn_device_class *calls = device->class;
+    const qn_command_list list = {command, 1, {{rows, 1}, 1, rows}};
+    const uint64_t expert_bytes = sizeof(float[WIDTH][WIDTH]);
+    const uint64_t sizes[] = {[QN_SLOT_ARENA] = 2 * RESULTS,
+                              [QN_SLOT_SCRATCH] = calls->scratch_bytes(device, &list),
+                              [QN_SLOT_WEIGHTS] = 2 * expert_bytes,
+                              [QN_SLOT_FIRST_FREE] = qn_kv_page_bytes(&kv)};
+    qn_buffer slots[QN_COUNT(sizes)];
+    quern_error error;
+    for (size_t slot = 0; slot < QN_COUNT(slots); slot++) {
+        assert_succeeded(calls->alloc(device, sizes[slot], true, &slots[slot], &error), &error);
+    }
+    fill(device, &slots[QN_SLOT_ARENA], 0, MANY * WIDTH, 1);
+    fill(device, &slots[QN_SLOT_ARENA], NUMBERS, MANY * WIDTH, number);
+    fill(device, &slots[QN_SLOT_WEIGHTS], 0, WIDTH * WIDTH, 1);
+    fill(device, &slots[QN_SLOT_WEIGHTS], expert_bytes, WIDTH * WIDTH, 2);
+
+    qn_step *step = qn_step_create(&list.limits, &error);
+    qn_step_add(step, (int32_t[MANY]){0}, rows, 0, &(qn_step_place){0}, 0);
+    qn_prepared *prepared = calls->prepare(device, &list, slots, &error);
+    float result = 0;
+    qn_copy copy = {&(qn_buffer){.host = &result}, 0, &slots[QN_SLOT_ARENA], RESULTS, sizeof result};
+    assert_succeeded(prepared &&
+                         calls->submit(device, prepared, &(qn_submission){.step = step}, &(qn_fence){0}, &error) &&
+                         qn_device_copy_now(device, &copy, &error),
+                     &error);
+
+    calls->release(device, prepared);
+    qn_step_destroy(step);
+    for (size_t slot = 0; slot < QN_COUNT(slots); slot++) {
+        calls->free(device, &slots[slot]);
+    }
+    return result;
+}
+
+// Each counts as number 0. Every row chooses twice, so an expert gets more assignments than its list has room for.
+static void an_expert_or_a_head_that_does_not_exist_is_harmless(void **state) {
+    (void)state;
+    const qn_command product = {QN_OP_EXPERT_MATMUL, .attributes.experts = 2,
+                                .inputs = {inputs, matrices, {NUMBERS, QN_SLOT_ARENA, QN_TYPE_F32, MANY, 4}},
+                                .output = {RESULTS, QN_SLOT_ARENA, QN_TYPE_F32, MANY, 2 * WIDTH}};
+    const qn_command map = {
+        QN_OP_ATTENTION_MAP, .attributes = {.kv = kv, .store = QN_STORE_BLOCKS, .kv_frames = 4, .scale = 1},
+        .inputs = {inputs, {.slot = QN_SLOT_FIRST_FREE}, {NUMBERS, QN_SLOT_ARENA, QN_TYPE_F32, 1, 1}},
+        .output = {RESULTS, QN_SLOT_ARENA, QN_TYPE_F32, MANY, 4}};
+    qn_device *device = open_gpu(tested_gpu());
+    assert_true(first_result(device, &product, MANY, 1) == 2 * WIDTH);
+
+    const float numbers[] = {2, 1e6F, -1e6F, NAN};
+    for (size_t i = 0; i < QN_COUNT(numbers); i++) {
+        assert_true(first_result(device, &product, 1, numbers[i]) == WIDTH);
+        assert_true(first_result(device, &product, MANY, numbers[i]) == WIDTH);
+        assert_true(fabsf(first_result(device, &map, 1, numbers[i]) - 0.25F) < 1e-6F);
+    }
+    qn_device_close(device);
 }
 
 int main(void) {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(every_op_and_type_matches_the_reference)};
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(every_op_and_type_matches_the_reference),
+        cmocka_unit_test(an_expert_or_a_head_that_does_not_exist_is_harmless),
+    };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

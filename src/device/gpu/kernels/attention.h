@@ -327,7 +327,7 @@ QN_KERNEL(attention_map) {
     if (row >= qn_live_rows(call)) {
         return;
     }
-    uint32_t head = (uint32_t)qn_floats_of(call, QN_GPU_INPUT + 2)[qn_group(1)];
+    uint32_t head = qn_one_among(qn_floats_of(call, QN_GPU_INPUT + 2)[qn_group(1)], a->heads);
     uint32_t first_page = qn_sequence_of(call, qn_row_of(call, row)->sequence)->block * a->block_pages;
     QN_GLOBAL const float *query = qn_input_row(call, 0, row) + head * a->keys.size;
     QN_GLOBAL float *weights = qn_output_row(call, row) + a->first + qn_group(1) * a->kv_frames;

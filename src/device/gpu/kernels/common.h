@@ -22,6 +22,11 @@ QN_FUNCTION uint32_t qn_count_of(uint32_t values, uint32_t each) {
     return (values + each - 1) / each;
 }
 
+// The number of an expert or a head, which no check of a command can see. As on the CPU, one out of range counts as 0.
+QN_FUNCTION uint32_t qn_one_among(float number, uint32_t count) {
+    return number >= 0 && number < (float)count ? (uint32_t)number : 0;
+}
+
 QN_FUNCTION bool qn_has(const qn_gpu_call *call, uint32_t operand) {
     return call->operands[operand] != 0;
 }

@@ -4,7 +4,7 @@
 
 #include "device/gpu/kernels/group.h"
 
-// A NaN comes last. Other kernels trust the routes, so every rank must have one expert whatever the scores.
+// A NaN comes last. Every rank must have one expert whatever the scores, or `chosen` would have a gap.
 QN_FUNCTION float qn_ordered(float score) {
     return score >= -INFINITY ? score : -INFINITY;
 }
@@ -50,13 +50,14 @@ QN_KERNEL(route) {
     qn_rejoin();
 }
 
-// Counts a thread's assignments to its group's expert, and lists them too if `list` is not null.
-QN_FUNCTION uint32_t qn_find_assignments(const qn_gpu_call *call, QN_GLOBAL uint32_t *list) {
+// Counts a thread's assignments to its group's expert, and lists the first `room` of them.
+QN_FUNCTION uint32_t qn_find_assignments(const qn_gpu_call *call, QN_GLOBAL uint32_t *list, uint32_t room) {
     uint32_t choices = call->arguments.choices;
     uint32_t count = 0;
     for (uint32_t at = qn_thread(); at < qn_live_rows(call) * choices; at += 64) {
-        if ((uint32_t)qn_floats_of(call, QN_GPU_INPUT)[at + at / choices * choices] == qn_group(0)) {
-            if (list) {
+        float route = qn_floats_of(call, QN_GPU_INPUT)[at + at / choices * choices];
+        if (qn_one_among(route, call->arguments.experts) == qn_group(0)) {
+            if (count < room) {
                 list[count] = at;
             }
             count++;
@@ -65,21 +66,24 @@ QN_FUNCTION uint32_t qn_find_assignments(const qn_gpu_call *call, QN_GLOBAL uint
     return count;
 }
 
-// A group takes an expert. The output is a count for each, and then for each a list with room for `input_rows`.
+// A group takes an expert. The output is a count for each, and then for each a list with room for `input_rows`. Only
+// rows that name an expert twice can bring more, and those get no result.
 QN_KERNEL(assign) {
     QN_GLOBAL uint32_t *counts = (QN_GLOBAL uint32_t *)call->operands[QN_GPU_OUTPUT];
     QN_SHARED uint32_t *found = (QN_SHARED uint32_t *)shared;
-    found[qn_thread()] = qn_find_assignments(call, 0);
+    found[qn_thread()] = qn_find_assignments(call, counts, 0);
     qn_barrier();
 
     uint32_t before = 0;
     for (uint32_t thread = 0; thread < qn_thread(); thread++) {
         before += found[thread];
     }
-    uint32_t start = call->arguments.experts + qn_group(0) * call->arguments.input_rows;
-    uint32_t count = qn_find_assignments(call, counts + start + before);
+    uint32_t room = call->arguments.input_rows;
+    uint32_t start = call->arguments.experts + qn_group(0) * room;
+    before = qn_least(before, room);
+    uint32_t count = qn_find_assignments(call, counts + start + before, room - before);
     if (qn_thread() == 63) {
-        counts[qn_group(0)] = before + count;
+        counts[qn_group(0)] = qn_least(before + count, room);
     }
 }
 

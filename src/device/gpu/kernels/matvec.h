@@ -84,7 +84,8 @@ QN_KERNEL(matvec) {
     }
 
     uint32_t token = first_row / a->choices;
-    uint32_t expert = a->experts > 0 ? (uint32_t)qn_floats_of(call, QN_GPU_ROUTES)[first_row + token * a->choices] : 0;
+    QN_GLOBAL const float *routes = qn_floats_of(call, QN_GPU_ROUTES);
+    uint32_t expert = a->experts > 0 ? qn_one_among(routes[first_row + token * a->choices], a->experts) : 0;
     bool is_paired = a->mode == QN_GPU_PAIRED_GLU;
     qn_part part = qn_part_of(a, qn_group(0) / a->chunks, QN_GPU_STRIP);
     qn_part own = part;
