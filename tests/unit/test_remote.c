@@ -236,6 +236,8 @@ static void a_far_side_refuses_commands_weights_and_copies_that_reach_outside(vo
     command = sound;
     command.inputs[QN_FUSED_RESIDUAL] = value(0);
     assert_command_refused(device, command, "an input that its op does not take");
+    command.inputs[QN_FUSED_RESIDUAL].slot = QN_SLOT_NONE;
+    assert_command_refused(device, command, "an absent operand has a shape");
     command.op = QN_OP_COUNT;
     assert_command_refused(device, command, "no known op");
 
@@ -248,6 +250,46 @@ static void a_far_side_refuses_commands_weights_and_copies_that_reach_outside(vo
     qn_copy copy = {&slots[QN_SLOT_ARENA], 3 * VALUE_BYTES - 4, &host, 0, host.size};
     assert_refused(qn_device_copy_now(device, &copy, &error), &error, "it reaches outside its buffer");
     assert_command_refused(device, sound, "it reaches outside its buffer");
+    close_with_buffers(device);
+}
+
+// The CPU's kernels would stay within their buffers with these, but a GPU's would not.
+static void a_far_side_refuses_what_no_graph_has(void **state) {
+    (void)state;
+    qn_device *device = open_with_buffers();
+    const qn_operand vector = {0, QN_SLOT_WEIGHTS, QN_TYPE_F32, 1, WIDTH};
+    const qn_operand pair = {0, QN_SLOT_ARENA, QN_TYPE_F32, ROWS, 2};
+    const qn_operand single = {0, QN_SLOT_ARENA, QN_TYPE_F32, ROWS, 1};
+
+    qn_command command = {QN_OP_MATMUL, .attributes.experts = 2, .inputs = {value(0), matrix}, .output = value(1)};
+    assert_command_refused(device, command, "it has experts");
+    command = (qn_command){QN_OP_GLU, .inputs = {pair, value(0)}, .output = value(1)};
+    assert_command_refused(device, command, "its shapes do not agree");
+    command = (qn_command){QN_OP_KV_WRITE, .attributes.kv = kv,
+                           .inputs = {{.slot = QN_SLOT_FIRST_FREE, .type = QN_TYPE_LIMIT}, value(0), value(0)}};
+    assert_command_refused(device, command, "no known type");
+
+    // Its state is wider than B and C say.
+    command = (qn_command){QN_OP_SSM_SCAN,
+                           .inputs = {{.slot = QN_SLOT_FIRST_FREE, .width = 2 * WIDTH},
+                                      value(0),
+                                      value(0),
+                                      single,
+                                      single,
+                                      value(0),
+                                      vector,
+                                      vector},
+                           .output = value(1)};
+    assert_command_refused(device, command, "its shapes do not agree");
+
+    // Frames belong to no sequence, and so have no block.
+    command = (qn_command){QN_OP_ATTENTION_MAP,
+                           QN_AXIS_FRAMES,
+                           ROWS,
+                           .attributes = {.kv = kv, .store = QN_STORE_BLOCKS, .kv_frames = 1},
+                           .inputs = {value(0), {.slot = QN_SLOT_FIRST_FREE}, vector},
+                           .output = value(1)};
+    assert_command_refused(device, command, "its shapes do not agree");
     close_with_buffers(device);
 }
 
@@ -465,6 +507,7 @@ int main(void) {
         cmocka_unit_test(three_far_sides_share_the_weights_and_a_step_sends_little),
         cmocka_unit_test(every_operand_of_every_op_is_checked_against_its_buffer),
         cmocka_unit_test(a_far_side_refuses_commands_weights_and_copies_that_reach_outside),
+        cmocka_unit_test(a_far_side_refuses_what_no_graph_has),
         cmocka_unit_test(a_far_side_refuses_steps_that_reach_outside),
         cmocka_unit_test(an_expert_or_a_head_that_does_not_exist_is_harmless),
         cmocka_unit_test(a_busy_far_side_sends_pulses_and_heeds_a_cancel),

@@ -49,7 +49,8 @@ static void unfold(qn_checker *c) {
 }
 
 static void glu(qn_checker *c) {
-    qn_divides(c, qn_check_any_value(c, 0), c->output);
+    uint64_t gates = qn_check_any_value(c, 0);
+    qn_agree(c, gates == 1 || gates == c->output);
     qn_check_value(c, 1, c->output);
 }
 
@@ -88,6 +89,7 @@ static void attention(qn_checker *c) {
 static void attention_map(qn_checker *c) {
     uint64_t frames = c->command->attributes.kv_frames;
     queries(c);
+    qn_agree(c, c->command->axis != QN_AXIS_FRAMES);
     qn_check_vector(c, 2, qn_input_width(c, 2));
     uint64_t earlier = qn_has_input(c, 3) ? qn_check_any_value(c, 3) : 0;
     qn_agree(c, frames > 0 && c->output == earlier + qn_input_width(c, 2) * frames);
@@ -131,7 +133,7 @@ static void combine(qn_checker *c) {
 
 static void causal_conv(qn_checker *c) {
     uint64_t past = qn_input_width(c, 0);
-    qn_check_recurrent_state(c, c->output);
+    qn_check_recurrent_state(c, past);
     qn_check_value(c, 1, c->output);
     qn_check_vector(c, 2, past + c->output);
     qn_check_optional_vector(c, 3, c->output);
@@ -239,8 +241,24 @@ static void (*const rules[QN_OP_COUNT])(qn_checker *c) = {
     [QN_OP_GATED_EXPERTS] = gated_experts,
 };
 
+// Kernels tell some things by an operand's shape or by an attribute alone, so what an op does not use must be zero.
+static void check_unused(qn_checker *c) {
+    const qn_command *command = c->command;
+    bool has_experts = command->op == QN_OP_EXPERT_MATMUL || command->op == QN_OP_GATED_EXPERTS;
+    qn_require(c, has_experts || command->attributes.experts == 0, "it has experts, which its op does not take");
+
+    for (uint32_t i = 0; i <= QN_MAX_INPUTS; i++) {
+        const qn_operand *operand = i < QN_MAX_INPUTS ? &command->inputs[i] : &command->output;
+        if (operand->slot == QN_SLOT_NONE) {
+            qn_require(c, (operand->type | operand->rows | operand->width) == 0, "an absent operand has a shape");
+        } else if (i < QN_MAX_INPUTS) {
+            qn_require(c, c->seen >> i & 1, "it has an input that its op does not take");
+        }
+    }
+}
+
 static const char *check_command(const qn_command *command, const qn_check_memory *memory, qn_step_bounds *bounds) {
-    if (command->op >= QN_OP_COUNT || command->axis > QN_AXIS_FRAMES) {
+    if (command->op >= QN_OP_COUNT || !rules[command->op] || command->axis > QN_AXIS_FRAMES) {
         return "it has no known op and axis";
     }
 
@@ -253,9 +271,7 @@ static const char *check_command(const qn_command *command, const qn_check_memor
         qn_check_floats(&c, &command->output, c.rows, c.output);
     }
     rules[command->op](&c);
-    for (uint32_t input = 0; input < QN_MAX_INPUTS; input++) {
-        qn_require(&c, !qn_has_input(&c, input) || c.seen >> input & 1, "it has an input that its op does not take");
-    }
+    check_unused(&c);
     return c.fault;
 }
 

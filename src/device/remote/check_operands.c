@@ -24,6 +24,7 @@ static uint64_t room_of(qn_checker *c, const qn_operand *operand) {
     qn_require(c, operand->slot != QN_SLOT_SCRATCH && operand->slot != QN_SLOT_MAPPED, "it names a reserved slot");
     qn_require(c, operand->rows <= QN_CHECK_MOST_ROWS && operand->width <= QN_CHECK_MOST_ROWS,
                "an operand is too large");
+    qn_require(c, operand->type < QN_TYPE_LIMIT, "an operand has no known type");
     if (!memory->sizes) {
         return QN_NO_BOUND;
     }
@@ -72,10 +73,10 @@ uint64_t qn_check_matrix(qn_checker *c, uint32_t input, uint64_t columns) {
     return operand->rows;
 }
 
-void qn_check_recurrent_state(qn_checker *c, uint64_t least_width) {
+void qn_check_recurrent_state(qn_checker *c, uint64_t width) {
     const qn_operand *state = qn_take_input(c, 0);
     uint64_t room = room_of(c, state);
-    if (qn_agree(c, c->command->axis == QN_AXIS_TOKENS && state->width >= least_width && state->width > 0)) {
+    if (qn_agree(c, c->command->axis == QN_AXIS_TOKENS && state->width == width && width > 0)) {
         qn_lower_bound(&c->bounds->units[QN_STORE_SLOTS], room / (state->width * sizeof(float)));
     }
 }

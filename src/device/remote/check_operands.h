@@ -55,7 +55,7 @@ uint64_t qn_check_any_value(qn_checker *c, uint32_t input); // returns its width
 void qn_check_vector(qn_checker *c, uint32_t input, uint64_t length);
 void qn_check_optional_vector(qn_checker *c, uint32_t input, uint64_t length);
 uint64_t qn_check_matrix(qn_checker *c, uint32_t input, uint64_t columns); // returns its rows
-void qn_check_recurrent_state(qn_checker *c, uint64_t least_width);
+void qn_check_recurrent_state(qn_checker *c, uint64_t width);
 void qn_check_kv(qn_checker *c, uint32_t input, bool writes);
 
 #endif

@@ -138,8 +138,8 @@ static bool allocate_parts(const qn_server *s, qn_buffer *buffer, quern_error *e
     const qn_wire_alloc *head = s->head;
     const uint64_t *ends = s->tail;
     bool is_sound = s->device->class->alloc_parts && ends[head->part_count - 1] == head->size;
-    for (uint32_t part = 1; part < head->part_count; part++) {
-        is_sound = is_sound && ends[part - 1] < ends[part];
+    for (uint32_t part = 0; part < head->part_count; part++) {
+        is_sound = is_sound && ends[part] > (part > 0 ? ends[part - 1] : 0);
     }
     return is_sound ? s->device->class->alloc_parts(s->device, ends, head->part_count, buffer, error)
                     : refuse(error, "a buffer", "it cannot have those parts");
