@@ -2,12 +2,16 @@
 
 import contextlib
 import csv
+import json
+import math
 import os
 import re
 import shlex
 import shutil
 import signal
+import struct
 import subprocess
+import sys
 import time
 from pathlib import Path
 
@@ -223,6 +227,51 @@ def test_a_rank_with_no_copy_or_a_different_one_is_sent_its_weights(cli, mpirun,
         assert re.findall(r"mpi1 has (.*) model.gguf, so", mpirun.ok(*MPIRUN, *ranks).err) == warnings
         assert (cli.folder / "far.npy").read_bytes() == (cli.folder / "cpu.npy").read_bytes()
         (cli.folder / "far.npy").unlink()
+
+
+def enlarge(folder: Path, layers: int, width: int) -> int:
+    """Gives a llama that shape, and one small number for all of its weights. Returns their bytes."""
+    config = json.loads((folder / "config.json").read_text())
+    config |= {"num_hidden_layers": layers, "hidden_size": width, "intermediate_size": width}
+    config |= {"head_dim": width // 4, "num_attention_heads": 4, "num_key_value_heads": 4, "tie_word_embeddings": True}
+    (folder / "config.json").write_text(json.dumps(config))
+
+    shapes = {"embed_tokens": [config["vocab_size"], width], "norm": [width]}
+    matrices = [f"self_attn.{name}" for name in "qkvo"] + [f"mlp.{name}" for name in ("gate", "up", "down")]
+    for layer in range(layers):
+        shapes |= {f"layers.{layer}.{name}_proj": [width, width] for name in matrices}
+        shapes |= {f"layers.{layer}.{name}_layernorm": [width] for name in ("input", "post_attention")}
+    header, size = {}, 0
+    for name, shape in shapes.items():
+        start, size = size, size + 4 * math.prod(shape)
+        header[f"model.{name}.weight"] = {"dtype": "F32", "shape": shape, "data_offsets": [start, size]}
+
+    text = json.dumps(header).encode()
+    (folder / "model.safetensors").write_bytes(struct.pack("<Q", len(text)) + text + b"\x3a" * size)
+    return size
+
+
+WITH_PEAK = """
+import os, pathlib, resource, subprocess, sys
+subprocess.run(sys.argv[1:], check=True)
+peak = 1024 * resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss
+pathlib.Path("peak" + os.environ["OMPI_COMM_WORLD_RANK"]).write_text(str(peak))
+"""
+
+
+def test_none_of_three_ranks_holds_more_than_45_percent_of_a_model(cli, mpirun, own_folder):
+    """By the system's count of each rank's resident memory, less that with a tiny model."""
+
+    def peaks():
+        command = cli.path, "logits", own_folder, "--tokens", "1,2", "-c", 64, "-t", 1, "-o", "far.npy", "-dev", "mpi"
+        mpirun.ok(*MPIRUN, "-n", 3, sys.executable, "-c", WITH_PEAK, *command, "--strict")
+        return [int((cli.folder / f"peak{rank}").read_text()) for rank in range(3)]
+
+    idle = peaks()
+    size = enlarge(own_folder, layers=12, width=768)
+    shares = [(peak - base) / size for peak, base in zip(peaks(), idle, strict=True)]
+    (own_folder / "model.safetensors").unlink()  # pytest would keep it
+    assert max(shares) <= 0.45 and sum(shares) > 0.9, shares
 
 
 def test_a_worker_that_dies_is_an_error_after_only_right_tokens(cli, tiny_gguf):

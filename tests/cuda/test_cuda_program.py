@@ -81,10 +81,10 @@ def test_a_lost_gpu_ends_the_run_with_its_reason(cli, model):
     assert "cuda0 was lost" in cli.fails(1, "run", model, *ASK)
 
 
-def test_prompts_do_without_cublas(cli, model):
+def test_prompts_do_without_cublas_even_under_strict(cli, model):
     for version in (12, 13):
         (cli.folder / "first" / f"libcublas.so.{version}").touch()
-    outcome = cli.ok("run", model, *ASK)
+    outcome = cli.ok("run", model, *ASK, "--strict")
     assert outcome.err.count("prompts will be slower") == 1 and "LD_LIBRARY_PATH" in outcome.err
     assert outcome.out == cli.ok("run", model, *ASK, "-dev", "cpu").out
 
@@ -94,7 +94,7 @@ def test_mapped_weights_are_pinned_or_the_user_is_told(cli, model, setting):
     cli.environment["QUERN_STAND_IN"] = setting
     streaming = ("run", model, *ASK, "-ngl", 0, "--model-cache", "kept", "--stats", "stats.json")
     cli.ok(*streaming)
-    assert cli.ok(*streaming).err.count("copies will be slower") == bool(setting)
+    assert cli.ok(*streaming, "--strict").err.count("copies will be slower") == bool(setting)
     assert cli.read_stats()["devices"][0]["streamed_bytes"] > 0
 
 
