@@ -30,6 +30,7 @@ static rig r;
 
 static void open_rig(uint32_t threads) {
     if (!qn_hexagon_is_present()) {
+        print_message("skipped: there is no qemu-hexagon\n");
         skip();
     }
     r = (rig){.device = qn_device_open("hexagon", &(qn_device_options){.threads = threads}, &r.error)};

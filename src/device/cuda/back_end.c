@@ -2,8 +2,6 @@
 #include "device/cuda/back_end.h"
 
 #include "base/alloc.h"
-#include "base/checked.h"
-#include "base/os.h"
 
 bool qn_cuda_enter(qn_cuda *cuda) {
     cuda->refusal = cuda->cu->cuCtxPushCurrent(cuda->context);
@@ -85,8 +83,8 @@ static bool start(qn_cuda *cuda, quern_error *error) {
     size_t free_bytes = 0;
     size_t all_bytes = 0;
     code = code == CUDA_SUCCESS ? QN_CUDA_CALL(cuda, cuMemGetInfo(&free_bytes, &all_bytes)) : code;
-    bool shares_ram = qn_cuda_attribute(cuda, CU_DEVICE_ATTRIBUTE_INTEGRATED) != 0; // and must leave the host some
-    cuda->driver.memory = shares_ram ? qn_min(free_bytes, qn_os_available_memory() / 4 * 3) : free_bytes;
+    bool shares_ram = qn_cuda_attribute(cuda, CU_DEVICE_ATTRIBUTE_INTEGRATED) != 0;
+    cuda->driver.memory = shares_ram ? qn_gpu_share_of_ram(free_bytes) : free_bytes;
     cuda->driver.largest_buffer = all_bytes;
     return qn_cuda_check(code, "opening it", error);
 }

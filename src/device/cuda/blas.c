@@ -5,6 +5,7 @@
 
 #include "base/checked.h"
 #include "device/cuda/back_end.h"
+#include "device/symbols.h"
 
 enum {
     BF16_ARCHITECTURE = 80 // the first with tensor cores for it
@@ -23,10 +24,10 @@ static bool is_loaded;
 
 // These versions have the same functions. Each needs a driver of at least its own.
 static void load(void) {
-    static const qn_cuda_symbol symbols[] = {FUNCTIONS(SYMBOL_ROW)};
+    static const qn_symbol symbols[] = {FUNCTIONS(SYMBOL_ROW)};
     void *library = qn_cuda_load()->version >= 13000 ? dlopen("libcublas.so.13", RTLD_NOW | RTLD_LOCAL) : NULL;
     library = library ? library : dlopen("libcublas.so.12", RTLD_NOW | RTLD_LOCAL);
-    is_loaded = library && !qn_cuda_bind(library, symbols, QN_COUNT(symbols), &blas);
+    is_loaded = library && !qn_bind_symbols(library, symbols, QN_COUNT(symbols), &blas);
 }
 
 static bool check(cublasStatus_t status, quern_error *error) {

@@ -3,21 +3,11 @@
 
 #include <dlfcn.h>
 #include <pthread.h>
-#include <string.h>
 
 #include "base/checked.h"
+#include "device/symbols.h"
 
 static qn_cuda_system found;
-
-const char *qn_cuda_bind(void *library, const qn_cuda_symbol *symbols, size_t count, void *table) {
-    const char *missing = NULL;
-    for (size_t i = count; i-- > 0;) {
-        void *function = dlsym(library, symbols[i].name);
-        memcpy((char *)table + symbols[i].offset, &function, sizeof function);
-        missing = function ? missing : symbols[i].name;
-    }
-    return missing;
-}
 
 // A driver runs the code of any toolkit of its own major version, or of an earlier one.
 static void check_age(const char *missing) {
@@ -32,10 +22,10 @@ static void check_age(const char *missing) {
 #define SYMBOL_ROW(name) {QN_CUDA_TEXT(name), offsetof(qn_cuda_api, name)},
 
 static void load(void) {
-    static const qn_cuda_symbol symbols[] = {QN_CUDA_FUNCTIONS(SYMBOL_ROW)};
+    static const qn_symbol symbols[] = {QN_CUDA_FUNCTIONS(SYMBOL_ROW)};
     const qn_cuda_api *cu = &found.cu;
     void *library = dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL);
-    const char *missing = library ? qn_cuda_bind(library, symbols, QN_COUNT(symbols), &found.cu) : NULL;
+    const char *missing = library ? qn_bind_symbols(library, symbols, QN_COUNT(symbols), &found.cu) : NULL;
     if (!cu->cuInit || !cu->cuDriverGetVersion || !cu->cuGetErrorString || !cu->cuDeviceGetCount) {
         qn_error_set(&found.fault, QUERN_ERROR_DEVICE, "libcuda.so.1 cannot be loaded. Install NVIDIA's driver");
         return;

@@ -3,7 +3,6 @@
 #define QN_CUDA_LOADER_H
 
 #include <cuda.h>
-#include <stddef.h>
 
 #include "base/error.h"
 
@@ -70,14 +69,7 @@ const qn_cuda_system *qn_cuda_load(void);
 // Turns a code into an error about `action`, such as "a copy to it".
 bool qn_cuda_check(CUresult code, const char *action, quern_error *error);
 
-typedef struct qn_cuda_symbol {
-    const char *name;
-    size_t offset; // of its pointer in a table
-} qn_cuda_symbol;
-
+// For a macro's argument, which has by then become the name of the later version.
 #define QN_CUDA_TEXT(name) #name
-
-// Fills a table with all that a library has of `symbols`. Returns the first name that it lacks, or NULL.
-const char *qn_cuda_bind(void *library, const qn_cuda_symbol *symbols, size_t count, void *table);
 
 #endif

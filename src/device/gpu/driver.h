@@ -134,6 +134,9 @@ struct qn_gpu_driver_class {
     bool (*gemm)(qn_gpu_driver *driver, const qn_gpu_gemm *gemm, quern_error *error);
 };
 
+// For `open`, if the device's memory is the host's: as much of `memory` as leaves the host some.
+uint64_t qn_gpu_share_of_ram(uint64_t memory);
+
 // Opens a back end's device. `class` must outlive it. device/registry.c lists the back ends.
 qn_device *qn_gpu_open(const qn_gpu_driver_class *class, uint32_t index, const qn_device_options *options,
                        quern_error *error);

@@ -4,6 +4,7 @@
 
 #include "base/alloc.h"
 #include "base/checked.h"
+#include "base/os.h"
 #include "device/gpu/gpu.h"
 
 // A buffer's handle is an array of these. The last ends with the buffer.
@@ -22,6 +23,10 @@ qn_gpu_place qn_gpu_place_in(const qn_buffer *buffer, uint64_t offset) {
         found++;
     }
     return (qn_gpu_place){found->memory, offset - found->start};
+}
+
+uint64_t qn_gpu_share_of_ram(uint64_t memory) {
+    return qn_min(memory, qn_os_available_memory() / 4 * 3);
 }
 
 uint64_t qn_gpu_free_bytes(const qn_gpu *gpu) {

@@ -19,6 +19,7 @@ MIRRORS(QN_GPU_FRAMES, QN_AXIS_FRAMES);
 MIRRORS(QN_GPU_GATE_GELU, QN_ACTIVATION_GELU);
 MIRRORS(QN_GPU_GATE_SIGMOID, QN_ACTIVATION_SIGMOID);
 MIRRORS(QN_GPU_GATE_CLAMPED, QN_ACTIVATION_CLAMPED);
+static_assert(QN_MAX_CHOICES <= 128, "route has the shared memory for this many");
 static_assert(QN_TILE_LAYOUT_VERSION == 1, "kernels/units.h reads this version of strips");
 
 #define VARIANT_ROW(kernel, type, size, threads, shared_floats)                                                        \

@@ -19,7 +19,6 @@ extern const uint32_t qn_dsp_program_size;
 
 enum {
     PROGRAM = QN_EMULATOR_SOCKET + 1, // the child's descriptor of its own file
-    LEAST_DESCRIPTOR = 10,
 };
 
 typedef struct emulator {
@@ -84,13 +83,6 @@ static void emulator_close(qn_dsp_driver *driver) {
 static const qn_dsp_driver_class emulator_class = {emulator_exchange, emulator_map, emulator_unmap, emulator_stop,
                                                    emulator_close};
 
-// Moves a descriptor clear of those that the child is given.
-static int set_aside(int descriptor) {
-    int moved = fcntl(descriptor, F_DUPFD_CLOEXEC, LEAST_DESCRIPTOR);
-    close(descriptor);
-    return moved;
-}
-
 // Returns an errno. The child has a process group of its own, so that Ctrl-C reaches only the host.
 static int spawn(emulator *e, int mailbox, int socket, int program) {
     posix_spawn_file_actions_t actions;
@@ -122,10 +114,10 @@ static int spawn(emulator *e, int mailbox, int socket, int program) {
 static bool start(emulator *e, quern_error *error) {
     int sockets[2] = {-1, -1};
     (void)socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, sockets);
-    e->socket = set_aside(sockets[0]);
-    int socket = set_aside(sockets[1]);
-    int mailbox = set_aside(memfd_create("quern-mailbox", MFD_CLOEXEC));
-    int program = set_aside(memfd_create("quern-dsp", MFD_CLOEXEC));
+    e->socket = qn_set_descriptor_aside(sockets[0]);
+    int socket = qn_set_descriptor_aside(sockets[1]);
+    int mailbox = qn_set_descriptor_aside(memfd_create("quern-mailbox", MFD_CLOEXEC));
+    int program = qn_set_descriptor_aside(memfd_create("quern-dsp", MFD_CLOEXEC));
 
     bool is_ready = e->socket >= 0 && socket >= 0 && ftruncate(mailbox, sizeof(qn_dsp_mailbox)) == 0 &&
                     write(program, qn_dsp_program, qn_dsp_program_size) == (ssize_t)qn_dsp_program_size;

@@ -2,17 +2,21 @@
 // regions are shared buffers. The host touches only the mailbox, whose caches FastRPC cleans around each call.
 #include <dlfcn.h>
 #include <pthread.h>
-#include <string.h>
 
 #include "base/alloc.h"
+#include "base/checked.h"
 #include "device/hexagon/driver.h"
 #include "device/hexagon/fastrpc_api.h"
+#include "device/symbols.h"
 
 static const char uri[] = "file:///libquern_skel.so?quern_skel_handle_invoke&_modver=1.0" QN_RPC_COMPUTE_SUFFIX;
 
 #define POINTER(result, name, parameters) result(*name) parameters; // NOLINT(bugprone-macro-parentheses)
-static struct { QN_RPC_FUNCTIONS(POINTER) } rpc;
+typedef struct rpc_api {
+    QN_RPC_FUNCTIONS(POINTER)
+} rpc_api;
 
+static rpc_api rpc;
 static void *library;
 static const char *missing; // a function that it lacks
 
@@ -21,20 +25,13 @@ typedef struct fastrpc {
     uint64_t handle;
 } fastrpc;
 
-static void bind_function(const char *name, void *pointer) {
-    void *function = dlsym(library, name);
-    memcpy(pointer, &function, sizeof function);
-    missing = function ? missing : name;
-}
-
-#define BIND(result, name, parameters) bind_function(#name, (void *)&rpc.name);
+#define SYMBOL_ROW(result, name, parameters) {#name, offsetof(rpc_api, name)},
 
 static void load(void) {
+    static const qn_symbol symbols[] = {QN_RPC_FUNCTIONS(SYMBOL_ROW)};
     library = dlopen("libcdsprpc.so", RTLD_NOW | RTLD_LOCAL);
     library = library ? library : dlopen("libcdsprpc.so.1", RTLD_NOW | RTLD_LOCAL);
-    if (library) {
-        QN_RPC_FUNCTIONS(BIND)
-    }
+    missing = library ? qn_bind_symbols(library, symbols, QN_COUNT(symbols), &rpc) : NULL;
 }
 
 bool qn_fastrpc_is_present(void) {

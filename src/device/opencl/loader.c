@@ -4,10 +4,10 @@
 #include <dlfcn.h>
 #include <pthread.h>
 #include <stddef.h>
-#include <string.h>
 
 #include "base/checked.h"
 #include "base/strings.h"
+#include "device/symbols.h"
 
 enum {
     MOST_PLATFORMS = 16,
@@ -35,11 +35,7 @@ static void *open_library(void) {
 }
 
 static bool load_functions(quern_error *error) {
-    static const struct {
-        const char *name;
-        size_t offset;
-    } functions[] = {QN_OPENCL_FUNCTIONS(FUNCTION_ROW)};
-
+    static const qn_symbol functions[] = {QN_OPENCL_FUNCTIONS(FUNCTION_ROW)};
     void *library = open_library();
     if (!library) {
         return qn_fail(error, QUERN_ERROR_DEVICE,
@@ -47,16 +43,12 @@ static bool load_functions(quern_error *error) {
                        "OpenCL driver");
     }
 
-    for (size_t i = 0; i < QN_COUNT(functions); i++) {
-        void *function = dlsym(library, functions[i].name);
-        if (!function) {
-            dlclose(library);
-            return qn_fail(error, QUERN_ERROR_DEVICE, "libOpenCL lacks %s, so it is older than OpenCL 1.2",
-                           functions[i].name);
-        }
-        memcpy((char *)&found.cl + functions[i].offset, &function, sizeof function);
+    const char *missing = qn_bind_symbols(library, functions, QN_COUNT(functions), &found.cl);
+    if (missing) {
+        dlclose(library);
     }
-    return true;
+    return !missing ||
+           qn_fail(error, QUERN_ERROR_DEVICE, "libOpenCL lacks %s, so it is older than OpenCL 1.2", missing);
 }
 
 void qn_opencl_read_text(const qn_opencl_api *cl, cl_device_id device, cl_device_info name, char *text, size_t size) {

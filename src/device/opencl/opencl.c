@@ -3,7 +3,6 @@
 
 #include "base/alloc.h"
 #include "base/checked.h"
-#include "base/os.h"
 #include "device/opencl/programs.h"
 
 #include <CL/cl_ext.h>
@@ -56,11 +55,11 @@ static void close_driver(qn_gpu_driver *driver) {
     qn_free(o);
 }
 
-// Only AMD's driver tells how much is free, in KiB. Memory that is shared with the host must leave the host some.
+// Only AMD's driver tells how much is free, in KiB.
 static uint64_t memory_of(const qn_opencl_api *cl, const qn_opencl_hardware *hardware) {
     uint64_t memory = qn_opencl_read_number(cl, hardware->id, CL_DEVICE_GLOBAL_MEM_SIZE);
     if (hardware->kind != QN_OPENCL_DISCRETE) {
-        return qn_min(memory, qn_os_available_memory() / 4 * 3);
+        return qn_gpu_share_of_ram(memory);
     }
     uint64_t unused = qn_opencl_read_number(cl, hardware->id, CL_DEVICE_GLOBAL_FREE_MEMORY_AMD);
     return unused > 0 ? qn_min(memory, qn_saturating_multiply(unused, 1024)) : memory;

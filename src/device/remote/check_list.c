@@ -6,7 +6,7 @@ static void embed(qn_checker *c) {
     if (c->command->axis == QN_AXIS_FRAMES) {
         qn_agree(c, rows >= c->rows);
     } else {
-        qn_lower_bound(c->command->op == QN_OP_EMBED ? &c->bounds->tokens : &c->bounds->positions, rows);
+        qn_tighten_bound(c->command->op == QN_OP_EMBED ? &c->bounds->tokens : &c->bounds->positions, rows);
     }
 }
 
@@ -153,8 +153,8 @@ static void ssm_scan(qn_checker *c) {
 
 static void gated_delta(qn_checker *c) {
     const qn_delta_shape *shape = &c->command->attributes.delta;
-    qn_agree(c, qn_is_head_count(shape->value_heads) && qn_is_head_count(shape->key_size) &&
-                    qn_is_head_count(shape->value_size));
+    qn_agree(c, qn_is_head_dimension(shape->value_heads) && qn_is_head_dimension(shape->key_size) &&
+                    qn_is_head_dimension(shape->value_size));
     qn_divides(c, shape->key_heads, shape->value_heads);
 
     uint64_t padded = ((uint64_t)shape->value_size + QN_DELTA_ALIGNMENT - 1) / QN_DELTA_ALIGNMENT * QN_DELTA_ALIGNMENT;
@@ -263,7 +263,7 @@ static const char *check_command(const qn_command *command, const qn_check_memor
     }
 
     qn_checker c = {command, memory, bounds, .rows = qn_command_capacity(command, &bounds->limits)};
-    qn_require(&c, c.rows <= QN_CHECK_MOST_ROWS, "it has too many rows");
+    qn_require(&c, c.rows <= QN_WIRE_MOST_ROWS, "it has too many rows");
     qn_agree(&c, command->attributes.gating.activation <= QN_ACTIVATION_CLAMPED &&
                      command->attributes.pairing <= QN_ROPE_ADJACENT);
     if (command->output.slot != QN_SLOT_NONE || (command->op != QN_OP_KV_WRITE && command->op != QN_OP_QKV)) {
@@ -280,8 +280,8 @@ const char *qn_check_list(const qn_command_list *list, const qn_check_memory *me
     const qn_step_limits *limits = &list->limits;
     *bounds = (qn_step_bounds){*limits, QN_NO_BOUND, QN_NO_BOUND, {QN_NO_BOUND, QN_NO_BOUND, QN_NO_BOUND, QN_NO_BOUND}};
     *index = 0;
-    if (limits->rows[QN_AXIS_TOKENS] > QN_CHECK_MOST_ROWS || limits->sequences > QN_CHECK_MOST_ROWS ||
-        limits->positions > QN_CHECK_MOST_ROWS) {
+    if (limits->rows[QN_AXIS_TOKENS] > QN_WIRE_MOST_ROWS || limits->sequences > QN_WIRE_MOST_ROWS ||
+        limits->positions > QN_WIRE_MOST_ROWS) {
         return "its limits are too large";
     }
 

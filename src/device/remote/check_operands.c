@@ -22,8 +22,7 @@ static uint64_t room_of(qn_checker *c, const qn_operand *operand) {
     const qn_check_memory *memory = c->memory;
     qn_require(c, operand->slot != QN_SLOT_NONE, "it lacks an operand");
     qn_require(c, operand->slot != QN_SLOT_SCRATCH && operand->slot != QN_SLOT_MAPPED, "it names a reserved slot");
-    qn_require(c, operand->rows <= QN_CHECK_MOST_ROWS && operand->width <= QN_CHECK_MOST_ROWS,
-               "an operand is too large");
+    qn_require(c, operand->rows <= QN_WIRE_MOST_ROWS && operand->width <= QN_WIRE_MOST_ROWS, "an operand is too large");
     qn_require(c, operand->type < QN_TYPE_LIMIT, "an operand has no known type");
     if (!memory->sizes) {
         return QN_NO_BOUND;
@@ -77,7 +76,7 @@ void qn_check_recurrent_state(qn_checker *c, uint64_t width) {
     const qn_operand *state = qn_take_input(c, 0);
     uint64_t room = room_of(c, state);
     if (qn_agree(c, c->command->axis == QN_AXIS_TOKENS && state->width == width && width > 0)) {
-        qn_lower_bound(&c->bounds->units[QN_STORE_SLOTS], room / (state->width * sizeof(float)));
+        qn_tighten_bound(&c->bounds->units[QN_STORE_SLOTS], room / (state->width * sizeof(float)));
     }
 }
 
@@ -87,22 +86,22 @@ void qn_check_kv(qn_checker *c, uint32_t input, bool writes) {
     uint32_t store = command->attributes.store;
     uint32_t frames = command->attributes.kv_frames;
     uint64_t room = room_of(c, qn_take_input(c, input));
-    if (!qn_agree(c, qn_is_head_count(shape->heads) && qn_is_head_count(shape->key_size) &&
-                         qn_is_head_count(shape->value_size) && shape->key_type < QN_KV_TYPE_COUNT &&
-                         shape->value_type < QN_KV_TYPE_COUNT && frames <= QN_CHECK_MOST_ROWS)) {
+    if (!qn_agree(c, qn_is_head_dimension(shape->heads) && qn_is_head_dimension(shape->key_size) &&
+                         qn_is_head_dimension(shape->value_size) && shape->key_type < QN_KV_TYPE_COUNT &&
+                         shape->value_type < QN_KV_TYPE_COUNT && frames <= QN_WIRE_MOST_ROWS)) {
         return;
     }
 
     uint64_t pages = room / qn_kv_page_bytes(shape);
     if (frames == 0) {
         if (qn_agree(c, store < QN_PAGED_STORES && command->axis <= (writes ? QN_AXIS_TOKENS : QN_AXIS_LOGITS))) {
-            qn_lower_bound(&c->bounds->units[store], pages);
+            qn_tighten_bound(&c->bounds->units[store], pages);
         }
         return;
     }
     qn_agree(c, !writes || (command->axis == QN_AXIS_FRAMES && command->frames <= frames));
     if (store == QN_STORE_BLOCKS) {
-        qn_lower_bound(&c->bounds->units[store], pages / qn_pages_of(frames));
+        qn_tighten_bound(&c->bounds->units[store], pages / qn_pages_of(frames));
     } else if (qn_agree(c, store == QN_STORE_ARENA)) {
         qn_require(c, pages >= qn_pages_of(frames), "an operand lies outside its buffer");
     }

@@ -5,8 +5,7 @@
 #include "device/remote/check.h"
 
 enum {
-    QN_CHECK_MOST_OF_A_HEAD = 1 << 16, // heads, or channels of one. Their products then fit in 64 bits
-    QN_CHECK_MOST_ROWS = 1 << 28,      // or positions, or columns
+    QN_CHECK_MOST_OF_A_HEAD = 1 << 16 // heads, or channels of one. Their products then fit in 64 bits
 };
 
 // It keeps its first fault, so that a rule reads straight through.
@@ -20,7 +19,7 @@ typedef struct qn_checker {
     const char *fault;
 } qn_checker;
 
-static inline void qn_lower_bound(uint64_t *bound, uint64_t value) {
+static inline void qn_tighten_bound(uint64_t *bound, uint64_t value) {
     *bound = value < *bound ? value : *bound;
 }
 
@@ -37,7 +36,7 @@ static inline const qn_operand *qn_take_input(qn_checker *c, uint32_t input) {
     return &c->command->inputs[input];
 }
 
-static inline bool qn_is_head_count(uint32_t count) {
+static inline bool qn_is_head_dimension(uint32_t count) {
     return count > 0 && count <= QN_CHECK_MOST_OF_A_HEAD;
 }
 
@@ -49,7 +48,7 @@ bool qn_divides(qn_checker *c, uint64_t part, uint64_t whole);
 // At least `rows` rows of just that width.
 void qn_check_floats(qn_checker *c, const qn_operand *operand, uint64_t rows, uint64_t width);
 
-// Each of these covers one input. A value has the command's rows. State lowers the bounds of a step to its room.
+// Each of these covers one input. A value has the command's rows. State tightens the bounds of a step to its room.
 void qn_check_value(qn_checker *c, uint32_t input, uint64_t width);
 uint64_t qn_check_any_value(qn_checker *c, uint32_t input); // returns its width
 void qn_check_vector(qn_checker *c, uint32_t input, uint64_t length);

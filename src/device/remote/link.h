@@ -46,7 +46,11 @@ typedef struct qn_link_descriptors {
     int socket;
 } qn_link_descriptors;
 
-// Returns the host's end. The caller owns `far`, whose descriptors are above 9 and close on exec.
+// Moves a descriptor above 9, clear of those that a child is given, and has it close on exec. -1 if that fails, or if
+// it was -1.
+int qn_set_descriptor_aside(int descriptor);
+
+// Returns the host's end. The caller owns `far`, whose descriptors have been set aside.
 qn_link *qn_shared_link_create(qn_link_descriptors *far, quern_error *error);
 
 // Returns the far end. Takes over the descriptors, even if it fails.

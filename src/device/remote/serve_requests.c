@@ -7,12 +7,12 @@
 #include "device/remote/remote.h"
 #include "device/remote/server_state.h"
 
-static bool refuse(quern_error *error, const char *what, const char *fault) {
+bool qn_server_refuse(quern_error *error, const char *what, const char *fault) {
     return qn_fail(error, QUERN_ERROR_DEVICE, "it refused %s: %s", what, fault);
 }
 
 static bool has_tail(const qn_server *s, uint64_t size, quern_error *error) {
-    return s->tail_size == size || refuse(error, "a request", "its size does not match its counts");
+    return s->tail_size == size || qn_server_refuse(error, "a request", "its size does not match its counts");
 }
 
 static bool reply(qn_server *s, const void *data, size_t size, quern_error *error) {
@@ -81,7 +81,7 @@ static bool check_runnable(const qn_server *s, const qn_command_list *list, cons
     }
     for (uint32_t i = 0; i < list->count; i++) {
         if (s->device->class->cost(s->device, &list->commands[i], 1) < 0) {
-            return refuse(error, "a list", "its device cannot run one of the commands");
+            return qn_server_refuse(error, "a list", "its device cannot run one of the commands");
         }
     }
     return true;
@@ -100,7 +100,8 @@ static bool tell_cost(qn_server *s, quern_error *error) {
 
 static bool tell_weight_bytes(qn_server *s, quern_error *error) {
     uint64_t bytes = qn_server_weight_bytes(s->device, s->head);
-    return bytes > 0 ? reply(s, &bytes, sizeof bytes, error) : refuse(error, "a weight", "it has no valid shape");
+    return bytes > 0 ? reply(s, &bytes, sizeof bytes, error)
+                     : qn_server_refuse(error, "a weight", "it has no valid shape");
 }
 
 static bool read_list(const qn_server *s, qn_command_list *list, quern_error *error) {
@@ -123,12 +124,12 @@ static bool tell_scratch_bytes(qn_server *s, quern_error *error) {
 
 const qn_buffer *qn_server_range(const qn_server *s, const qn_wire_range *range, quern_error *error) {
     if (range->buffer == 0 || range->buffer > s->buffer_count || !s->buffers[range->buffer - 1].is_live) {
-        refuse(error, "a request", "there is no such buffer");
+        qn_server_refuse(error, "a request", "there is no such buffer");
         return NULL;
     }
     const qn_buffer *buffer = &s->buffers[range->buffer - 1].buffer;
     if (!qn_lies_within(range->offset, range->size, buffer->size)) {
-        refuse(error, "a request", "it reaches outside its buffer");
+        qn_server_refuse(error, "a request", "it reaches outside its buffer");
         return NULL;
     }
     return buffer;
@@ -142,7 +143,7 @@ static bool allocate_parts(const qn_server *s, qn_buffer *buffer, quern_error *e
         is_sound = is_sound && ends[part] > (part > 0 ? ends[part - 1] : 0);
     }
     return is_sound ? s->device->class->alloc_parts(s->device, ends, head->part_count, buffer, error)
-                    : refuse(error, "a buffer", "it cannot have those parts");
+                    : qn_server_refuse(error, "a buffer", "it cannot have those parts");
 }
 
 static bool allocate(qn_server *s, quern_error *error) {
@@ -218,7 +219,7 @@ static bool copy_range(qn_server *s, quern_error *error) {
     const qn_wire_range *ranges = s->head;
     const qn_buffer *to = qn_server_range(s, &ranges[0], error);
     const qn_buffer *from = to ? qn_server_range(s, &ranges[1], error) : NULL;
-    return from && (ranges[0].size == ranges[1].size || refuse(error, "a copy", "its two sizes differ")) &&
+    return from && (ranges[0].size == ranges[1].size || qn_server_refuse(error, "a copy", "its two sizes differ")) &&
            copy_now(s, (qn_copy){to, ranges[0].offset, from, ranges[1].offset, ranges[0].size}, error);
 }
 
@@ -237,7 +238,7 @@ static bool bind_slots(const qn_server *s, qn_served_list *list, uint64_t *sizes
         list->slots[slot] = *buffer;
         sizes[slot] = buffer->size;
     }
-    return list->slot_count >= QN_SLOT_FIRST_FREE || refuse(error, "a list", "it has too few slots");
+    return list->slot_count >= QN_SLOT_FIRST_FREE || qn_server_refuse(error, "a list", "it has too few slots");
 }
 
 static bool fill_list(const qn_server *s, qn_command_list given, qn_served_list *list, uint64_t *sizes,
@@ -256,7 +257,7 @@ static bool fill_list(const qn_server *s, qn_command_list given, qn_served_list 
         return false;
     }
     if (s->device->class->scratch_bytes(s->device, &given) > sizes[QN_SLOT_SCRATCH]) {
-        return refuse(error, "a list", "its scratch buffer is too small");
+        return qn_server_refuse(error, "a list", "its scratch buffer is too small");
     }
     list->prepared = s->device->class->prepare(s->device, &given, list->slots, error);
     return list->prepared != NULL;
@@ -289,7 +290,7 @@ static bool prepare(qn_server *s, quern_error *error) {
 
 static qn_served_list *list_numbered(const qn_server *s, uint32_t number, quern_error *error) {
     if (number == 0 || number > s->list_count || !s->lists[number - 1].prepared) {
-        refuse(error, "a request", "there is no such list");
+        qn_server_refuse(error, "a request", "there is no such list");
         return NULL;
     }
     return &s->lists[number - 1];
@@ -311,7 +312,7 @@ static bool submit(qn_server *s, quern_error *error) {
     }
     const char *fault = qn_check_step(s->tail, s->tail_size, &list->bounds);
     if (fault) {
-        return refuse(error, "a step", fault);
+        return qn_server_refuse(error, "a step", fault);
     }
 
     memset(s->reply.data, 0, s->reply.size);
@@ -349,10 +350,10 @@ bool qn_server_handle(qn_server *s, uint32_t kind, const qn_bytes *body, quern_e
     s->reply.size = 0;
     s->computing = 0;
     if (kind >= QN_WIRE_KINDS || body->size < handlers[kind].head_size) {
-        return refuse(error, "a request", "it is of no known kind and size");
+        return qn_server_refuse(error, "a request", "it is of no known kind and size");
     }
     if (kind != QN_WIRE_CLOSE && (kind == QN_WIRE_OPEN) == (s->device != NULL)) {
-        return refuse(error, "a request", "a session opens its device first, and once");
+        return qn_server_refuse(error, "a request", "a session opens its device first, and once");
     }
     s->head = body->data;
     s->tail = body->data + handlers[kind].head_size;

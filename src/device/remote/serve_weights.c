@@ -5,14 +5,10 @@
 #include "device/remote/fingerprint.h"
 #include "device/remote/server_state.h"
 
-enum {
-    MOST_ROWS = 1 << 28 // or columns
-};
-
 // Whether rows of this length can be of that type.
 static bool is_row(uint64_t type, uint32_t columns) {
     const qn_type_info *info = type < QN_TYPE_LIMIT ? qn_type_info_of((uint32_t)type) : NULL;
-    return info && info->decode && columns > 0 && columns <= MOST_ROWS && columns % info->block_size == 0;
+    return info && info->decode && columns > 0 && columns <= QN_WIRE_MOST_ROWS && columns % info->block_size == 0;
 }
 
 static qn_weight_info weight_of(const qn_wire_shape *shape) {
@@ -20,7 +16,7 @@ static qn_weight_info weight_of(const qn_wire_shape *shape) {
 }
 
 uint64_t qn_server_weight_bytes(const void *device, const qn_wire_shape *shape) {
-    if (!is_row(shape->type, shape->columns) || shape->rows == 0 || shape->rows > MOST_ROWS ||
+    if (!is_row(shape->type, shape->columns) || shape->rows == 0 || shape->rows > QN_WIRE_MOST_ROWS ||
         (!shape->is_matrix && shape->type != QN_TYPE_F32)) {
         return 0;
     }
@@ -31,7 +27,7 @@ uint64_t qn_server_weight_bytes(const void *device, const qn_wire_shape *shape) 
 // The caller closes the tensor's file, even after a failure.
 static bool open_tensor(const qn_wire_tensor *named, qn_tensor *tensor, quern_error *error) {
     if (!memchr(named->path, '\0', sizeof named->path)) {
-        return qn_fail(error, QUERN_ERROR_DEVICE, "it refused a path that has no end");
+        return qn_server_refuse(error, "a path", "it has no end");
     }
     *tensor = (qn_tensor){"a tensor", (qn_type)named->type, .file = qn_file_open(named->path, error),
                           .offset = named->offset, .bytes = named->bytes};
@@ -72,7 +68,7 @@ static bool is_readable(const qn_weight_info *weight, uint32_t tensor_count) {
 }
 
 static bool refuse_weight(quern_error *error) {
-    return qn_fail(error, QUERN_ERROR_DEVICE, "it refused a weight: its source does not have its shape");
+    return qn_server_refuse(error, "a weight", "its source does not have its shape");
 }
 
 static bool load_from_files(const qn_server *s, const qn_buffer *buffer, quern_error *error) {
@@ -113,7 +109,7 @@ bool qn_server_load(qn_server *s, quern_error *error) {
     const qn_wire_weight *head = s->head;
     qn_wire_range range = {head->offset, qn_server_weight_bytes(s->device, &head->shape), head->buffer};
     if (range.size == 0 || range.offset % QN_OPERAND_ALIGNMENT != 0) {
-        return qn_fail(error, QUERN_ERROR_DEVICE, "it refused a weight: it has no valid shape and place");
+        return qn_server_refuse(error, "a weight", "it has no valid shape and place");
     }
     const qn_buffer *buffer = qn_server_range(s, &range, error);
     if (!buffer) {

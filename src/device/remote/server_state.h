@@ -49,6 +49,9 @@ bool qn_server_handle(qn_server *server, uint32_t kind, const qn_bytes *body, qu
 // Frees all that requests have made.
 void qn_server_release(qn_server *server);
 
+// Fails a request. `what` is such as "a list".
+bool qn_server_refuse(quern_error *error, const char *what, const char *fault);
+
 // The buffer, if there is one of that number and the range lies within it.
 const qn_buffer *qn_server_range(const qn_server *server, const qn_wire_range *range, quern_error *error);
 

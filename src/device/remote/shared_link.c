@@ -191,8 +191,7 @@ static qn_link *open_end(int memory, int socket, bool is_host, quern_error *erro
     return NULL;
 }
 
-// Moves a descriptor clear of those that a child is given.
-static int set_aside(int descriptor) {
+int qn_set_descriptor_aside(int descriptor) {
     int moved = descriptor < 0 ? -1 : fcntl(descriptor, F_DUPFD_CLOEXEC, LEAST_DESCRIPTOR);
     if (descriptor >= 0) {
         close(descriptor);
@@ -215,9 +214,9 @@ static int create_memory(void) {
 qn_link *qn_shared_link_create(qn_link_descriptors *far, quern_error *error) {
     int sockets[2] = {-1, -1};
     (void)socketpair(AF_UNIX, SOCK_STREAM, 0, sockets);
-    int own = set_aside(sockets[0]);
-    far->socket = set_aside(sockets[1]);
-    far->memory = set_aside(create_memory());
+    int own = qn_set_descriptor_aside(sockets[0]);
+    far->socket = qn_set_descriptor_aside(sockets[1]);
+    far->memory = qn_set_descriptor_aside(create_memory());
 
     qn_link *link = NULL;
     if (own >= 0 && far->socket >= 0 && far->memory >= 0 && ftruncate(far->memory, sizeof(qn_wire_memory)) == 0) {

@@ -10,6 +10,7 @@ enum {
     QN_WIRE_VERSION = 1,
     QN_WIRE_PATH_SIZE = 4096,
     QN_WIRE_MESSAGE_SIZE = 1024, // the most bytes of a failure's text
+    QN_WIRE_MOST_ROWS = 1 << 28, // or positions, or columns, that a far side accepts
 };
 
 // Commands and steps travel as they are, so a change to them, or to what an op means, needs a new version too.

@@ -114,7 +114,7 @@ uint32_t qn_dsp_source_bytes(const qn_wire_shape *shape) {
 uint64_t qn_dsp_weight_bytes(const qn_wire_shape *shape) {
     qn_dsp_coding coding = qn_dsp_coding_of(shape->type);
     uint64_t count = (uint64_t)shape->rows * shape->columns;
-    if (count == 0 || shape->rows > 1 << 28 || shape->columns > 1 << 28) {
+    if (count == 0 || shape->rows > QN_WIRE_MOST_ROWS || shape->columns > QN_WIRE_MOST_ROWS) {
         return 0;
     }
     if (!shape->is_matrix) {
