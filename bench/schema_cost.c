@@ -21,19 +21,19 @@ static const char records_schema[] =
     "machine that was never built.\"},\n  "
 static const char records[] = "[\n  " RECORD RECORD RECORD RECORD RECORD RECORD RECORD RECORD;
 
-static bool would_end_string(qn_token_text text) {
+static bool would_end_string(qn_span text) {
     return strpbrk(text.bytes, "\"\n") != NULL;
 }
 
-static bool is_not_ascii(qn_token_text text) {
+static bool is_not_ascii(qn_span text) {
     return (uint8_t)text.bytes[0] >= 0x80 || (text.size > 1 && (uint8_t)text.bytes[1] >= 0x80);
 }
 
 typedef struct scenario {
     const char *name;
     const char *schema;
-    const char *script;                      // the text that the model wants, or NULL...
-    bool (*is_favoured)(qn_token_text text); // ...if it wants any of these tokens more than all the others
+    const char *script;                // the text that the model wants, or NULL...
+    bool (*is_favoured)(qn_span text); // ...if it wants any of these tokens more than all the others
 } scenario;
 
 static const scenario scenarios[] = {

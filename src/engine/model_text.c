@@ -26,7 +26,7 @@ quern_status quern_tokenize(const quern_model *model, const char *text, size_t t
 }
 
 static size_t write_bytes(const qn_decoder *decoder, int32_t token, char *text) {
-    qn_token_text part = qn_tokenizer_text(decoder->tokenizer, token);
+    qn_span part = qn_tokenizer_text(decoder->tokenizer, token);
     if (part.size == 0 || (!decoder->show_special && qn_tokenizer_is_control(decoder->tokenizer, token))) {
         return 0;
     }

@@ -193,7 +193,7 @@ static void add_spelled(qn_splitter *splitter, char byte, qn_split *split) {
 static bool ends_with(const qn_tokenizer *tokenizer, const int32_t *prompt, size_t length, const char *marker) {
     size_t left = strlen(marker);
     for (size_t at = length; at-- > 0;) {
-        qn_token_text text = qn_tokenizer_text(tokenizer, prompt[at]);
+        qn_span text = qn_tokenizer_text(tokenizer, prompt[at]);
         for (size_t i = text.size; i-- > 0;) {
             if (text.bytes[i] == '\n' && marker[left] == '\0') {
                 continue;
@@ -248,7 +248,7 @@ static bool is_quoted(const qn_splitter *splitter, qn_marker marker) {
 
 void qn_splitter_add(qn_splitter *splitter, int32_t token, qn_split *split) {
     qn_decoder *decoder = &splitter->decoders[QN_PART_ANSWER];
-    qn_token_text text = qn_tokenizer_text(decoder->tokenizer, token);
+    qn_span text = qn_tokenizer_text(decoder->tokenizer, token);
     bool is_control = qn_tokenizer_is_control(decoder->tokenizer, token);
     qn_marker marker = marker_of(splitter, token);
     bool is_marker = marker != QN_MARKER_COUNT && (is_control || !is_quoted(splitter, marker));

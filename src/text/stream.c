@@ -63,7 +63,7 @@ bool qn_decoder_shows(const qn_decoder *decoder, int32_t token) {
 }
 
 size_t qn_decoder_write(qn_decoder *decoder, int32_t token, char *text) {
-    qn_token_text part = qn_tokenizer_text(decoder->tokenizer, token);
+    qn_span part = qn_tokenizer_text(decoder->tokenizer, token);
     if (qn_tokenizer_is_control(decoder->tokenizer, token)) {
         return qn_decoder_shows(decoder, token) ? qn_stream_write(&decoder->stream, part.bytes, part.size, text) : 0;
     }

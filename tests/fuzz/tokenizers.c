@@ -142,7 +142,7 @@ static void check_stream(const char *bytes, size_t size) {
 static void assert_spells(const qn_tokenizer *tokenizer, const qn_tokens *tokens, const char *text, size_t size) {
     size_t spelled = 0;
     for (size_t at = 0; at < tokens->count; at++) {
-        qn_token_text piece = qn_tokenizer_text(tokenizer, tokens->ids[at]);
+        qn_span piece = qn_tokenizer_text(tokenizer, tokens->ids[at]);
         assert_true(piece.size <= size - spelled);
         assert_memory_equal(piece.bytes, text + spelled, piece.size);
         spelled += piece.size;

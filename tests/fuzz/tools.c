@@ -153,8 +153,8 @@ static void add_reply(size_t family, const char *text) {
     qn_bytes seed = {0};
     assert_true(qn_bytes_append(&seed, (const char[]){(char)family, 0}, 2, NULL));
     for (size_t at = 0; at < count && !qn_tokenizer_is_end(model->tokenizer, tokens[at]); at++) {
-        qn_token_text piece = qn_tokenizer_text(model->tokenizer, tokens[at]);
-        piece = tokens[at] < TINY_FIRST_MERGED ? (qn_token_text){(const char *)&tokens[at], 1} : piece;
+        qn_span piece = qn_tokenizer_text(model->tokenizer, tokens[at]);
+        piece = tokens[at] < TINY_FIRST_MERGED ? (qn_span){(const char *)&tokens[at], 1} : piece;
         assert_true(qn_bytes_append(&seed, piece.bytes, piece.size, NULL));
     }
     fuzz_add_seed(seed.data, seed.size);

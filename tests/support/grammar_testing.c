@@ -40,7 +40,7 @@ static int32_t pick(const qn_token_trie *trie, const bool *allowed, const char *
         if (!allowed[token]) {
             continue;
         }
-        qn_token_text text = qn_tokenizer_text(trie->tokenizer, token);
+        qn_span text = qn_tokenizer_text(trie->tokenizer, token);
         bool fits = !starts || trie->is_mark[token] || (text.bytes[0] && strchr(starts, text.bytes[0]));
         picked = fits && next_random(seed, ++count) == 0 ? token : picked;
     }
@@ -106,7 +106,7 @@ bool grammar_walk(const qn_grammar *grammar, const qn_token_trie *trie, uint64_t
     bool has_ended = grammar_walk_tokens(grammar, trie, seed, most_tokens, &tokens);
     assert_true(qn_bytes_reserve(text, 0, NULL));
     for (size_t at = 0; at < tokens.count; at++) {
-        qn_token_text piece = qn_tokenizer_text(trie->tokenizer, tokens.ids[at]);
+        qn_span piece = qn_tokenizer_text(trie->tokenizer, tokens.ids[at]);
         assert_true(qn_bytes_append(text, piece.bytes, piece.size, NULL));
     }
     qn_tokens_release(&tokens);

@@ -47,7 +47,7 @@ static void assert_same_tokens(qn_tokens first, qn_tokens second) {
 static void assert_decodes_to(const qn_tokenizer *tokenizer, const qn_tokens *tokens, qn_marked_text text) {
     size_t at = 0;
     for (size_t i = 0; i < tokens->count; i++) {
-        qn_token_text piece = qn_tokenizer_text(tokenizer, tokens->ids[i]);
+        qn_span piece = qn_tokenizer_text(tokenizer, tokens->ids[i]);
         assert_int_equal(piece.bytes[piece.size], '\0');
         assert_true(piece.size <= qn_tokenizer_longest_text(tokenizer));
 

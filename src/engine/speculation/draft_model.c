@@ -31,8 +31,8 @@ bool qn_draft_model_check(const quern_model *draft, const quern_model *model, qu
     // Only GGUF has names for the ids that pad a vocabulary.
     uint32_t named = (uint32_t)qn_min(qn_tokenizer_size(draft->tokenizer), qn_tokenizer_size(model->tokenizer));
     for (uint32_t token = 0; token < named; token++) {
-        qn_token_text theirs = qn_tokenizer_text(draft->tokenizer, (int32_t)token);
-        qn_token_text ours = qn_tokenizer_text(model->tokenizer, (int32_t)token);
+        qn_span theirs = qn_tokenizer_text(draft->tokenizer, (int32_t)token);
+        qn_span ours = qn_tokenizer_text(model->tokenizer, (int32_t)token);
         if (theirs.size != ours.size || memcmp(theirs.bytes, ours.bytes, ours.size) != 0) {
             return qn_fail(error, QUERN_ERROR_UNSUPPORTED,
                            "the draft model's vocabulary differs from the main model's, first at token %u.\n%s", token,

@@ -45,7 +45,7 @@ static unit unit_at(const qn_task *task, const timed_text *text, uint32_t first)
     qn_stream stream = {0};
     bool is_first = true;
     do {
-        qn_token_text token = qn_tokenizer_text(task->engine->model->tokenizer, text->tokens[found.end++]);
+        qn_span token = qn_tokenizer_text(task->engine->model->tokenizer, text->tokens[found.end++]);
         for (size_t at = 0; at < token.size; at++) {
             char written[4 * QN_STREAM_GROWTH];
             uint32_t character = 0;

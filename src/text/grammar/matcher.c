@@ -62,7 +62,7 @@ static bool read_token(qn_token_matcher *matcher, int32_t token, qn_reading_set 
     const qn_tokenizer *tokenizer = matcher->trie->tokenizer;
     *set = matcher->now;
     if (!matcher->trie->is_mark[token] && !is_named(matcher->grammar, token)) {
-        qn_token_text text = qn_tokenizer_text(tokenizer, token);
+        qn_span text = qn_tokenizer_text(tokenizer, token);
         size_t at = 0;
         while (at < text.size && qn_readings_step(readings, *set, (uint8_t)text.bytes[at], set)) {
             at++;

@@ -24,13 +24,13 @@ static size_t shared_size(const entry *entries, size_t index) {
 static void sort_tokens(qn_token_trie *trie, entry *entries) {
     uint32_t first_mark = trie->vocabulary;
     for (int32_t token = 0; (uint32_t)token < trie->vocabulary; token++) {
-        qn_token_text text = qn_tokenizer_text(trie->tokenizer, token);
+        qn_span text = qn_tokenizer_text(trie->tokenizer, token);
         trie->is_mark[token] = text.size == 0 || qn_tokenizer_is_control(trie->tokenizer, token) ||
                                qn_tokenizer_is_end(trie->tokenizer, token);
         if (trie->is_mark[token]) {
             trie->tokens[--first_mark] = token;
         } else {
-            entries[trie->text_count++] = (entry){{text.bytes, text.size}, token};
+            entries[trie->text_count++] = (entry){text, token};
             trie->starts[token] = (uint16_t)(text.size > 1 ? (uint8_t)text.bytes[0] << 8 | (uint8_t)text.bytes[1] : 0);
         }
     }

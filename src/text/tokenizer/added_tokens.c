@@ -4,12 +4,10 @@
 #include <stdlib.h>
 
 #include "base/alloc.h"
-#include "base/checked.h"
 #include "base/utf8.h"
 
 typedef struct qn_added_token {
-    const char *text;
-    size_t size;
+    qn_span text;
     int32_t token;
     uint8_t flags;
     bool is_control;
@@ -35,9 +33,9 @@ static bool keep_token(void *context, qn_piece piece, quern_error *error) {
                        qn_grouped(QN_MAX_ADDED_TOKEN_SIZE).text);
     }
 
-    state->next.size = piece.text.size;
-    state->next.text = qn_arena_text(&added->texts, piece.text.text, piece.text.size, error);
-    if (!state->next.text ||
+    state->next.text =
+        (qn_span){qn_arena_text(&added->texts, piece.text.text, piece.text.size, error), piece.text.size};
+    if (!state->next.text.bytes ||
         !qn_reserve(&added->list, &added->capacity, added->count + 1, sizeof(added_token), error)) {
         return false;
     }
@@ -49,11 +47,8 @@ static bool keep_token(void *context, qn_piece piece, quern_error *error) {
 static int compare_tokens(const void *a, const void *b) {
     const added_token *first = a;
     const added_token *second = b;
-    int order = memcmp(first->text, second->text, qn_min(first->size, second->size));
-    if (order != 0) {
-        return order;
-    }
-    return first->size != second->size ? (int)first->size - (int)second->size : first->token - second->token;
+    int order = qn_span_compare(&first->text, &second->text);
+    return order != 0 ? order : first->token - second->token;
 }
 
 bool qn_added_tokens_gather(qn_added_tokens *added, const qn_vocabulary *vocabulary, const qn_pipeline *normalizer,
@@ -67,7 +62,7 @@ bool qn_added_tokens_gather(qn_added_tokens *added, const qn_vocabulary *vocabul
         }
 
         // A token that is not whole characters could only match by cutting one apart.
-        qn_token_text spelling = qn_vocabulary_spelling(vocabulary, id);
+        qn_span spelling = qn_vocabulary_spelling(vocabulary, id);
         if (qn_utf8_valid_length(spelling.bytes, spelling.size) == spelling.size) {
             gathering state = {added,
                                {.token = id, .flags = entry->flags, .is_control = entry->kind == QN_KIND_CONTROL}};
@@ -97,7 +92,7 @@ int32_t qn_added_tokens_spelled(const qn_added_tokens *added, const qn_vocabular
 static size_t first_from(const added_token *list, size_t low, size_t high, size_t depth, unsigned byte) {
     while (low < high) {
         size_t middle = low + (high - low) / 2;
-        if (list[middle].size > depth && (uint8_t)list[middle].text[depth] >= byte) {
+        if (list[middle].text.size > depth && (uint8_t)list[middle].text.bytes[depth] >= byte) {
             high = middle;
         } else {
             low = middle + 1;
@@ -116,7 +111,7 @@ static const added_token *longest_at(const qn_added_tokens *added, qn_marked_tex
         high = first_from(added->list, low, high, depth, byte + 1U);
         controls = controls && (!text.origins || text.origins[at + depth] == QN_ORIGIN_TEMPLATE);
 
-        if (low < high && added->list[low].size == depth + 1 && (controls || !added->list[low].is_control)) {
+        if (low < high && added->list[low].text.size == depth + 1 && (controls || !added->list[low].is_control)) {
             longest = &added->list[low];
         }
     }
@@ -142,14 +137,16 @@ static size_t passes_before(qn_marked_text text, size_t at, bool (*test)(uint32_
 }
 
 static qn_added_match with_stripped_space(qn_marked_text text, size_t from, size_t at, const added_token *token) {
-    qn_added_match match = {token->token, at, at + token->size};
-    for (size_t length = token->flags & QN_FLAG_STRIP_LEFT; length > 0 && match.start > from;) {
-        length = passes_before(text, match.start, qn_unicode_is_space);
+    qn_added_match match = {token->token, at, at + token->text.size};
+    for (bool strips = token->flags & QN_FLAG_STRIP_LEFT; strips && match.start > from;) {
+        size_t length = passes_before(text, match.start, qn_unicode_is_space);
         match.start -= length;
+        strips = length > 0;
     }
-    for (size_t length = token->flags & QN_FLAG_STRIP_RIGHT; length > 0;) {
-        length = passes_after(text, match.end, qn_unicode_is_space);
+    for (bool strips = token->flags & QN_FLAG_STRIP_RIGHT; strips;) {
+        size_t length = passes_after(text, match.end, qn_unicode_is_space);
         match.end += length;
+        strips = length > 0;
     }
     return match;
 }
@@ -163,7 +160,7 @@ qn_added_match qn_added_tokens_find(const qn_added_tokens *added, qn_marked_text
             continue;
         }
 
-        size_t end = at + token->size;
+        size_t end = at + token->text.size;
         if (!(token->flags & QN_FLAG_SINGLE_WORD) ||
             (!passes_before(text, at, qn_unicode_is_word) && !passes_after(text, end, qn_unicode_is_word))) {
             return with_stripped_space(text, from, at, token);

@@ -74,10 +74,6 @@ static int32_t find_text_token(const qn_vocabulary *vocabulary, const char *spel
     return kind == QN_KIND_NORMAL || kind == QN_KIND_ADDED ? token : QN_NO_TOKEN;
 }
 
-static bool is_space_mark(const char *text, size_t size, size_t at) {
-    return size - at >= QN_SPACE_MARK_SIZE && memcmp(text + at, QN_SPACE_MARK, QN_SPACE_MARK_SIZE) == 0;
-}
-
 // SentencePiece takes a whole text as one word. Where no token can span a space mark, cutting there gives the same
 // tokens from a far smaller heap.
 static void find_safe_cuts(qn_bpe *bpe, const qn_vocabulary *vocabulary) {
@@ -85,9 +81,9 @@ static void find_safe_cuts(qn_bpe *bpe, const qn_vocabulary *vocabulary) {
         !bpe->whole_words && find_text_token(vocabulary, QN_SPACE_MARK, QN_SPACE_MARK_SIZE) != QN_NO_TOKEN;
 
     for (uint32_t id = 0; bpe->cuts_at_space_marks && id < vocabulary->count; id++) {
-        qn_token_text spelling = qn_vocabulary_spelling(vocabulary, (int32_t)id);
+        qn_span spelling = qn_vocabulary_spelling(vocabulary, (int32_t)id);
         for (size_t at = 1; at < spelling.size; at++) {
-            if (is_space_mark(spelling.bytes, spelling.size, at)) {
+            if (qn_is_space_mark(spelling.bytes, spelling.size, at)) {
                 bpe->joins_space_mark[(uint8_t)spelling.bytes[at - 1]] = true;
             }
         }
@@ -271,7 +267,7 @@ static bool encode_part(word_state word, size_t size, qn_tokens *tokens, quern_e
 // Where the part of a word that begins at `start` may end.
 static size_t next_cut(const qn_bpe *bpe, const char *word, size_t size, size_t start) {
     for (size_t at = start + 1; bpe->cuts_at_space_marks && at < size; at++) {
-        if (is_space_mark(word, size, at) && !bpe->joins_space_mark[(uint8_t)word[at - 1]]) {
+        if (qn_is_space_mark(word, size, at) && !bpe->joins_space_mark[(uint8_t)word[at - 1]]) {
             return at;
         }
     }

@@ -64,7 +64,7 @@ static const end_marker *find_marker(const qn_vocabulary *vocabulary, int32_t to
 // Qwen's vocabulary has </s> as an ordinary piece of HTML, so a normal token does not count. One that begins with <|
 // does: older GGUF files give some markers the wrong type.
 static bool may_be_marker(const qn_vocabulary *vocabulary, int32_t token) {
-    qn_token_text spelling = qn_vocabulary_spelling(vocabulary, token);
+    qn_span spelling = qn_vocabulary_spelling(vocabulary, token);
     return qn_token_is_added(&vocabulary->entries[token]) ||
            (spelling.size > strlen("<||>") && memcmp(spelling.bytes, "<|", 2) == 0);
 }

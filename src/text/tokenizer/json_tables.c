@@ -50,7 +50,7 @@ static bool expect(scanner *scan, char wanted) {
 }
 
 // Gives what is between the quotes, with its escapes.
-static bool skip_string(scanner *scan, qn_token_text *raw) {
+static bool skip_string(scanner *scan, qn_span *raw) {
     if (!take(scan, '"')) {
         return fail_expecting(scan, "a string");
     }
@@ -59,7 +59,7 @@ static bool skip_string(scanner *scan, qn_token_text *raw) {
     while (*end != '"' && (uint8_t)*end >= ' ') {
         end += *end == '\\' && end[1] != '\0' ? 2 : 1;
     }
-    *raw = (qn_token_text){scan->next, (size_t)(end - scan->next)};
+    *raw = (qn_span){scan->next, (size_t)(end - scan->next)};
     scan->next = end + (*end == '"');
     return *end == '"' || fail_expecting(scan, "the end of a string");
 }
@@ -67,7 +67,7 @@ static bool skip_string(scanner *scan, qn_token_text *raw) {
 static bool skip_value(scanner *scan) {
     for (size_t depth = 0;;) {
         char next = peek(scan);
-        qn_token_text ignored;
+        qn_span ignored;
         if (next == '\0') {
             return fail_expecting(scan, "a value");
         }
@@ -101,13 +101,9 @@ static bool read_list(scanner *scan, const char brackets[2], bool (*visit)(scann
     return expect(scan, brackets[1]);
 }
 
-static bool is_key(qn_token_text key, const char *name) {
-    return key.size == strlen(name) && memcmp(key.bytes, name, key.size) == 0;
-}
-
 static bool visit_model_member(scanner *scan, void *context) {
     qn_json_tables *tables = context;
-    qn_token_text key;
+    qn_span key;
     if (!skip_string(scan, &key) || !expect(scan, ':')) {
         return false;
     }
@@ -118,20 +114,20 @@ static bool visit_model_member(scanner *scan, void *context) {
     }
     span.end = offset_of(scan);
 
-    if (is_key(key, "vocab")) {
+    if (qn_span_is(key, "vocab")) {
         tables->vocabulary = span;
-    } else if (is_key(key, "merges")) {
+    } else if (qn_span_is(key, "merges")) {
         tables->merges = span;
     }
     return true;
 }
 
 static bool visit_root_member(scanner *scan, void *tables) {
-    qn_token_text key;
+    qn_span key;
     if (!skip_string(scan, &key) || !expect(scan, ':')) {
         return false;
     }
-    return is_key(key, "model") ? read_list(scan, "{}", visit_model_member, tables) : skip_value(scan);
+    return qn_span_is(key, "model") ? read_list(scan, "{}", visit_model_member, tables) : skip_value(scan);
 }
 
 json_object *qn_json_tables_open(qn_json_tables *tables, qn_bytes *text, quern_error *error) {
@@ -200,7 +196,7 @@ static bool read_escape(scanner *scan, uint32_t *character) {
 }
 
 // No escape is shorter than what it stands for, so the string is rewritten where it lies.
-static bool read_string(scanner *scan, qn_token_text *string) {
+static bool read_string(scanner *scan, qn_span *string) {
     if (!skip_string(scan, string)) {
         return false;
     }
@@ -250,7 +246,7 @@ typedef struct vocabulary_reading {
 
 static bool visit_token(scanner *scan, void *context) {
     const vocabulary_reading *reading = context;
-    qn_token_text spelling;
+    qn_span spelling;
     if (!read_string(scan, &spelling) || !expect(scan, ':')) {
         return false;
     }
@@ -284,8 +280,8 @@ typedef struct merges_reading {
 // "a b" in older files, ["a", "b"] in newer ones.
 static bool visit_merge(scanner *scan, void *context) {
     const merges_reading *reading = context;
-    qn_token_text left;
-    qn_token_text right;
+    qn_span left;
+    qn_span right;
     if (!take(scan, '[')) {
         return read_string(scan, &left) && qn_merges_add_line(reading->merges, reading->vocabulary, left, scan->error);
     }

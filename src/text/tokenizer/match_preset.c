@@ -66,7 +66,7 @@ static bool check_whole_words_idle(const qn_tokenizer *tokenizer, quern_error *e
     qn_tokens tokens = {0};
     bool idle = true;
     for (int32_t id = 0; idle && id < (int32_t)vocabulary->count; id++) {
-        qn_token_text spelling = qn_vocabulary_spelling(vocabulary, id);
+        qn_span spelling = qn_vocabulary_spelling(vocabulary, id);
         tokens.count = 0;
         idle = vocabulary->entries[id].kind != QN_KIND_NORMAL ||
                (qn_bpe_encode(&merging, vocabulary, spelling.bytes, spelling.size, &workspace, &tokens, error) &&

@@ -15,7 +15,7 @@ void qn_merges_release(qn_merges *merges) {
     *merges = (qn_merges){0};
 }
 
-static bool find_part(const qn_merges *merges, const qn_vocabulary *vocabulary, qn_token_text part, int32_t *token,
+static bool find_part(const qn_merges *merges, const qn_vocabulary *vocabulary, qn_span part, int32_t *token,
                       quern_error *error) {
     *token = qn_vocabulary_find(vocabulary, part.bytes, part.size);
     if (*token == QN_NO_TOKEN) {
@@ -30,7 +30,7 @@ bool qn_merges_check_count(size_t count, quern_error *error) {
            qn_fail(error, QUERN_ERROR_LIMIT, "there are more than %s merges", qn_grouped(QN_MAX_MERGES).text);
 }
 
-bool qn_merges_add(qn_merges *merges, const qn_vocabulary *vocabulary, qn_token_text left, qn_token_text right,
+bool qn_merges_add(qn_merges *merges, const qn_vocabulary *vocabulary, qn_span left, qn_span right,
                    quern_error *error) {
     if (!qn_merges_check_count(merges->count + 1, error)) {
         return false;
@@ -43,7 +43,7 @@ bool qn_merges_add(qn_merges *merges, const qn_vocabulary *vocabulary, qn_token_
         !find_part(merges, vocabulary, right, &merge.right, error) ||
         !qn_bytes_append(joined, left.bytes, left.size, error) ||
         !qn_bytes_append(joined, right.bytes, right.size, error) ||
-        !find_part(merges, vocabulary, (qn_token_text){joined->data, joined->size}, &merge.merged, error) ||
+        !find_part(merges, vocabulary, (qn_span){joined->data, joined->size}, &merge.merged, error) ||
         !qn_reserve(&merges->list, &merges->capacity, merges->count + 1, sizeof merge, error)) {
         return false;
     }
@@ -52,7 +52,7 @@ bool qn_merges_add(qn_merges *merges, const qn_vocabulary *vocabulary, qn_token_
     return true;
 }
 
-bool qn_merges_add_line(qn_merges *merges, const qn_vocabulary *vocabulary, qn_token_text line, quern_error *error) {
+bool qn_merges_add_line(qn_merges *merges, const qn_vocabulary *vocabulary, qn_span line, quern_error *error) {
     // The first part is never empty, and may itself be a space.
     const char *space = line.size > 1 ? memchr(line.bytes + 1, ' ', line.size - 1) : NULL;
     if (!space) {
@@ -60,8 +60,8 @@ bool qn_merges_add_line(qn_merges *merges, const qn_vocabulary *vocabulary, qn_t
                        qn_grouped(merges->count + 1).text, qn_excerpt_of(line.bytes, line.size).text);
     }
 
-    qn_token_text left = {line.bytes, (size_t)(space - line.bytes)};
-    qn_token_text right = {space + 1, line.size - left.size - 1};
+    qn_span left = {line.bytes, (size_t)(space - line.bytes)};
+    qn_span right = {space + 1, line.size - left.size - 1};
     return qn_merges_add(merges, vocabulary, left, right, error);
 }
 

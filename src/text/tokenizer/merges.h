@@ -30,11 +30,10 @@ void qn_merges_release(qn_merges *merges);
 bool qn_merges_check_count(size_t count, quern_error *error);
 
 // Adds the next merge. Both parts, and what they spell together, must be in the vocabulary's index.
-bool qn_merges_add(qn_merges *merges, const qn_vocabulary *vocabulary, qn_token_text left, qn_token_text right,
-                   quern_error *error);
+bool qn_merges_add(qn_merges *merges, const qn_vocabulary *vocabulary, qn_span left, qn_span right, quern_error *error);
 
 // The same for a merge written as its two parts with a space between.
-bool qn_merges_add_line(qn_merges *merges, const qn_vocabulary *vocabulary, qn_token_text line, quern_error *error);
+bool qn_merges_add_line(qn_merges *merges, const qn_vocabulary *vocabulary, qn_span line, quern_error *error);
 
 bool qn_merges_index(qn_merges *merges, quern_error *error);
 

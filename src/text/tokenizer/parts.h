@@ -26,6 +26,17 @@ struct qn_tokenizer {
     bool adds_leading_space;
 };
 
+// The values of tokenizer.ggml.token_type.
+enum {
+    QN_GGUF_TOKEN_UNDEFINED = 0,
+    QN_GGUF_TOKEN_NORMAL = 1,
+    QN_GGUF_TOKEN_UNKNOWN = 2,
+    QN_GGUF_TOKEN_CONTROL = 3,
+    QN_GGUF_TOKEN_USER_DEFINED = 4,
+    QN_GGUF_TOKEN_UNUSED = 5,
+    QN_GGUF_TOKEN_BYTE = 6,
+};
+
 // GGUF's keys for the token of each role, and for end tokens other than EOS.
 extern const char *const qn_gguf_role_keys[QN_TOKEN_ROLE_COUNT];
 extern const char *const qn_gguf_end_keys[2];

@@ -173,10 +173,10 @@ bool qn_preset_add_stages(const qn_preset *preset, qn_pipeline *pipeline, quern_
     return added;
 }
 
-bool qn_preset_strips_after(const char *architecture, const char *spelling, size_t size) {
+bool qn_preset_strips_after(const char *architecture, qn_span spelling) {
     static const char *const exceptions[] = {"<unk>", "<s>", "<|endoftext|>"};
     for (size_t i = 0; i < QN_COUNT(exceptions); i++) {
-        if (strlen(exceptions[i]) == size && memcmp(exceptions[i], spelling, size) == 0) {
+        if (qn_span_is(spelling, exceptions[i])) {
             return false;
         }
     }

@@ -2,6 +2,7 @@
 #ifndef QN_TEXT_TOKENIZER_PRESETS_H
 #define QN_TEXT_TOKENIZER_PRESETS_H
 
+#include "base/span.h"
 #include "text/tokenizer/pipeline.h"
 
 // What tokenizer.json's ByteLevel splits by.
@@ -32,6 +33,6 @@ bool qn_preset_add_stages(const qn_preset *preset, qn_pipeline *pipeline, quern_
 
 // Whether, in SentencePiece models of a GGUF architecture, an added token takes the white space after it. GGUF has no
 // place for that.
-bool qn_preset_strips_after(const char *architecture, const char *spelling, size_t size);
+bool qn_preset_strips_after(const char *architecture, qn_span spelling);
 
 #endif

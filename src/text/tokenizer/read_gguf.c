@@ -7,15 +7,11 @@
 
 static const qn_stage_settings mark_spaces = {.kind = QN_STAGE_REPLACE, .pattern = " ", .content = QN_SPACE_MARK};
 
-// By the values of tokenizer.ggml.token_type.
 static const qn_token_kind kinds_by_type[] = {
-    QN_KIND_NORMAL,  // undefined
-    QN_KIND_NORMAL,  // normal
-    QN_KIND_CONTROL, // unknown
-    QN_KIND_CONTROL, // control
-    QN_KIND_ADDED,   // user-defined
-    QN_KIND_UNUSED,  // unused
-    QN_KIND_BYTE,    // byte
+    [QN_GGUF_TOKEN_UNDEFINED] = QN_KIND_NORMAL,   [QN_GGUF_TOKEN_NORMAL] = QN_KIND_NORMAL,
+    [QN_GGUF_TOKEN_UNKNOWN] = QN_KIND_CONTROL,    [QN_GGUF_TOKEN_CONTROL] = QN_KIND_CONTROL,
+    [QN_GGUF_TOKEN_USER_DEFINED] = QN_KIND_ADDED, [QN_GGUF_TOKEN_UNUSED] = QN_KIND_UNUSED,
+    [QN_GGUF_TOKEN_BYTE] = QN_KIND_BYTE,
 };
 
 const char *const qn_gguf_role_keys[QN_TOKEN_ROLE_COUNT] = {
@@ -27,8 +23,7 @@ const char *const qn_gguf_role_keys[QN_TOKEN_ROLE_COUNT] = {
 
 const char *const qn_gguf_end_keys[2] = {"tokenizer.ggml.eot_token_id", "tokenizer.ggml.eom_token_id"};
 
-static bool add_token(qn_vocabulary *vocabulary, uint32_t id, qn_token_text spelling, uint32_t type,
-                      quern_error *error) {
+static bool add_token(qn_vocabulary *vocabulary, uint32_t id, qn_span spelling, uint32_t type, quern_error *error) {
     if (type >= QN_COUNT(kinds_by_type)) {
         return qn_fail(error, QUERN_ERROR_FORMAT, "token %s has the unknown type %u", qn_grouped(id).text, type);
     }
@@ -52,7 +47,7 @@ static bool read_tokens(qn_vocabulary *vocabulary, const qn_metadata *metadata, 
     uint32_t *types = qn_alloc(count, sizeof *types, error);
     bool ok = types && qn_metadata_get_u32s(metadata, "tokenizer.ggml.token_type", types, count, error);
     for (uint32_t id = 0; ok && id < count; id++) {
-        qn_token_text spelling = {0};
+        qn_span spelling = {0};
         spelling.bytes = qn_metadata_next_string(&spellings, &spelling.size);
         ok = add_token(vocabulary, id, spelling, types[id], error);
     }
@@ -119,9 +114,8 @@ static bool read_scores(qn_tokenizer *tokenizer, const qn_metadata *metadata, qu
 
 static void mark_stripping_tokens(qn_vocabulary *vocabulary, const char *architecture) {
     for (int32_t id = 0; id < (int32_t)vocabulary->count; id++) {
-        qn_token_text spelling = qn_vocabulary_spelling(vocabulary, id);
         if (qn_token_is_added(&vocabulary->entries[id]) &&
-            qn_preset_strips_after(architecture, spelling.bytes, spelling.size)) {
+            qn_preset_strips_after(architecture, qn_vocabulary_spelling(vocabulary, id))) {
             vocabulary->entries[id].flags |= QN_FLAG_STRIP_RIGHT;
         }
     }
@@ -158,7 +152,7 @@ static bool read_merges(qn_tokenizer *tokenizer, const qn_metadata *metadata, qu
               qn_metadata_get_strings(metadata, "tokenizer.ggml.merges", &lines, error) &&
               qn_merges_check_count(lines.count, error);
     while (ok && lines.count > 0) {
-        qn_token_text line = {0};
+        qn_span line = {0};
         line.bytes = qn_metadata_next_string(&lines, &line.size);
         ok = qn_merges_add_line(&tokenizer->bpe.merges, &tokenizer->vocabulary, line, error);
     }
@@ -168,7 +162,7 @@ static bool read_merges(qn_tokenizer *tokenizer, const qn_metadata *metadata, qu
 // llama.cpp's converter makes some markers user-defined so that they are printed. In tokenizer.json they are special.
 static void restore_control_tokens(qn_vocabulary *vocabulary) {
     for (int32_t id = 0; id < (int32_t)vocabulary->count; id++) {
-        qn_token_text spelling = qn_vocabulary_spelling(vocabulary, id);
+        qn_span spelling = qn_vocabulary_spelling(vocabulary, id);
         if (vocabulary->entries[id].kind == QN_KIND_ADDED && spelling.size > 2 &&
             (memcmp(spelling.bytes, "<|", 2) == 0 || memcmp(spelling.bytes + spelling.size - 2, "|>", 2) == 0)) {
             vocabulary->entries[id].kind = QN_KIND_CONTROL;

@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "base/checked.h"
+#include "base/strings.h"
 #include "text/tokenizer/excerpt.h"
 #include "text/tokenizer/json_tables.h"
 #include "text/tokenizer/parts.h"
@@ -31,7 +32,7 @@ static const struct {
 
 static bool is_between(const char *text, const char *opening, const char *closing) {
     size_t size = strlen(text);
-    return size > strlen(opening) + strlen(closing) && strncmp(text, opening, strlen(opening)) == 0 &&
+    return size > strlen(opening) + strlen(closing) && qn_starts_with(text, opening) &&
            strcmp(text + size - strlen(closing), closing) == 0;
 }
 
@@ -50,7 +51,7 @@ static bool add_token(qn_vocabulary *vocabulary, uint64_t id, const json_object 
     }
 
     qn_token_kind kind = special || looks_like_marker(content) ? QN_KIND_CONTROL : QN_KIND_ADDED;
-    if (!qn_vocabulary_set(vocabulary, id, (qn_token_text){content, strlen(content)}, kind, error)) {
+    if (!qn_vocabulary_set(vocabulary, id, qn_span_of(content), kind, error)) {
         return false;
     }
 

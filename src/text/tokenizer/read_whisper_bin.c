@@ -26,7 +26,7 @@ static bool add_text(qn_vocabulary *vocabulary, qn_span token, qn_bytes *spellin
         ok = qn_bytes_append(spelling, character,
                              qn_utf8_encode(qn_alphabet_character((uint8_t)token.bytes[i]), character), error);
     }
-    return ok && qn_vocabulary_set(vocabulary, vocabulary->count, (qn_token_text){spelling->data, spelling->size},
+    return ok && qn_vocabulary_set(vocabulary, vocabulary->count, (qn_span){spelling->data, spelling->size},
                                    QN_KIND_NORMAL, error);
 }
 
@@ -38,7 +38,7 @@ static bool add_markers(qn_vocabulary *vocabulary, const char *names, uint32_t c
         char spelling[32];
         size_t length = strcspn(names, " ");
         size_t size = qn_print(spelling, sizeof spelling, "<|%.*s|>", (int)length, names);
-        ok = qn_vocabulary_set(vocabulary, vocabulary->count, (qn_token_text){spelling, size}, kind, error);
+        ok = qn_vocabulary_set(vocabulary, vocabulary->count, (qn_span){spelling, size}, kind, error);
         names += length + 1;
     }
     return ok;

@@ -115,10 +115,9 @@ static const qn_token_entry *entry_of(const qn_tokenizer *tokenizer, int32_t tok
     return (uint32_t)token < tokenizer->vocabulary.count ? &tokenizer->vocabulary.entries[token] : NULL;
 }
 
-qn_token_text qn_tokenizer_text(const qn_tokenizer *tokenizer, int32_t token) {
+qn_span qn_tokenizer_text(const qn_tokenizer *tokenizer, int32_t token) {
     const qn_token_entry *entry = entry_of(tokenizer, token);
-    return entry ? (qn_token_text){tokenizer->vocabulary.texts + entry->text, entry->text_size}
-                 : (qn_token_text){"", 0};
+    return entry ? (qn_span){tokenizer->vocabulary.texts + entry->text, entry->text_size} : (qn_span){"", 0};
 }
 
 size_t qn_tokenizer_longest_text(const qn_tokenizer *tokenizer) {

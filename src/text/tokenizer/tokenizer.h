@@ -8,6 +8,7 @@
 #include <stdint.h>
 
 #include "base/error.h"
+#include "base/span.h"
 #include "text/marked.h"
 
 struct qn_gguf_writer;
@@ -57,15 +58,10 @@ typedef struct qn_encode_options {
 bool qn_tokenizer_encode(const qn_tokenizer *tokenizer, qn_marked_text text, qn_encode_options options,
                          qn_tokens *tokens, quern_error *error);
 
-// A view into the tokenizer, valid for as long as that is. A NUL follows the bytes, and may be among them.
-typedef struct qn_token_text {
-    const char *bytes;
-    size_t size;
-} qn_token_text;
-
 // What a token decodes to, which may be part of a character. A control token gives its marker, such as <|im_end|>. Any
-// id outside the vocabulary, QN_NO_TOKEN too, gives no bytes. Allocates nothing.
-qn_token_text qn_tokenizer_text(const qn_tokenizer *tokenizer, int32_t token);
+// id outside the vocabulary, QN_NO_TOKEN too, gives no bytes. They last as long as the tokenizer; a NUL follows them,
+// and may be among them. Allocates nothing.
+qn_span qn_tokenizer_text(const qn_tokenizer *tokenizer, int32_t token);
 
 // The size of the longest text that qn_tokenizer_text gives.
 size_t qn_tokenizer_longest_text(const qn_tokenizer *tokenizer);

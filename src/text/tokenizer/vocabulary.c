@@ -18,7 +18,7 @@ void qn_vocabulary_release(qn_vocabulary *vocabulary) {
     *vocabulary = (qn_vocabulary){0};
 }
 
-bool qn_vocabulary_set(qn_vocabulary *vocabulary, uint64_t id, qn_token_text spelling, qn_token_kind kind,
+bool qn_vocabulary_set(qn_vocabulary *vocabulary, uint64_t id, qn_span spelling, qn_token_kind kind,
                        quern_error *error) {
     if (id >= QN_MAX_VOCABULARY) {
         return qn_fail(error, QUERN_ERROR_LIMIT, "token id %s is too high: a vocabulary may hold %s tokens",
@@ -51,7 +51,7 @@ bool qn_vocabulary_set(qn_vocabulary *vocabulary, uint64_t id, qn_token_text spe
 }
 
 static bool has_spelling(const qn_vocabulary *vocabulary, int32_t token, const char *bytes, size_t size) {
-    qn_token_text spelling = qn_vocabulary_spelling(vocabulary, token);
+    qn_span spelling = qn_vocabulary_spelling(vocabulary, token);
     return spelling.size == size && memcmp(spelling.bytes, bytes, size) == 0;
 }
 
@@ -85,7 +85,7 @@ bool qn_vocabulary_index(qn_vocabulary *vocabulary, quern_error *error) {
 
     for (uint32_t id = 0; id < vocabulary->count; id++) {
         if (vocabulary->entries[id].kind != QN_KIND_UNUSED) {
-            qn_token_text spelling = qn_vocabulary_spelling(vocabulary, (int32_t)id);
+            qn_span spelling = qn_vocabulary_spelling(vocabulary, (int32_t)id);
             uint64_t hash = qn_hash_bytes(vocabulary->seed, spelling.bytes, spelling.size);
             *slot_for(vocabulary, hash, spelling.bytes, spelling.size) = qn_slot_make(hash, id);
         }
@@ -104,7 +104,7 @@ static int hex_digit(char digit) {
     return digit >= 'A' && digit <= 'F' ? digit - 'A' + 10 : -1;
 }
 
-int qn_spelled_byte(qn_token_text spelling) {
+int qn_spelled_byte(qn_span spelling) {
     if (spelling.size != 6 || memcmp(spelling.bytes, "<0x", 3) != 0 || spelling.bytes[5] != '>') {
         return -1;
     }
@@ -115,12 +115,12 @@ int qn_spelled_byte(qn_token_text spelling) {
 
 // Each decoder returns the size that it wrote, which is at most that of the spelling.
 
-static size_t decode_plain(qn_token_text spelling, char *text) {
+static size_t decode_plain(qn_span spelling, char *text) {
     memcpy(text, spelling.bytes, spelling.size);
     return spelling.size;
 }
 
-static size_t decode_byte_level(qn_token_text spelling, char *text) {
+static size_t decode_byte_level(qn_span spelling, char *text) {
     size_t size = 0;
     for (size_t at = 0; at < spelling.size;) {
         uint32_t character = 0;
@@ -135,11 +135,10 @@ static size_t decode_byte_level(qn_token_text spelling, char *text) {
     return size;
 }
 
-static size_t decode_space_marks(qn_token_text spelling, char *text) {
+static size_t decode_space_marks(qn_span spelling, char *text) {
     size_t size = 0;
     for (size_t at = 0; at < spelling.size;) {
-        if (spelling.size - at >= QN_SPACE_MARK_SIZE &&
-            memcmp(spelling.bytes + at, QN_SPACE_MARK, QN_SPACE_MARK_SIZE) == 0) {
+        if (qn_is_space_mark(spelling.bytes, spelling.size, at)) {
             text[size++] = ' ';
             at += QN_SPACE_MARK_SIZE;
         } else {
@@ -149,7 +148,7 @@ static size_t decode_space_marks(qn_token_text spelling, char *text) {
     return size;
 }
 
-static size_t decode_token(qn_token_text spelling, qn_token_kind kind, qn_spelling style, char *text) {
+static size_t decode_token(qn_span spelling, qn_token_kind kind, qn_spelling style, char *text) {
     if (kind == QN_KIND_UNUSED) {
         return 0;
     }

@@ -62,7 +62,7 @@ typedef struct qn_vocabulary {
 void qn_vocabulary_release(qn_vocabulary *vocabulary);
 
 // Ids may come in any order, and a later call replaces an earlier one. An empty spelling makes the token unused.
-bool qn_vocabulary_set(qn_vocabulary *vocabulary, uint64_t id, qn_token_text spelling, qn_token_kind kind,
+bool qn_vocabulary_set(qn_vocabulary *vocabulary, uint64_t id, qn_span spelling, qn_token_kind kind,
                        quern_error *error);
 
 // Makes the tokens set so far known to qn_vocabulary_find.
@@ -75,12 +75,16 @@ bool qn_vocabulary_decode(qn_vocabulary *vocabulary, qn_spelling spelling, quern
 int32_t qn_vocabulary_find(const qn_vocabulary *vocabulary, const char *spelling, size_t size);
 
 // The byte that a spelling such as <0x0A> stands for, or -1.
-int qn_spelled_byte(qn_token_text spelling);
+int qn_spelled_byte(qn_span spelling);
+
+static inline bool qn_is_space_mark(const char *text, size_t size, size_t at) {
+    return size - at >= QN_SPACE_MARK_SIZE && memcmp(text + at, QN_SPACE_MARK, QN_SPACE_MARK_SIZE) == 0;
+}
 
 // No NUL follows a spelling.
-static inline qn_token_text qn_vocabulary_spelling(const qn_vocabulary *vocabulary, int32_t token) {
+static inline qn_span qn_vocabulary_spelling(const qn_vocabulary *vocabulary, int32_t token) {
     const qn_token_entry *entry = &vocabulary->entries[token];
-    return (qn_token_text){vocabulary->spellings.data + entry->spelling, entry->spelling_size};
+    return (qn_span){vocabulary->spellings.data + entry->spelling, entry->spelling_size};
 }
 
 bool qn_vocabulary_is_spelled(const qn_vocabulary *vocabulary, int32_t token, const char *spelling);

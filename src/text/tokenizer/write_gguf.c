@@ -6,13 +6,13 @@
 #include "text/tokenizer/presets.h"
 
 enum {
-    TYPE_UNKNOWN = 2,
-    PLACEMENT_FLAGS = QN_FLAG_STRIP_LEFT | QN_FLAG_STRIP_RIGHT | QN_FLAG_SINGLE_WORD,
+    PLACEMENT_FLAGS = QN_FLAG_STRIP_LEFT | QN_FLAG_STRIP_RIGHT | QN_FLAG_SINGLE_WORD
 };
 
-// The values of tokenizer.ggml.token_type.
 static const int32_t types_by_kind[] = {
-    [QN_KIND_NORMAL] = 1, [QN_KIND_CONTROL] = 3, [QN_KIND_ADDED] = 4, [QN_KIND_UNUSED] = 5, [QN_KIND_BYTE] = 6,
+    [QN_KIND_NORMAL] = QN_GGUF_TOKEN_NORMAL,      [QN_KIND_CONTROL] = QN_GGUF_TOKEN_CONTROL,
+    [QN_KIND_ADDED] = QN_GGUF_TOKEN_USER_DEFINED, [QN_KIND_UNUSED] = QN_GGUF_TOKEN_UNUSED,
+    [QN_KIND_BYTE] = QN_GGUF_TOKEN_BYTE,
 };
 
 static qn_token_kind kind_of(const qn_vocabulary *vocabulary, uint32_t id) {
@@ -21,10 +21,9 @@ static qn_token_kind kind_of(const qn_vocabulary *vocabulary, uint32_t id) {
 
 // Gemma's runs of space marks are added tokens, but a text has spaces, and only merges make them. llama.cpp would print
 // the marks of a user-defined token.
-static bool is_run_of_space_marks(qn_token_text spelling) {
+static bool is_run_of_space_marks(qn_span spelling) {
     size_t at = 0;
-    while (spelling.size - at >= QN_SPACE_MARK_SIZE &&
-           memcmp(spelling.bytes + at, QN_SPACE_MARK, QN_SPACE_MARK_SIZE) == 0) {
+    while (qn_is_space_mark(spelling.bytes, spelling.size, at)) {
         at += QN_SPACE_MARK_SIZE;
     }
     return at == spelling.size;
@@ -36,9 +35,9 @@ static void put_tokens(const qn_tokenizer *tokenizer, uint32_t count, bool is_se
     qn_gguf_put_array(writer, "tokenizer.ggml.tokens", QN_METADATA_STRING, count);
     for (uint32_t id = 0; id < count; id++) {
         char padding[24];
-        qn_token_text spelling = kind_of(vocabulary, id) == QN_KIND_UNUSED
-                                     ? (qn_token_text){padding, qn_print(padding, sizeof padding, "[PAD%u]", id)}
-                                     : qn_vocabulary_spelling(vocabulary, (int32_t)id);
+        qn_span spelling = kind_of(vocabulary, id) == QN_KIND_UNUSED
+                               ? (qn_span){padding, qn_print(padding, sizeof padding, "[PAD%u]", id)}
+                               : qn_vocabulary_spelling(vocabulary, (int32_t)id);
         qn_gguf_append_string(writer, spelling.bytes, spelling.size);
     }
 
@@ -50,7 +49,7 @@ static void put_tokens(const qn_tokenizer *tokenizer, uint32_t count, bool is_se
             kind = QN_KIND_NORMAL;
         }
         bool is_unknown = kind == QN_KIND_CONTROL && (int32_t)id == tokenizer->bpe.unknown;
-        int32_t type = is_unknown ? TYPE_UNKNOWN : types_by_kind[kind];
+        int32_t type = is_unknown ? QN_GGUF_TOKEN_UNKNOWN : types_by_kind[kind];
         qn_gguf_append(writer, &type, sizeof type);
     }
 }
@@ -66,8 +65,8 @@ static bool put_byte_level(const qn_tokenizer *tokenizer, qn_gguf_writer *writer
     const qn_merges *merges = &tokenizer->bpe.merges;
     qn_gguf_put_array(writer, "tokenizer.ggml.merges", QN_METADATA_STRING, merges->count);
     for (size_t rank = 0; rank < merges->count; rank++) {
-        qn_token_text left = qn_vocabulary_spelling(&tokenizer->vocabulary, merges->list[rank].left);
-        qn_token_text right = qn_vocabulary_spelling(&tokenizer->vocabulary, merges->list[rank].right);
+        qn_span left = qn_vocabulary_spelling(&tokenizer->vocabulary, merges->list[rank].left);
+        qn_span right = qn_vocabulary_spelling(&tokenizer->vocabulary, merges->list[rank].right);
         uint64_t size = left.size + 1 + right.size;
         qn_gguf_append(writer, &size, sizeof size);
         qn_gguf_append(writer, left.bytes, left.size);
@@ -172,9 +171,8 @@ static uint32_t count_misplaced(const qn_vocabulary *vocabulary, const char *arc
     uint32_t count = 0;
     for (int32_t id = 0; id < (int32_t)vocabulary->count; id++) {
         const qn_token_entry *entry = &vocabulary->entries[id];
-        qn_token_text spelling = qn_vocabulary_spelling(vocabulary, id);
         bool will_strip =
-            qn_token_is_added(entry) && qn_preset_strips_after(architecture, spelling.bytes, spelling.size);
+            qn_token_is_added(entry) && qn_preset_strips_after(architecture, qn_vocabulary_spelling(vocabulary, id));
         count += (entry->flags & PLACEMENT_FLAGS) != (will_strip ? QN_FLAG_STRIP_RIGHT : 0);
         *strips = *strips || (will_strip && (entry->flags & QN_FLAG_STRIP_RIGHT));
     }
