@@ -33,4 +33,9 @@ static inline bool qn_equals_any_case(const char *text, const char *other) {
     return qn_starts_with_any_case(text, other) && text[strlen(other)] == '\0';
 }
 
+// False for a NUL, which strchr would find.
+static inline bool qn_is_one_of(char byte, const char *choices) {
+    return byte != '\0' && strchr(choices, byte);
+}
+
 #endif

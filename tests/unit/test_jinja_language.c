@@ -5,8 +5,8 @@
 #include "base/file.h"
 #include "base/json.h"
 #include "base/utf8.h"
+#include "support/engine_testing.h"
 #include "support/rendering.h"
-#include "support/testing.h"
 
 static int load_fixture(void **state) {
     qn_bytes text = {0};
@@ -76,13 +76,9 @@ static void ignores_a_german_locale(void **state) {
     assert_non_null(setlocale(LC_ALL, "C"));
 }
 
-static size_t next_random(uint64_t *seed, size_t bound) {
-    *seed = *seed * 6364136223846793005U + 1442695040888963407U;
-    return (size_t)(*seed >> 33) % bound;
-}
-
 static const char *random_source(const json_object *cases, uint64_t *seed) {
-    const json_object *pair = json_object_array_get_idx(cases, next_random(seed, json_object_array_length(cases)));
+    uint32_t count = (uint32_t)json_object_array_length(cases);
+    const json_object *pair = json_object_array_get_idx(cases, next_random(seed, count));
     return json_object_get_string(json_object_array_get_idx(pair, 0));
 }
 
@@ -96,8 +92,8 @@ static void survives_mangled_templates(void **state) {
         const char *start = random_source(cases, &seed);
         const char *end = round % 2 ? start : random_source(cases, &seed);
         char source[512];
-        int kept = (int)next_random(&seed, strlen(start) + 1);
-        qn_print(source, sizeof source, "%.*s%s", kept, start, end + next_random(&seed, strlen(end) + 1));
+        int kept = (int)next_random(&seed, (uint32_t)strlen(start) + 1);
+        qn_print(source, sizeof source, "%.*s%s", kept, start, end + next_random(&seed, (uint32_t)strlen(end) + 1));
 
         quern_error error = {0};
         if (render(*state, source, strlen(source), &prompt, &error)) {

@@ -56,8 +56,8 @@ static jinja_value find_attribute(jinja_run *run, jinja_value object, jinja_valu
 
 static jinja_value find_character(jinja_run *run, jinja_value string, int64_t index) {
     size_t start = qn_jinja_character_offset(run, string, index);
-    if (start == string.size ||
-        (index < 0 && start == 0 && qn_jinja_character_offset(run, string, index + 1) == 0 && index != -1)) {
+    bool is_before_start = start == 0 && index < -1 && qn_jinja_character_offset(run, string, index + 1) == 0;
+    if (start == string.size || is_before_start) {
         return (jinja_value){0};
     }
     size_t end = start;

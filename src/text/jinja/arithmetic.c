@@ -8,7 +8,11 @@
 #include "text/jinja/print.h"
 #include "text/jinja/text.h"
 
-static const char *const symbols[] = {"+", "-", "*", "/", "//", "%", "**", "~"};
+const jinja_operator_syntax qn_jinja_operators[JINJA_OPERATOR_COUNT] = {
+    [JINJA_ADD] = {"+", 1},      [JINJA_SUBTRACT] = {"-", 1}, [JINJA_CONCATENATE] = {"~", 2},
+    [JINJA_MULTIPLY] = {"*", 3}, [JINJA_DIVIDE] = {"/", 3},   [JINJA_FLOOR_DIVIDE] = {"//", 3},
+    [JINJA_MODULO] = {"%", 3},   [JINJA_POWER] = {"**", 4},
+};
 
 static jinja_value fail_overflow(jinja_run *run) {
     return qn_jinja_fail_with(run, QUERN_ERROR_LIMIT, "arithmetic on integers is limited to 64 bits");
@@ -145,7 +149,7 @@ jinja_value qn_jinja_operate(jinja_run *run, jinja_operator operation, jinja_val
     if (left.kind == JINJA_UNDEFINED || right.kind == JINJA_UNDEFINED) {
         return qn_jinja_fail_type(run, "compute with", left.kind == JINJA_UNDEFINED ? left : right);
     }
-    return qn_jinja_fail(run, "cannot apply %s to values of types %s and %s", symbols[operation],
+    return qn_jinja_fail(run, "cannot apply %s to values of types %s and %s", qn_jinja_operators[operation].symbol,
                          qn_jinja_type_name(left), qn_jinja_type_name(right));
 }
 

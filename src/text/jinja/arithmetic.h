@@ -13,7 +13,15 @@ typedef enum jinja_operator {
     JINJA_MODULO,
     JINJA_POWER,
     JINJA_CONCATENATE,
+    JINJA_OPERATOR_COUNT,
 } jinja_operator;
+
+typedef struct jinja_operator_syntax {
+    const char *symbol;
+    int precedence; // the higher binds more tightly. All group to the left, ** too
+} jinja_operator_syntax;
+
+extern const jinja_operator_syntax qn_jinja_operators[JINJA_OPERATOR_COUNT];
 
 jinja_value qn_jinja_operate(jinja_run *run, jinja_operator operation, jinja_value left, jinja_value right);
 

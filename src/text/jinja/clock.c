@@ -6,6 +6,7 @@
 #include <xlocale.h>
 #endif
 
+#include "base/strings.h"
 #include "text/jinja/letters.h"
 #include "text/jinja/text.h"
 
@@ -22,7 +23,7 @@ static jinja_value format_letter(jinja_run *run, const clock_reading *reading, c
         qn_jinja_append_format(run, &text, origin, "%06ld", reading->microseconds);
     } else if (letter == 'P') {
         qn_jinja_append_text(run, &text, reading->time.tm_hour < 12 ? "am" : "pm", origin);
-    } else if (qn_jinja_is_one_of(letter, "aAbBcCdDeFgGhHIjklmMnprRsStTuUVwWxXyY%")) {
+    } else if (qn_is_one_of(letter, "aAbBcCdDeFgGhHIjklmMnprRsStTuUVwWxXyY%")) {
         const char format[] = {'%', letter, '\0'};
         char field[64];
         field[strftime_l(field, sizeof field, format, &reading->time, reading->c_locale)] = '\0';
@@ -37,7 +38,7 @@ static jinja_value apply_flag(jinja_run *run, jinja_value field, char flag, char
     if (flag == '^') {
         return qn_jinja_change_case(run, field, JINJA_UPPER);
     }
-    if (!flag || !qn_jinja_is_one_of(letter, "CdegHIjklmMSUVWy") || field.size == 0) {
+    if (!flag || !qn_is_one_of(letter, "CdegHIjklmMSUVWy") || field.size == 0) {
         return field;
     }
     size_t kept =
@@ -55,7 +56,7 @@ static jinja_value format_reading(jinja_run *run, jinja_value format, const cloc
         if (format.text[start] != '%') {
             continue;
         }
-        bool has_flag = qn_jinja_is_one_of(format.text[start + 1], "-_0^") && start + 2 < format.size;
+        bool has_flag = qn_is_one_of(format.text[start + 1], "-_0^") && start + 2 < format.size;
         size_t last = start + 1 + has_flag;
         jinja_value field = format_letter(run, reading, format.text[last], qn_jinja_origin_at(format, last));
         if (field.kind != JINJA_ABSENT && qn_jinja_spend(run, 20)) {

@@ -159,7 +159,7 @@ static jinja_value filter_sort(jinja_run *run, const jinja_call *call) {
 }
 
 static jinja_value filter_dict_sort(jinja_run *run, const jinja_call *call) {
-    jinja_value by = qn_jinja_is_given(call->given[1]) ? call->given[1] : qn_jinja_literal("key");
+    jinja_value by = qn_jinja_given_or(call->given[1], qn_jinja_literal("key"));
     if (call->self.kind != JINJA_DICT) {
         return qn_jinja_fail_type(run, "take the items of", call->self);
     }

@@ -4,6 +4,7 @@
 #include <math.h>
 
 #include "base/checked.h"
+#include "base/hash.h"
 #include "text/jinja/collections.h"
 #include "text/jinja/text.h"
 
@@ -14,11 +15,11 @@ typedef enum order {
     UNORDERED, // a NaN
 } order;
 
-static order order_of(bool before, bool after) {
-    if (before) {
-        return BEFORE;
+static order order_of(int64_t left, int64_t right) {
+    if (left == right) {
+        return SAME;
     }
-    return after ? AFTER : SAME;
+    return left < right ? BEFORE : AFTER;
 }
 
 static order order_strings(jinja_run *run, jinja_value left, jinja_value right) {
@@ -27,35 +28,27 @@ static order order_strings(jinja_run *run, jinja_value left, jinja_value right) 
         return UNORDERED;
     }
     int difference = memcmp(left.text, right.text, shared);
-    return difference ? order_of(difference<0, difference> 0) : order_of(left.size<right.size, left.size> right.size);
-}
-
-static order order_big_integers(jinja_run *run, jinja_value left, jinja_value right) {
-    bool negative = left.text[0] == '-';
-    if (negative != (right.text[0] == '-')) {
-        return negative ? BEFORE : AFTER;
-    }
-    jinja_value low = negative ? right : left;
-    jinja_value high = negative ? left : right;
-    return low.size == high.size ? order_strings(run, low, high) : order_of(low.size<high.size, low.size> high.size);
+    return difference ? order_of(difference, 0) : order_of((int64_t)left.size, (int64_t)right.size);
 }
 
 static order order_numbers(jinja_run *run, jinja_value left, jinja_value right) {
     if (qn_jinja_is_integer(left) && qn_jinja_is_integer(right)) {
-        return order_of(left.integer<right.integer, left.integer> right.integer);
+        return order_of(left.integer, right.integer);
     }
     if (left.kind == JINJA_BIG_INTEGER && right.kind == JINJA_BIG_INTEGER) {
-        return order_big_integers(run, left, right);
+        return left.size == right.size ? order_strings(run, left, right)
+                                       : order_of((int64_t)left.size, (int64_t)right.size);
     }
-    if (left.kind == JINJA_BIG_INTEGER && qn_jinja_is_integer(right)) {
-        return left.text[0] == '-' ? BEFORE : AFTER;
+    if (left.kind != JINJA_FLOAT && right.kind != JINJA_FLOAT) {
+        return left.kind == JINJA_BIG_INTEGER ? AFTER : BEFORE;
     }
-    if (right.kind == JINJA_BIG_INTEGER && qn_jinja_is_integer(left)) {
-        return right.text[0] == '-' ? AFTER : BEFORE;
-    }
+
     double a = qn_jinja_to_double(left);
     double b = qn_jinja_to_double(right);
-    return isnan(a) || isnan(b) ? UNORDERED : order_of(a<b, a> b);
+    if (isnan(a) || isnan(b)) {
+        return UNORDERED;
+    }
+    return order_of(a > b, b > a);
 }
 
 // The index of the first items that differ, or the shorter count.
@@ -164,7 +157,7 @@ static order order_values(jinja_run *run, jinja_value left, jinja_value right) {
     while (left.kind == right.kind && (left.kind == JINJA_LIST || left.kind == JINJA_TUPLE) && qn_jinja_spend(run, 1)) {
         size_t index = first_difference(run, left, right);
         if (index == left.count || index == right.count) {
-            return order_of(left.count<right.count, left.count> right.count);
+            return order_of((int64_t)left.count, (int64_t)right.count);
         }
         left = qn_jinja_at(left, index);
         right = qn_jinja_at(right, index);
@@ -201,28 +194,21 @@ bool qn_jinja_compare(jinja_run *run, jinja_comparison comparison, jinja_value l
     return holds[comparison][order_values(run, left, right)];
 }
 
-// FNV-1a.
-static uint64_t hash_bytes(uint64_t hash, const void *bytes, size_t size) {
-    for (size_t i = 0; i < size; i++) {
-        hash = (hash ^ ((const uint8_t *)bytes)[i]) * 0x100000001B3;
-    }
-    return hash;
-}
-
 uint64_t qn_jinja_hash(jinja_run *run, jinja_value value) {
-    uint64_t hash = 0xCBF29CE484222325;
     if (value.kind == JINJA_STRING && qn_jinja_spend_bytes(run, value.size)) {
-        return hash_bytes(hash, value.text, value.size);
+        return qn_hash(value.text, value.size, 0);
     }
     if (qn_jinja_is_number(value)) {
         double number = qn_jinja_to_double(value) + 0.0; // so that 1, 1.0 and true agree, and both zeros
-        return hash_bytes(hash, &number, sizeof number);
+        return qn_hash(&number, sizeof number, 0);
     }
+
+    uint64_t hash = 0;
 
     if (value.kind == JINJA_TUPLE && qn_jinja_enter(run)) {
         for (size_t i = 0; i < value.count && qn_jinja_spend(run, 1); i++) {
             uint64_t item = qn_jinja_hash(run, qn_jinja_at(value, i));
-            hash = hash_bytes(hash, &item, sizeof item);
+            hash = qn_hash(&item, sizeof item, hash);
         }
         qn_jinja_leave(run);
     } else if (value.kind == JINJA_LIST || value.kind == JINJA_DICT || value.kind == JINJA_VIEW) {

@@ -2,6 +2,7 @@
 #include "text/jinja/format.h"
 
 #include "base/checked.h"
+#include "base/strings.h"
 #include "text/jinja/access.h"
 #include "text/jinja/arithmetic.h"
 #include "text/jinja/collections.h"
@@ -23,12 +24,12 @@ static char peek(const format_reader *reader) {
 
 // Passes and returns the next byte if it is one of the choices; else 0.
 static char accept(format_reader *reader, const char *choices) {
-    return (char)(qn_jinja_is_one_of(peek(reader), choices) ? reader->format.text[reader->offset++] : '\0');
+    return (char)(qn_is_one_of(peek(reader), choices) ? reader->format.text[reader->offset++] : '\0');
 }
 
 static jinja_value read_until(format_reader *reader, const char *stops) {
     size_t start = reader->offset;
-    while (reader->offset < reader->format.size && !qn_jinja_is_one_of(peek(reader), stops)) {
+    while (reader->offset < reader->format.size && !qn_is_one_of(peek(reader), stops)) {
         reader->offset++;
     }
     return qn_jinja_substring(reader->format, start, reader->offset);
@@ -124,7 +125,7 @@ static jinja_field read_percent_field(format_reader *reader) {
     }
 
     field.align = left ? '<' : '>';
-    if (zeros && !left && !qn_jinja_is_one_of(field.type, "srac")) {
+    if (zeros && !left && !qn_is_one_of(field.type, "srac")) {
         field.align = '=';
         field.fill = qn_jinja_literal("0");
     }
@@ -143,12 +144,12 @@ static void append_percent_field(format_reader *reader, jinja_value *text) {
         value = argument_at(reader, reader->taken++);
     }
 
-    if (qn_jinja_is_one_of(field.type, "sra") || (field.type == 'c' && value.kind == JINJA_STRING)) {
+    if (qn_is_one_of(field.type, "sra") || (field.type == 'c' && value.kind == JINJA_STRING)) {
         value = convert(reader->run, value, (char)(field.type == 'c' ? 's' : field.type));
         field.type = 's';
         field.sign = 0;
-    } else if (qn_jinja_is_one_of(field.type, "diuoxX")) {
-        if (qn_jinja_is_one_of(field.type, "diu")) {
+    } else if (qn_is_one_of(field.type, "diuoxX")) {
+        if (qn_is_one_of(field.type, "diu")) {
             value = qn_jinja_truncate(reader->run, value);
             field.type = 'd';
         }
@@ -191,7 +192,7 @@ static jinja_field parse_specification(jinja_run *run, jinja_value specification
     jinja_field field = qn_jinja_default_field();
 
     size_t after_first = qn_jinja_character_offset(run, specification, 1);
-    bool has_fill = after_first < specification.size && qn_jinja_is_one_of(specification.text[after_first], "<>^=");
+    bool has_fill = after_first < specification.size && qn_is_one_of(specification.text[after_first], "<>^=");
     if (has_fill) {
         field.fill = qn_jinja_substring(specification, 0, after_first);
         reader.offset = after_first;
@@ -218,7 +219,7 @@ static jinja_field parse_specification(jinja_run *run, jinja_value specification
 static jinja_value read_field_value(format_reader *reader) {
     jinja_run *run = reader->run;
     jinja_value value;
-    if (qn_jinja_is_one_of(peek(reader), "0123456789")) {
+    if (qn_is_one_of(peek(reader), "0123456789")) {
         value = argument_at(reader, (size_t)read_count(reader));
         reader->numbered = true;
     } else {
@@ -233,7 +234,7 @@ static jinja_value read_field_value(format_reader *reader) {
         if (opening == '.') {
             value = qn_jinja_get_attribute(run, value, read_until(reader, ".[!:}"));
         } else {
-            bool is_index = qn_jinja_is_one_of(peek(reader), "0123456789");
+            bool is_index = qn_is_one_of(peek(reader), "0123456789");
             value = qn_jinja_get_item(run, value,
                                       is_index ? qn_jinja_integer(read_count(reader)) : read_until(reader, "]"));
             accept(reader, "]");
@@ -252,7 +253,7 @@ static void close_field(format_reader *reader) {
 static void append_brace_field(format_reader *reader, jinja_value *text) {
     jinja_run *run = reader->run;
     jinja_value value = read_field_value(reader);
-    if (accept(reader, "!") && qn_jinja_is_one_of(peek(reader), "sra")) {
+    if (accept(reader, "!") && qn_is_one_of(peek(reader), "sra")) {
         value = convert(run, value, accept(reader, "sra"));
     }
 

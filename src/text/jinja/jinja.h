@@ -1,5 +1,5 @@
 // The Jinja language, as transformers sets it up: sandboxed and immutable, with trim_blocks, lstrip_blocks, loop
-// controls and no autoescaping. The other headers in this folder are private to it.
+// controls and no autoescaping. Callers make values with value.h, text.h, collections.h and json.h.
 #ifndef QN_TEXT_JINJA_JINJA_H
 #define QN_TEXT_JINJA_JINJA_H
 

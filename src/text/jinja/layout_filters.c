@@ -46,7 +46,7 @@ static jinja_value filter_indent(jinja_run *run, const jinja_call *call) {
 
 static jinja_value filter_truncate(jinja_run *run, const jinja_call *call) {
     int64_t length = qn_jinja_integer_or(call->given[0], 255);
-    jinja_value ending = qn_jinja_is_given(call->given[2]) ? call->given[2] : qn_jinja_literal("...");
+    jinja_value ending = qn_jinja_given_or(call->given[2], qn_jinja_literal("..."));
     int64_t ending_length = (int64_t)qn_jinja_character_count(run, ending);
     int64_t leeway = qn_jinja_integer_or(call->given[3], 5);
     if (length < ending_length || leeway < 0) {
@@ -159,7 +159,8 @@ static size_t fill_row(const wrapper *wrap, size_t *position, size_t *end) {
         *end = chunk_end(wrap, *position);
     }
 
-    if (*position<count && * end - *position> wrap->width) {
+    bool fits_no_row = *end - *position > wrap->width;
+    if (*position < count && fits_no_row) {
         if (wrap->break_long_words) {
             last_chunk = *position;
             *position = long_word_cut(wrap, *position, wrap->width - (*position - start));
@@ -205,7 +206,7 @@ static jinja_value filter_word_wrap(jinja_run *run, const jinja_call *call) {
         .break_long_words = qn_jinja_is_true(qn_jinja_or(call->given[1], qn_jinja_boolean(true))),
         .break_on_hyphens = qn_jinja_is_true(qn_jinja_or(call->given[3], qn_jinja_boolean(true))),
     };
-    jinja_value separator = qn_jinja_is_given(call->given[2]) ? call->given[2] : qn_jinja_literal("\n");
+    jinja_value separator = qn_jinja_given_or(call->given[2], qn_jinja_literal("\n"));
 
     jinja_value lines = qn_jinja_split_lines(run, call->self, false);
     jinja_value wrapped = qn_jinja_list(NULL, 0);

@@ -93,7 +93,7 @@ static double round_to_nearest(double number, int64_t decimals) {
 static jinja_value filter_round(jinja_run *run, const jinja_call *call) {
     jinja_value number = call->self;
     int64_t decimals = qn_jinja_integer_or(call->given[0], 0);
-    jinja_value method = qn_jinja_is_given(call->given[1]) ? call->given[1] : qn_jinja_literal("common");
+    jinja_value method = qn_jinja_given_or(call->given[1], qn_jinja_literal("common"));
     if (!qn_jinja_is_number(number) || !qn_jinja_spend(run, 50)) {
         return qn_jinja_fail_type(run, "round", number);
     }

@@ -257,20 +257,10 @@ static jinja_node *parse_filtered(jinja_parser *parser) {
     }
 }
 
-// All group to the left, ** too.
-static const struct {
-    const char *symbol;
-    int precedence;
-} operators[] = {
-    [JINJA_ADD] = {"+", 1},      [JINJA_SUBTRACT] = {"-", 1}, [JINJA_CONCATENATE] = {"~", 2},
-    [JINJA_MULTIPLY] = {"*", 3}, [JINJA_DIVIDE] = {"/", 3},   [JINJA_FLOOR_DIVIDE] = {"//", 3},
-    [JINJA_MODULO] = {"%", 3},   [JINJA_POWER] = {"**", 4},
-};
-
 // Passes an operator that binds more tightly than `precedence` and returns it, or -1.
 static int accept_operator(jinja_parser *parser, int precedence) {
-    for (int i = 0; i < (int)QN_COUNT(operators); i++) {
-        if (operators[i].precedence > precedence && qn_jinja_accept(parser, operators[i].symbol)) {
+    for (int i = 0; i < JINJA_OPERATOR_COUNT; i++) {
+        if (qn_jinja_operators[i].precedence > precedence && qn_jinja_accept(parser, qn_jinja_operators[i].symbol)) {
             return i;
         }
     }
@@ -282,7 +272,7 @@ static jinja_node *parse_arithmetic(jinja_parser *parser, int precedence) {
     for (int found = accept_operator(parser, precedence); found >= 0; found = accept_operator(parser, precedence)) {
         node = qn_jinja_new_node(parser, NODE_OPERATOR, node);
         node->variant = found;
-        node->right = parse_arithmetic(parser, operators[found].precedence);
+        node->right = parse_arithmetic(parser, qn_jinja_operators[found].precedence);
     }
     return node;
 }

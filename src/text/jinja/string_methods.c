@@ -219,7 +219,7 @@ static jinja_value method_join(jinja_run *run, const jinja_call *call) {
 }
 
 static jinja_value method_pad(jinja_run *run, const jinja_call *call) {
-    jinja_value fill = qn_jinja_is_given(call->given[1]) ? call->given[1] : qn_jinja_literal(" ");
+    jinja_value fill = qn_jinja_given_or(call->given[1], qn_jinja_literal(" "));
     if (qn_jinja_character_count(run, fill) != 1) {
         return qn_jinja_fail(run, "the fill of %s must be one character", call->builtin->name);
     }

@@ -16,10 +16,6 @@ static inline uint8_t qn_jinja_origin_at(jinja_value string, size_t offset) {
     return string.origins ? string.origins[offset] : string.origin;
 }
 
-static inline bool qn_jinja_is_one_of(char byte, const char *choices) {
-    return byte && strchr(choices, byte);
-}
-
 // QN_ORIGIN_INPUT if any part of a string or a number is.
 uint8_t qn_jinja_overall_origin(jinja_value value);
 

@@ -17,7 +17,7 @@ typedef enum jinja_kind {
     JINJA_BOOLEAN,
     JINJA_INTEGER,
     JINJA_FLOAT,
-    JINJA_BIG_INTEGER, // past 64 bits, kept as its digits: it prints and compares, but takes no arithmetic
+    JINJA_BIG_INTEGER, // above INT64_MAX, kept as its digits: it prints and compares, but takes no arithmetic
     JINJA_STRING,
     JINJA_LIST,
     JINJA_TUPLE,
@@ -155,8 +155,14 @@ static inline bool qn_jinja_is_given(jinja_value value) {
     return value.kind != JINJA_ABSENT && value.kind != JINJA_NONE;
 }
 
+// The argument, unless it is absent.
 static inline jinja_value qn_jinja_or(jinja_value argument, jinja_value fallback) {
     return argument.kind == JINJA_ABSENT ? fallback : argument;
+}
+
+// The same, where none also asks for the fallback.
+static inline jinja_value qn_jinja_given_or(jinja_value argument, jinja_value fallback) {
+    return qn_jinja_is_given(argument) ? argument : fallback;
 }
 
 // An item of a list, tuple, range or view.

@@ -3,7 +3,7 @@
 
 #include "base/alloc.h"
 #include "base/checked.h"
-#include "text/tokenizer/hash.h"
+#include "base/hash.h"
 #include "text/tools/conversation.h"
 #include "text/tools/json_edits.h"
 
@@ -17,7 +17,7 @@ static bool write_id(json_object *object, const char *key, const char *id, const
     }
 
     char short_id[QN_SHORT_ID_SIZE + 1] = "";
-    uint64_t hash = qn_hash_bytes(1, id, size);
+    uint64_t hash = qn_hash(id, size, 0);
     for (size_t i = 0; i < QN_SHORT_ID_SIZE; i++, hash /= strlen(digits)) {
         short_id[i] = digits[hash % strlen(digits)];
     }

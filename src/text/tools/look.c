@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/checked.h"
+#include "base/strings.h"
 #include "text/tools/formats.h"
 
 enum {
@@ -52,7 +53,7 @@ qn_span qn_look_name(qn_look *look, const char *ends) {
         }
 
         unsigned char byte = (unsigned char)look->text[look->at];
-        bool is_end = byte != '\0' && strchr(ends, byte);
+        bool is_end = qn_is_one_of((char)byte, ends);
         if (is_end ? name.size == 0 : byte < ' ' || name.size == QN_LONGEST_TOOL_NAME) {
             look->verdict = QN_NO;
         }

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/checked.h"
+#include "base/strings.h"
 #include "text/tools/scan_steps.h"
 
 static qn_scan_step scan_parameter;
@@ -18,8 +19,8 @@ static unsigned types_of_json(char first) {
         {"[", QN_JSON_ARRAY},
         {"{", QN_JSON_OBJECT},
     };
-    for (size_t i = 0; first != '\0' && i < QN_COUNT(table); i++) {
-        if (strchr(table[i].firsts, first)) {
+    for (size_t i = 0; i < QN_COUNT(table); i++) {
+        if (qn_is_one_of(first, table[i].firsts)) {
             return table[i].types;
         }
     }

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/checked.h"
+#include "base/strings.h"
 #include "text/tools/formats.h"
 
 enum {
@@ -32,10 +33,6 @@ void qn_sink_escape(qn_sink *sink, const char *bytes, size_t size) {
     if (sink) {
         sink->size += qn_json_escape(sink->bytes + sink->size, bytes, size);
     }
-}
-
-static bool is_one_of(char byte, const char *set) {
-    return byte != '\0' && strchr(set, byte);
 }
 
 static void copy(qn_look *look, size_t size, qn_sink *sink) {
@@ -89,7 +86,7 @@ static void read_word(qn_value_reader *reader, qn_look *look, qn_sink *sink) {
     char word[LONGEST_WORD + 2] = "";
     size_t size = 0;
     while (look->at < look->size && size <= LONGEST_WORD &&
-           is_one_of(look->text[look->at], "0123456789+-.EFNTaeflnorstu")) {
+           qn_is_one_of(look->text[look->at], "0123456789+-.EFNTaeflnorstu")) {
         word[size++] = look->text[look->at++];
     }
 
@@ -131,7 +128,7 @@ static size_t escape_size(qn_look *look) {
             look->verdict = QN_MAYBE;
             return 0;
         }
-        if (!is_one_of(escape[i], i == 1 ? "\"\\/bfnrtu" : "0123456789abcdefABCDEF")) {
+        if (!qn_is_one_of(escape[i], i == 1 ? "\"\\/bfnrtu" : "0123456789abcdefABCDEF")) {
             return 0;
         }
         size = escape[1] == 'u' ? 6 : 2;
