@@ -1,45 +1,22 @@
-// Finds a model's chat template, and renders it with the variables that transformers gives one.
+// Finds and parses a model's chat template. chat_render.c renders it.
 #include "text/chat_template.h"
 
 #include "base/alloc.h"
-#include "base/checked.h"
 #include "base/encoding.h"
 #include "base/json.h"
 #include "base/utf8.h"
 #include "format/gguf_writer.h"
 #include "format/model_file.h"
-#include "text/jinja/collections.h"
-#include "text/jinja/jinja.h"
-#include "text/jinja/json.h"
-#include "text/jinja/text.h"
+#include "text/chat_template_parts.h"
 #include "text/template_file.h"
-
-// A model may have one template for conversations with tools, and one for the rest.
-typedef enum purpose {
-    FOR_DEFAULT,
-    FOR_TOOLS,
-    PURPOSE_COUNT,
-} purpose;
 
 static const struct {
     const char *name;
     const char *gguf_key;
     const char *file_name;
-} purposes[PURPOSE_COUNT] = {
+} purposes[QN_PURPOSE_COUNT] = {
     {"default", "tokenizer.chat_template", "chat_template.jinja"},
     {"tool_use", "tokenizer.chat_template.tool_use", "additional_chat_templates/tool_use.jinja"},
-};
-
-// Templates build markers from these, as in '<|' + message.role + '|>'. Any other role stays the caller's text.
-static const char *const known_roles[] = {"system", "developer", "user",    "assistant",  "model",
-                                          "tool",   "function",  "ipython", "observation"};
-
-struct qn_chat_template {
-    qn_jinja_template *templates[PURPOSE_COUNT]; // either may be NULL
-    const char *sources[PURPOSE_COUNT];
-    qn_arena arena;
-    qn_chat_token *tokens;
-    size_t token_count;
 };
 
 static bool add_token(qn_chat_template *chat, const qn_chat_token *token, quern_error *error) {
@@ -74,14 +51,14 @@ void qn_chat_template_destroy(qn_chat_template *chat) {
     if (!chat) {
         return;
     }
-    for (size_t i = 0; i < PURPOSE_COUNT; i++) {
+    for (size_t i = 0; i < QN_PURPOSE_COUNT; i++) {
         qn_jinja_destroy(chat->templates[i]);
     }
     qn_arena_release(&chat->arena);
     qn_free(chat);
 }
 
-static bool parse_source(qn_chat_template *chat, purpose use, const char *source, size_t size, quern_error *error) {
+static bool parse_source(qn_chat_template *chat, qn_purpose use, const char *source, size_t size, quern_error *error) {
     qn_bytes text = {0};
     qn_jinja_template *parsed = NULL;
     if (qn_bytes_append(&text, source, size, error) && qn_convert_to_utf8(&text, error)) {
@@ -90,7 +67,7 @@ static bool parse_source(qn_chat_template *chat, purpose use, const char *source
     }
     qn_bytes_release(&text);
     if (!parsed) {
-        qn_error_prefix(error, use == FOR_TOOLS ? "chat template for tools" : "chat template");
+        qn_error_prefix(error, use == QN_PURPOSE_TOOLS ? "chat template for tools" : "chat template");
         return false;
     }
     qn_jinja_destroy(chat->templates[use]);
@@ -101,7 +78,7 @@ static bool parse_source(qn_chat_template *chat, purpose use, const char *source
 qn_chat_template *qn_chat_template_parse(const char *source, size_t size, const qn_chat_token *tokens,
                                          size_t token_count, quern_error *error) {
     qn_chat_template *chat = create(tokens, token_count, error);
-    if (chat && !parse_source(chat, FOR_DEFAULT, source, size, error)) {
+    if (chat && !parse_source(chat, QN_PURPOSE_DEFAULT, source, size, error)) {
         qn_chat_template_destroy(chat);
         return NULL;
     }
@@ -109,16 +86,16 @@ qn_chat_template *qn_chat_template_parse(const char *source, size_t size, const 
 }
 
 static bool has_template(const qn_chat_template *chat) {
-    return chat->templates[FOR_DEFAULT] || chat->templates[FOR_TOOLS];
+    return chat->templates[QN_PURPOSE_DEFAULT] || chat->templates[QN_PURPOSE_TOOLS];
 }
 
 // Converters write an empty template for a model that has none.
-static bool parse_unless_empty(qn_chat_template *chat, purpose use, const char *source, quern_error *error) {
+static bool parse_unless_empty(qn_chat_template *chat, qn_purpose use, const char *source, quern_error *error) {
     return !source || !*source || parse_source(chat, use, source, strlen(source), error);
 }
 
 static bool load_from_metadata(qn_chat_template *chat, const qn_model_file *file, quern_error *error) {
-    for (purpose use = 0; use < PURPOSE_COUNT; use++) {
+    for (qn_purpose use = 0; use < QN_PURPOSE_COUNT; use++) {
         const char *source = NULL;
         if (!qn_metadata_get_string(qn_model_file_metadata(file), purposes[use].gguf_key, &source, error) ||
             !parse_unless_empty(chat, use, source, error)) {
@@ -137,7 +114,7 @@ static bool parse_named(qn_chat_template *chat, const json_object *entry, quern_
         !qn_json_as_string(qn_json_member(entry, "template"), "the text of a chat template", &source, error)) {
         return false;
     }
-    for (purpose use = 0; use < PURPOSE_COUNT; use++) {
+    for (qn_purpose use = 0; use < QN_PURPOSE_COUNT; use++) {
         if (strcmp(name, purposes[use].name) == 0) {
             return parse_unless_empty(chat, use, source, error);
         }
@@ -150,7 +127,7 @@ static bool parse_setting(qn_chat_template *chat, const json_object *settings, q
     if (!json_object_is_type(list, json_type_array)) {
         const char *source = NULL;
         return qn_json_get_string(settings, "chat_template", &source, error) &&
-               parse_unless_empty(chat, FOR_DEFAULT, source, error);
+               parse_unless_empty(chat, QN_PURPOSE_DEFAULT, source, error);
     }
 
     size_t count = json_object_array_length(list);
@@ -166,7 +143,7 @@ static bool parse_setting(qn_chat_template *chat, const json_object *settings, q
     return true;
 }
 
-static bool parse_file(qn_chat_template *chat, purpose use, const qn_bytes *text, quern_error *error) {
+static bool parse_file(qn_chat_template *chat, qn_purpose use, const qn_bytes *text, quern_error *error) {
     json_object *settings = NULL;
     if (!qn_template_file_identify(text, &settings, error)) {
         return false;
@@ -182,7 +159,7 @@ qn_chat_template *qn_chat_template_parse_file(const char *content, size_t size, 
     qn_bytes text = {0};
     qn_chat_template *chat = create(tokens, token_count, error);
     if (chat && !(qn_bytes_append(&text, content, size, error) && qn_convert_to_utf8(&text, error) &&
-                  parse_file(chat, FOR_DEFAULT, &text, error))) {
+                  parse_file(chat, QN_PURPOSE_DEFAULT, &text, error))) {
         qn_chat_template_destroy(chat);
         chat = NULL;
     }
@@ -190,7 +167,8 @@ qn_chat_template *qn_chat_template_parse_file(const char *content, size_t size, 
     return chat;
 }
 
-static bool load_from_jinja_file(qn_chat_template *chat, purpose use, const qn_model_file *file, quern_error *error) {
+static bool load_from_jinja_file(qn_chat_template *chat, qn_purpose use, const qn_model_file *file,
+                                 quern_error *error) {
     const char *name = purposes[use].file_name;
     if (!qn_model_file_has(file, name)) {
         return true;
@@ -224,7 +202,8 @@ static bool load_from_json_file(qn_chat_template *chat, const qn_model_file *fil
 
 // The first place that has a template decides.
 static bool load_from_folder(qn_chat_template *chat, const qn_model_file *file, quern_error *error) {
-    return load_from_jinja_file(chat, FOR_DEFAULT, file, error) && load_from_jinja_file(chat, FOR_TOOLS, file, error) &&
+    return load_from_jinja_file(chat, QN_PURPOSE_DEFAULT, file, error) &&
+           load_from_jinja_file(chat, QN_PURPOSE_TOOLS, file, error) &&
            load_from_json_file(chat, file, "chat_template.json", error) &&
            load_from_json_file(chat, file, "tokenizer_config.json", error);
 }
@@ -245,7 +224,7 @@ bool qn_chat_template_load(const qn_model_file *file, const qn_chat_token *token
 }
 
 bool qn_chat_template_mentions(const qn_chat_template *chat, const char *text) {
-    for (purpose use = 0; use < PURPOSE_COUNT; use++) {
+    for (qn_purpose use = 0; use < QN_PURPOSE_COUNT; use++) {
         if (chat->sources[use] && strstr(chat->sources[use], text)) {
             return true;
         }
@@ -254,97 +233,9 @@ bool qn_chat_template_mentions(const qn_chat_template *chat, const char *text) {
 }
 
 void qn_chat_template_write_gguf(const qn_chat_template *chat, qn_gguf_writer *writer) {
-    for (purpose use = 0; use < PURPOSE_COUNT; use++) {
+    for (qn_purpose use = 0; use < QN_PURPOSE_COUNT; use++) {
         if (chat->templates[use]) {
             qn_gguf_put_string(writer, purposes[use].gguf_key, chat->sources[use]);
         }
     }
-}
-
-static void trust_known_roles(jinja_run *run, jinja_value messages) {
-    for (size_t i = 0; messages.kind == JINJA_LIST && i < messages.count; i++) {
-        jinja_value message = qn_jinja_at(messages, i);
-        jinja_value role =
-            message.kind == JINJA_DICT ? qn_jinja_dict_get(run, message, qn_jinja_literal("role")) : qn_jinja_none();
-        for (size_t j = 0; role.kind == JINJA_STRING && j < QN_COUNT(known_roles); j++) {
-            if (qn_jinja_text_is(role, known_roles[j])) {
-                qn_jinja_dict_set(run, message, qn_jinja_literal("role"), qn_jinja_literal(known_roles[j]));
-            }
-        }
-    }
-}
-
-static void set_default(jinja_run *run, jinja_value variables, const char *name, jinja_value value) {
-    if (qn_jinja_dict_get(run, variables, qn_jinja_literal(name)).kind == JINJA_ABSENT) {
-        qn_jinja_dict_set(run, variables, qn_jinja_literal(name), value);
-    }
-}
-
-static jinja_value render(jinja_run *run, const qn_chat_template *chat, json_object *json) {
-    if (!json_object_is_type(json, json_type_object)) {
-        return qn_jinja_fail_with(run, QUERN_ERROR_ARGUMENT, "the variables must be a JSON object");
-    }
-    jinja_value variables = qn_jinja_from_json(run, json);
-    trust_known_roles(run, qn_jinja_dict_get(run, variables, qn_jinja_literal("messages")));
-    set_default(run, variables, "tools", qn_jinja_none());
-    set_default(run, variables, "documents", qn_jinja_none());
-    set_default(run, variables, "add_generation_prompt", qn_jinja_boolean(false));
-    for (size_t i = 0; i < chat->token_count; i++) {
-        set_default(run, variables, chat->tokens[i].name, qn_jinja_literal(chat->tokens[i].text));
-    }
-
-    purpose use = chat->templates[FOR_TOOLS] && qn_json_member(json, "tools") ? FOR_TOOLS : FOR_DEFAULT;
-    if (!chat->templates[use]) {
-        return qn_jinja_fail(run, "the model has one only for conversations with tools");
-    }
-    return qn_jinja_render(run, chat->templates[use], variables);
-}
-
-static bool store(qn_chat_prompt *prompt, jinja_value text, quern_error *error) {
-    if (!qn_bytes_reserve(&prompt->origins, text.size, error) ||
-        !qn_bytes_append(&prompt->text, text.text, text.size, error)) {
-        return false;
-    }
-    for (size_t i = 0; i < text.size; i++) {
-        prompt->origins.data[i] = (char)qn_jinja_origin_at(text, i);
-    }
-    prompt->origins.size = text.size;
-    prompt->origins.data[text.size] = '\0';
-    return true;
-}
-
-bool qn_chat_template_render(const qn_chat_template *chat, json_object *variables, qn_chat_prompt *prompt,
-                             quern_error *error) {
-    prompt->text.size = 0;
-    prompt->origins.size = 0;
-
-    jinja_run run = qn_jinja_begin_run(error);
-    jinja_value text = render(&run, chat, variables);
-    bool succeeded = !run.failed && store(prompt, text, error);
-    qn_jinja_end_run(&run);
-
-    if (!succeeded) {
-        qn_error_prefix(error, "chat template");
-    }
-    return succeeded;
-}
-
-bool qn_chat_template_render_json(const qn_chat_template *chat, const char *json, size_t size, qn_chat_prompt *prompt,
-                                  quern_error *error) {
-    json_object *variables = NULL;
-    if (!qn_json_parse(json, size, &variables, error)) {
-        qn_error_prefix(error, "the variables of the chat template");
-        if (error && error->status == QUERN_ERROR_FORMAT) {
-            error->status = QUERN_ERROR_ARGUMENT; // they are the caller's, not a file's
-        }
-        return false;
-    }
-    bool succeeded = qn_chat_template_render(chat, variables, prompt, error);
-    json_object_put(variables);
-    return succeeded;
-}
-
-void qn_chat_prompt_release(qn_chat_prompt *prompt) {
-    qn_bytes_release(&prompt->text);
-    qn_bytes_release(&prompt->origins);
 }

@@ -34,7 +34,8 @@ typedef struct qn_chat_prompt {
 bool qn_chat_template_load(const struct qn_model_file *file, const qn_chat_token *tokens, size_t token_count,
                            qn_chat_template **chat, quern_error *error);
 
-// Parses UTF-8 source, which may have a byte order mark and any line ends.
+// Parses UTF-8 source, which may have a byte order mark and any line ends. It takes any text for Jinja, so it suits
+// only tests of the language.
 qn_chat_template *qn_chat_template_parse(const char *source, size_t size, const qn_chat_token *tokens,
                                          size_t token_count, quern_error *error);
 

@@ -139,13 +139,11 @@ qn_rule qn_grammar_text(qn_grammar *grammar, const char *text) {
 }
 
 static void name_token(qn_grammar *grammar, int32_t token) {
-    for (size_t at = 0; at < grammar->named_count; at++) {
-        if (grammar->named_tokens[at] == token) {
-            return;
-        }
+    if (token < 0 || qn_grammar_names_token(grammar, token)) {
+        return;
     }
-    if (token >= 0 && qn_grow(&grammar->shop, &grammar->named_tokens, &grammar->named_capacity,
-                              grammar->named_count + 1, sizeof token)) {
+    if (qn_grow(&grammar->shop, &grammar->named_tokens, &grammar->named_capacity, grammar->named_count + 1,
+                sizeof token)) {
         grammar->named_tokens[grammar->named_count++] = token;
     }
 }

@@ -48,20 +48,11 @@ void qn_token_matcher_destroy(qn_token_matcher *matcher) {
     }
 }
 
-static bool is_named(const qn_grammar *grammar, int32_t token) {
-    for (size_t at = 0; at < grammar->named_count; at++) {
-        if (grammar->named_tokens[at] == token) {
-            return true;
-        }
-    }
-    return false;
-}
-
 static bool read_token(qn_token_matcher *matcher, int32_t token, qn_reading_set *set) {
     qn_readings *readings = &matcher->readings;
     const qn_tokenizer *tokenizer = matcher->trie->tokenizer;
     *set = matcher->now;
-    if (!matcher->trie->is_mark[token] && !is_named(matcher->grammar, token)) {
+    if (!matcher->trie->is_mark[token] && !qn_grammar_names_token(matcher->grammar, token)) {
         qn_span text = qn_tokenizer_text(tokenizer, token);
         size_t at = 0;
         while (at < text.size && qn_readings_step(readings, *set, (uint8_t)text.bytes[at], set)) {
@@ -82,7 +73,7 @@ static bool read_token(qn_token_matcher *matcher, int32_t token, qn_reading_set 
 
 bool qn_token_matcher_allows(qn_token_matcher *matcher, int32_t token) {
     uint16_t start = matcher->trie->starts[token];
-    if ((matcher->failed_starts[start / 64] >> start % 64 & 1) && !is_named(matcher->grammar, token)) {
+    if ((matcher->failed_starts[start / 64] >> start % 64 & 1) && !qn_grammar_names_token(matcher->grammar, token)) {
         return false;
     }
     qn_reading_set set;

@@ -9,11 +9,10 @@ static qn_rule marker_rule(qn_grammar *g, const qn_splitter *splitter, qn_marker
 }
 
 static qn_opening between_markers(qn_grammar *g, const qn_splitter *splitter, qn_rule space) {
-    const int32_t *markers = splitter->markers;
     qn_rule blank = QN_SEQUENCE(g, space, qn_grammar_repeat(g, qn_grammar_text(g, "\n"), 0, 2));
     const char *close = qn_splitter_spelling(splitter, QN_MARKER_CLOSE);
-    qn_rule text =
-        qn_grammar_free_text(g, &close, splitter->is_spelled, &markers[QN_MARKER_CLOSE], !splitter->is_spelled);
+    qn_rule text = splitter->is_spelled ? qn_grammar_free_text(g, &close, 1, NULL, 0)
+                                        : qn_grammar_free_text(g, NULL, 0, &splitter->markers[QN_MARKER_CLOSE], 1);
     qn_rule rest = QN_SEQUENCE(g, text, marker_rule(g, splitter, QN_MARKER_CLOSE), blank);
     if (splitter->part == QN_PART_REASONING) {
         return (qn_opening){rest, QN_RULE_EMPTY};
@@ -69,6 +68,11 @@ qn_opening qn_grammar_opening(qn_grammar *grammar, const qn_tokenizer *tokenizer
 }
 
 qn_opening_key qn_opening_key_of(const qn_splitter *splitter) {
-    return (qn_opening_key){{splitter->has_text[QN_PART_ANSWER], splitter->may_reason, splitter->is_in_header,
-                             awaits_channel(splitter), is_thinking(splitter)}};
+    return (qn_opening_key){
+        .has_answer = splitter->has_text[QN_PART_ANSWER],
+        .may_reason = splitter->may_reason,
+        .is_in_header = splitter->is_in_header,
+        .awaits_channel = awaits_channel(splitter),
+        .is_thinking = is_thinking(splitter),
+    };
 }

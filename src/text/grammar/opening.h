@@ -16,9 +16,14 @@ typedef struct qn_opening {
 // `splitter` has read the prompt and no more. It need not have found a format.
 qn_opening qn_grammar_opening(qn_grammar *grammar, const qn_tokenizer *tokenizer, const qn_splitter *splitter);
 
-// All that a grammar takes from a splitter, beyond what the engine's vocabulary and template decide.
+// All that a grammar takes from a splitter, beyond what the engine's vocabulary and template decide. It has no
+// padding, so its bytes can be compared.
 typedef struct qn_opening_key {
-    bool facts[5];
+    bool has_answer;
+    bool may_reason;
+    bool is_in_header;
+    bool awaits_channel;
+    bool is_thinking;
 } qn_opening_key;
 
 qn_opening_key qn_opening_key_of(const qn_splitter *splitter);

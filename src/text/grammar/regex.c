@@ -50,12 +50,12 @@ static uint32_t emit(program *p, const qn_regex *node, uint32_t next);
 
 static uint32_t emit_repeat(program *p, const qn_regex *node, uint32_t next) {
     uint32_t first = next;
-    if (node->most == QN_NO_MOST) {
+    if (node->most == QN_UNBOUNDED) {
         first = add_step(p, NULL, next, next);
         uint32_t body = emit(p, node->last_child, first);
         p->steps[first].next = body;
     }
-    for (uint32_t at = node->least; node->most != QN_NO_MOST && at < node->most && qn_spend(p->shop, 1); at++) {
+    for (uint32_t at = node->least; node->most != QN_UNBOUNDED && at < node->most && qn_spend(p->shop, 1); at++) {
         first = add_step(p, NULL, emit(p, node->last_child, first), next);
     }
     for (uint32_t at = 0; at < node->least && qn_spend(p->shop, 1); at++) {

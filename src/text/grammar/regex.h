@@ -4,8 +4,7 @@
 #define QN_TEXT_GRAMMAR_REGEX_H
 
 #include "text/grammar/automaton.h"
-
-#define QN_NO_MOST UINT32_MAX
+#include "text/grammar/grammar.h"
 
 typedef struct qn_character_range {
     uint32_t first;
@@ -26,9 +25,9 @@ typedef enum qn_regex_kind {
 typedef struct qn_regex {
     qn_regex_kind kind;
     struct qn_regex *last_child;
-    struct qn_regex *previous; // among its parent's children
-    uint32_t least;            // of a repeat
-    uint32_t most;
+    struct qn_regex *previous;  // among its parent's children
+    uint32_t least;             // of a repeat
+    uint32_t most;              // or QN_UNBOUNDED
     qn_character_range *ranges; // of a set: apart, and in order
     size_t range_count;
     size_t range_capacity;

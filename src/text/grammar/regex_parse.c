@@ -291,7 +291,7 @@ static qn_regex *parse_group(parser *p) {
 // A brace that begins no count is itself, and is left.
 static bool take_quantifier(parser *p, uint32_t *least, uint32_t *most) {
     *least = is_next(p, "+");
-    *most = is_next(p, "?") ? 1 : QN_NO_MOST;
+    *most = is_next(p, "?") ? 1 : QN_UNBOUNDED;
     if (take(p, "*") || take(p, "+") || take(p, "?")) {
         return true;
     }
@@ -305,7 +305,7 @@ static bool take_quantifier(parser *p, uint32_t *least, uint32_t *most) {
     }
     *most = *least;
     if (take(&after, ",") && take_digits(&after, 10, SIZE_MAX, most) == 0) {
-        *most = QN_NO_MOST;
+        *most = QN_UNBOUNDED;
     }
     if (!take(&after, "}")) {
         return false;

@@ -126,6 +126,15 @@ qn_rule qn_grammar_declare(qn_grammar *grammar);
 void qn_grammar_define(qn_grammar *grammar, qn_rule declared, const qn_rule *choices, size_t count);
 void qn_grammar_settle(qn_grammar *grammar, qn_rule first);
 
+static inline bool qn_grammar_names_token(const qn_grammar *grammar, int32_t token) {
+    for (size_t at = 0; at < grammar->named_count; at++) {
+        if (grammar->named_tokens[at] == token) {
+            return true;
+        }
+    }
+    return false;
+}
+
 static inline bool qn_characters_are_live(const qn_characters *characters, uint32_t state, uint32_t count) {
     const qn_automaton *automaton = characters->automaton;
     if (!automaton) {

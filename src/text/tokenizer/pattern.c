@@ -24,7 +24,7 @@ struct qn_pattern {
     pcre2_code *code;
 };
 
-struct qn_matcher {
+struct qn_pattern_matcher {
     pcre2_match_data *data;
     pcre2_match_context *context;
 };
@@ -219,8 +219,8 @@ void qn_pattern_destroy(qn_pattern *pattern) {
     }
 }
 
-qn_matcher *qn_matcher_create(quern_error *error) {
-    qn_matcher *matcher = qn_alloc(1, sizeof *matcher, error);
+qn_pattern_matcher *qn_pattern_matcher_create(quern_error *error) {
+    qn_pattern_matcher *matcher = qn_alloc(1, sizeof *matcher, error);
     if (!matcher) {
         return NULL;
     }
@@ -233,13 +233,13 @@ qn_matcher *qn_matcher_create(quern_error *error) {
     }
     if (!matcher->data || !matcher->context) {
         fail_in_pcre2(PCRE2_ERROR_NOMEMORY, QUERN_ERROR_MEMORY, error);
-        qn_matcher_destroy(matcher);
+        qn_pattern_matcher_destroy(matcher);
         return NULL;
     }
     return matcher;
 }
 
-void qn_matcher_destroy(qn_matcher *matcher) {
+void qn_pattern_matcher_destroy(qn_pattern_matcher *matcher) {
     if (matcher) {
         pcre2_match_data_free(matcher->data);
         pcre2_match_context_free(matcher->context);
@@ -247,7 +247,7 @@ void qn_matcher_destroy(qn_matcher *matcher) {
     }
 }
 
-bool qn_pattern_find(const qn_pattern *pattern, qn_matcher *matcher, const char *text, size_t size, size_t from,
+bool qn_pattern_find(const qn_pattern *pattern, qn_pattern_matcher *matcher, const char *text, size_t size, size_t from,
                      qn_match *match, quern_error *error) {
     uint64_t steps = BASE_STEPS + (uint64_t)(size - from) * STEPS_PER_BYTE;
     pcre2_set_match_limit(matcher->context, (uint32_t)qn_min(steps, UINT32_MAX));

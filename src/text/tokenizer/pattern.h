@@ -17,10 +17,10 @@ qn_pattern *qn_pattern_create(const char *source, bool literal, quern_error *err
 void qn_pattern_destroy(qn_pattern *pattern);
 
 // What one thread needs to search with any pattern.
-typedef struct qn_matcher qn_matcher;
+typedef struct qn_pattern_matcher qn_pattern_matcher;
 
-qn_matcher *qn_matcher_create(quern_error *error);
-void qn_matcher_destroy(qn_matcher *matcher);
+qn_pattern_matcher *qn_pattern_matcher_create(quern_error *error);
+void qn_pattern_matcher_destroy(qn_pattern_matcher *matcher);
 
 typedef struct qn_match {
     bool found;
@@ -29,7 +29,7 @@ typedef struct qn_match {
 } qn_match;
 
 // Finds the first match at or after the character at `from`, in text that is valid UTF-8.
-bool qn_pattern_find(const qn_pattern *pattern, qn_matcher *matcher, const char *text, size_t size, size_t from,
+bool qn_pattern_find(const qn_pattern *pattern, qn_pattern_matcher *matcher, const char *text, size_t size, size_t from,
                      qn_match *match, quern_error *error);
 
 #endif

@@ -44,7 +44,7 @@ void qn_pipeline_workspace_release(qn_pipeline_workspace *workspace) {
     for (size_t i = 0; i < QN_MAX_STAGES; i++) {
         qn_marked_buffer_release(&workspace->buffers[i]);
     }
-    qn_matcher_destroy(workspace->matcher);
+    qn_pattern_matcher_destroy(workspace->matcher);
     workspace->matcher = NULL;
 }
 
@@ -207,7 +207,7 @@ static bool add_segment(splitter *split, size_t end, bool matched) {
 static bool split_piece(const pipeline_run *run, size_t stage, qn_piece piece) {
     qn_pipeline_workspace *workspace = run->workspace;
     if (!workspace->matcher) {
-        workspace->matcher = qn_matcher_create(run->error);
+        workspace->matcher = qn_pattern_matcher_create(run->error);
         if (!workspace->matcher) {
             return false;
         }

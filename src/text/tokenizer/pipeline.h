@@ -68,7 +68,7 @@ bool qn_pipeline_add(qn_pipeline *pipeline, qn_stage_settings settings, quern_er
 // Memory that one thread reuses from run to run. A zeroed one is ready.
 typedef struct qn_pipeline_workspace {
     qn_marked_buffer buffers[QN_MAX_STAGES];
-    qn_matcher *matcher;
+    qn_pattern_matcher *matcher;
 } qn_pipeline_workspace;
 
 void qn_pipeline_workspace_release(qn_pipeline_workspace *workspace);

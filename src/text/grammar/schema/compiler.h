@@ -76,8 +76,9 @@ qn_rule qn_compile_quoted(qn_compiler *compiler, qn_characters characters);
 
 qn_rule qn_compile_list(qn_compiler *compiler, qn_list list, const qn_punctuation *punctuation);
 
-// ---- Tags, in the order of their use. A NULL name stands for all that no case has as a property
-// ------------------------
+// ---- Tags -----------------------------------------------------------------------------------------------------------
+
+// These are in the order of their use. A NULL name stands for all that no case has as a property.
 
 // `cases` are those of the outermost object. For each, qn_note_members gives every member to qn_note_tag.
 void qn_gather_tags(qn_compiler *compiler, qn_cases cases);

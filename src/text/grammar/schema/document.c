@@ -229,7 +229,7 @@ void qn_blame_keyword(qn_document *document, json_object *schema, const char *na
     }
 }
 
-// ---- References -----------------------------------------------------------------------------------------------------
+// ---- Checking a schema ----------------------------------------------------------------------------------------------
 
 static bool holds_reference(qn_document *document, const json_object *json) {
     if (!qn_spend(document->shop, 8) || is_string(qn_json_member(json, "$ref"))) {
@@ -289,6 +289,8 @@ bool qn_check_keywords(qn_document *document, json_object *schema) {
     }
     return constrains;
 }
+
+// ---- References -----------------------------------------------------------------------------------------------------
 
 static void decode_percents(char *text) {
     char *out = text;

@@ -153,7 +153,7 @@ static void read_bounds(qn_workshop *shop, qn_case c, qn_number_range *range) {
     }
 }
 
-static void add_number_format(qn_number_range *range, const qn_format *format) {
+static void add_number_format(qn_number_range *range, const qn_schema_format *format) {
     for (int side = QN_LOWER; format && side <= QN_UPPER && format->bounds[side]; side++) {
         qn_decimal bound;
         qn_decimal_parse(format->bounds[side], &bound);
@@ -167,7 +167,7 @@ void qn_case_range(qn_document *document, qn_case c, qn_number_range *range) {
     read_bounds(document->shop, bounded, range);
     range->step = (qn_case_types(c) & QN_JSON_FRACTION) == 0;
     for (size_t at = 0; at < bounded.count; at++) {
-        add_number_format(range, qn_format_named(qn_string_of(qn_keyword(c.terms[at].schema, "format"))));
+        add_number_format(range, qn_schema_format_named(qn_string_of(qn_keyword(c.terms[at].schema, "format"))));
     }
 
     for (size_t at = 0; at < bounded.count; at++) {
@@ -226,7 +226,7 @@ qn_characters qn_case_characters(qn_document *document, qn_case c) {
 
         // A pattern beside an unknown format says what that means, as with zod's starts_with.
         qn_span name = qn_string_of(qn_keyword(schema, "format"));
-        const qn_format *format = qn_format_named(name);
+        const qn_schema_format *format = qn_schema_format_named(name);
         if (format) {
             add_pattern(document, &characters, schema, "format", qn_span_of(format->pattern));
         } else if (name.bytes && !pattern.bytes) {

@@ -15,11 +15,11 @@
 #define OCTET "(25[0-5]|2[0-4]\\d|1\\d\\d|[1-9]?\\d)"
 #define GROUP HEX "{1,4}"
 #define GROUPS(more) "(" GROUP "(:" GROUP "){0," #more "})?"
-#define IPV6                                                                                                           \
-    "(" GROUP ":){7}" GROUP                                                                                            \
-    "|::" GROUPS(6) "|(" GROUP ":):" GROUPS(5) "|(" GROUP ":){2}:" GROUPS(4) "|(" GROUP ":){3}:" GROUPS(               \
-        3) "|(" GROUP ":){4}:" GROUPS(2) "|(" GROUP ":){5}:" GROUPS(1) "|(" GROUP ":){6}:" GROUPS(0) "|(" GROUP        \
-                                                                                                     ":){7}:"
+// :: has `before` groups on its left, and on its right none, or one and up to `more` others.
+#define WITH_GAP(before, more) "|(" GROUP ":){" #before "}:" GROUPS(more)
+#define EARLY_GAPS "|::" GROUPS(6) WITH_GAP(1, 5) WITH_GAP(2, 4) WITH_GAP(3, 3)
+#define LATE_GAPS WITH_GAP(4, 2) WITH_GAP(5, 1) WITH_GAP(6, 0) "|(" GROUP ":){7}:"
+#define IPV6 "(" GROUP ":){7}" GROUP EARLY_GAPS LATE_GAPS
 
 // Two dashes in a row may begin Punycode, which has rules of its own.
 #define LABEL "[a-zA-Z0-9](-?[a-zA-Z0-9]){0,30}"
@@ -41,7 +41,7 @@
 #define DECIMAL "-?(0|[1-9]\\d{0,17})(\\.\\d{1,15})?"
 #define WHOLE(text) .pattern = "^(" text ")$"
 
-static const qn_format formats[] = {
+static const qn_schema_format formats[] = {
     {"date", WHOLE(DATE)},
     {"time", WHOLE(TIME)},
     {"date-time", WHOLE(DATE "T" TIME)},
@@ -88,7 +88,7 @@ static const qn_format formats[] = {
     {"double", WHOLE(DECIMAL)},
 };
 
-const qn_format *qn_format_named(qn_span name) {
+const qn_schema_format *qn_schema_format_named(qn_span name) {
     for (size_t at = 0; name.bytes && at < QN_COUNT(formats); at++) {
         if (qn_span_is(name, formats[at].name)) {
             return &formats[at];

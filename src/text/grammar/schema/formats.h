@@ -4,16 +4,16 @@
 
 #include "base/span.h"
 
-typedef struct qn_format {
+typedef struct qn_schema_format {
     const char *name;
     const char *pattern; // that only strings of the format match, though not all of them
 
     // Of a number, if the format is one of theirs.
     const char *bounds[2];
     bool is_whole;
-} qn_format;
+} qn_schema_format;
 
 // NULL if there is none.
-const qn_format *qn_format_named(qn_span name);
+const qn_schema_format *qn_schema_format_named(qn_span name);
 
 #endif

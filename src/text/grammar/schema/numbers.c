@@ -1,8 +1,6 @@
-// Decimals, and a machine that compares a number with its bounds digit by digit.
+// Ranges of numbers, and a machine that compares a number with its bounds digit by digit.
 #include "text/grammar/schema/numbers.h"
 
-#include <math.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "base/checked.h"
@@ -12,78 +10,6 @@ enum {
     DOUBLE_DIGITS = 15,  // decimals this short stay distinct as doubles
     LARGEST_STEP = 100000000,
 };
-
-// Place 0 is the units', and place -1 the tenths'.
-static int digit_at(const qn_decimal *decimal, int place) {
-    return place < -QN_FRACTION_PLACES ? 0 : decimal->digits[QN_WHOLE_PLACES - 1 - place];
-}
-
-static int sign_of(int value) {
-    return (value > 0) - (value < 0);
-}
-
-static bool print_number(const json_object *json, char text[QN_DECIMAL_TEXT_SIZE]) {
-    if (json_object_is_type(json, json_type_int)) {
-        int64_t value = json_object_get_int64(json);
-        uint64_t magnitude = value < 0 ? 0 - (uint64_t)value : json_object_get_uint64(json);
-        qn_print(text, QN_DECIMAL_TEXT_SIZE, "%s%llu", value < 0 ? "-" : "", (unsigned long long)magnitude);
-        return true;
-    }
-
-    double value = json_object_is_type(json, json_type_double) ? json_object_get_double(json) : NAN;
-    if (!isfinite(value)) {
-        return false;
-    }
-    qn_print(text, QN_DECIMAL_TEXT_SIZE, "%.0f", value);
-    for (int places = 0; qn_parse_double(text, NULL) != value; places++) {
-        qn_print(text, QN_DECIMAL_TEXT_SIZE, "%.*e", places, value);
-    }
-    return true;
-}
-
-void qn_decimal_parse(const char *text, qn_decimal *decimal) {
-    *decimal = (qn_decimal){0};
-    const char *first = text + (text[0] == '-');
-    const char *exponent = strchr(first, 'e');
-    long place = (long)strcspn(first, ".e") - 1 + (exponent ? strtol(exponent + 1, NULL, 10) : 0);
-    for (const char *at = first; *at && at != exponent; at++) {
-        if (*at > '0') {
-            decimal->digits[QN_WHOLE_PLACES - 1 - place] = (uint8_t)(*at - '0');
-            decimal->sign = first == text ? 1 : -1;
-            decimal->whole_size = (uint16_t)qn_max(decimal->whole_size, place < 0 ? 0 : place + 1);
-            decimal->fraction_size = (uint16_t)(place < 0 ? -place : 0);
-        }
-        place -= *at != '.';
-    }
-}
-
-bool qn_decimal_read(const json_object *json, qn_decimal *decimal) {
-    char text[QN_DECIMAL_TEXT_SIZE];
-    bool is_number = print_number(json, text);
-    qn_decimal_parse(is_number ? text : "0", decimal);
-    return is_number;
-}
-
-int qn_decimal_compare(const qn_decimal *a, const qn_decimal *b) {
-    if (a->sign != b->sign) {
-        return sign_of(a->sign - b->sign);
-    }
-    return a->sign * sign_of(memcmp(a->digits, b->digits, sizeof a->digits));
-}
-
-size_t qn_decimal_spell(const qn_decimal *decimal, char text[QN_DECIMAL_TEXT_SIZE]) {
-    size_t size = 0;
-    if (decimal->sign < 0) {
-        text[size++] = '-';
-    }
-    for (int place = (int)qn_max(decimal->whole_size, 1) - 1; place >= -decimal->fraction_size; place--) {
-        if (place == -1) {
-            text[size++] = '.';
-        }
-        text[size++] = (char)('0' + digit_at(decimal, place));
-    }
-    return size;
-}
 
 // `order` is that of a number against the bound.
 static bool is_within(const qn_number_range *range, int side, int order) {
@@ -102,7 +28,7 @@ void qn_range_bound(qn_number_range *range, int side, const qn_decimal *bound, b
 static uint64_t scaled_remainder(const qn_decimal *number, uint32_t places, uint64_t modulus) {
     uint64_t remainder = 0;
     for (int place = number->whole_size - 1; place >= -(int)places; place--) {
-        remainder = (remainder * 10 + (uint64_t)digit_at(number, place)) % modulus;
+        remainder = (remainder * 10 + (uint64_t)qn_decimal_digit(number, place)) % modulus;
     }
     return remainder;
 }
@@ -198,7 +124,7 @@ static uint32_t alike_remainder(reader *r, uint32_t remainder) {
 // The whole part is over, so its length counts before its digits.
 static void end_whole(const qn_number_range *range, progress *p) {
     for (int side = QN_LOWER; side <= QN_UPPER; side++) {
-        int longer = sign_of(p->significant - range->bounds[side].whole_size);
+        int longer = qn_sign_of(p->significant - range->bounds[side].whole_size);
         p->orders[side] = longer != 0 ? longer : p->orders[side];
     }
     p->phase = IN_FRACTION;
@@ -218,7 +144,7 @@ static bool add_digit(reader *r, progress *p, int digit) {
         const qn_decimal *bound = &r->range->bounds[side];
         int place = p->phase == IN_FRACTION ? -p->places : bound->whole_size - p->significant;
         if (p->orders[side] == 0 && (p->phase == IN_FRACTION || (p->significant > 0 && place >= 0))) {
-            p->orders[side] = sign_of(digit - digit_at(bound, place));
+            p->orders[side] = qn_sign_of(digit - qn_decimal_digit(bound, place));
         }
         spells_bound = spells_bound || (p->orders[side] == 0 && p->places <= bound->fraction_size);
     }
@@ -258,7 +184,7 @@ static bool accepts(void *context, const uint32_t *state, size_t size) {
     for (int side = QN_LOWER; side <= QN_UPPER; side++) {
         const qn_decimal *bound = &range->bounds[side];
         int magnitude = p.orders[side] == 0 && bound->fraction_size > p.places ? -1 : p.orders[side];
-        if (!is_within(range, side, sign == bound->sign ? sign * magnitude : sign_of(sign - bound->sign))) {
+        if (!is_within(range, side, sign == bound->sign ? sign * magnitude : qn_sign_of(sign - bound->sign))) {
             return false;
         }
     }

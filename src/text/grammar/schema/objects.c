@@ -264,12 +264,11 @@ static qn_rule compile_others(shape *s, unsigned matched) {
         key.automaton = qn_automaton_both(compiler->shop, key.automaton, keys);
         kinds[at] = has_bare_keys(s) ? qn_grammar_characters(compiler->grammar, key) : qn_compile_quoted(compiler, key);
     }
-    json_object *open = qn_case_schema_with(s->c, "additionalProperties");
-    qn_blame_keyword(&compiler->document,
-                     open             ? open
-                     : s->c.count > 0 ? s->c.terms[0].schema
-                                      : compiler->document.root,
-                     "additionalProperties");
+    json_object *owner = qn_case_schema_with(s->c, "additionalProperties");
+    if (!owner) {
+        owner = s->c.count > 0 ? s->c.terms[0].schema : compiler->document.root;
+    }
+    qn_blame_keyword(&compiler->document, owner, "additionalProperties");
     return compile_member(s, NULL, qn_grammar_choice(compiler->grammar, kinds, s->key_kind_count), cases);
 }
 
