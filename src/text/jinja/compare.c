@@ -45,10 +45,13 @@ static order order_numbers(jinja_run *run, jinja_value left, jinja_value right) 
 
     double a = qn_jinja_to_double(left);
     double b = qn_jinja_to_double(right);
+    if (a == b) {
+        return SAME;
+    }
     if (isnan(a) || isnan(b)) {
         return UNORDERED;
     }
-    return order_of(a > b, b > a);
+    return a < b ? BEFORE : AFTER;
 }
 
 // The index of the first items that differ, or the shorter count.
