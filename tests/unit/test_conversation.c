@@ -236,6 +236,7 @@ static void test_faulty_messages_and_tools_are_named(void **state) {
         {"[" CALLS("{'function': {}}") "]", "[]", QUERN_ERROR_ARGUMENT, "tool_calls[0]"},
         {"[" QUESTION "]", "[{'name': 'a'}, null]", QUERN_ERROR_ARGUMENT, "tools[1]"},
         {"[" QUESTION "]", "[{'name': 'a>b'}]", QUERN_ERROR_ARGUMENT, "a bracket"},
+        {"[" QUESTION "]", "[{'type': 'web_search'}, {'name': 'a b'}]", QUERN_ERROR_ARGUMENT, "tools[1]: its name"},
         {"[" QUESTION "]", "[{'name': 'a', 'parameters': []}]", QUERN_ERROR_ARGUMENT, "parameters"},
     };
     tool_bench bench = open_bench(family_named("strict-turns"));

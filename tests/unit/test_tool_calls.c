@@ -22,6 +22,8 @@
     "'ratio': 1.5e-07, 'force': true, 'note': null, 'list': [{'a b': [], 'c': {}}, {'d': [false, '']}], 'either': "    \
     "'[1]'}"
 
+#define QUARTER_NAME "abcdefghijklmnopqrstuvwxyz012345"
+#define LONGEST_NAME QUARTER_NAME QUARTER_NAME QUARTER_NAME QUARTER_NAME
 #define CALL(name, arguments) "<tool_call>\n{'name': '" name "', 'arguments': " arguments "}\n</tool_call>"
 #define TAGS(parameters) "<tool_call>\n<function=write>\n" parameters "</function>\n</tool_call>"
 #define PARAMETER(key, value) "<parameter=" key ">\n" value "\n</parameter>\n"
@@ -275,6 +277,9 @@ static void test_the_other_formats_in_their_variety(void **state) {
         {"<|channel|>analysis to=write<|message|>{'a': <|end|><|start|>assistant<|channel|>final<|message|>No", "No",
          "write{'a': ...", NULL},
         {"<|channel|>analysis to=python<|message|>1", "to=python\n1", NULL, NULL},
+        {"<|channel|>commentary to=functions." LONGEST_NAME "<|message|>{}", "", LONGEST_NAME "{}", NULL},
+        {"<|channel|>commentary to=functions." LONGEST_NAME "a<|message|>{}", "to=functions." LONGEST_NAME "a\n{}",
+         NULL, NULL},
         {"<|channel|>final<|message|>to=functions.write\n{}", "to=functions.write\n{}", NULL, NULL},
     };
     assert_replies("llama", llama, QN_COUNT(llama));

@@ -59,7 +59,8 @@ qn_verdict qn_scan_take(qn_call_scanner *scanner, const qn_look *look, qn_scan_s
 qn_verdict qn_scan_begin_call(qn_call_scanner *scanner) {
     qn_candidate *candidate = &scanner->candidate;
     candidate->tool = qn_toolset_find(&scanner->rules.toolset, candidate->name);
-    if (candidate->name.size == 0 || (candidate->is_unmarked && !candidate->tool)) {
+    bool has_name = candidate->name.size > 0 && candidate->name.size <= QN_LONGEST_TOOL_NAME;
+    if (!has_name || (candidate->is_unmarked && !candidate->tool)) {
         return QN_NO;
     }
 

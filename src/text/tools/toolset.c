@@ -64,7 +64,12 @@ bool qn_toolset_read(qn_toolset *toolset, json_object *array, qn_arena *arena, q
         const char *type = qn_json_text_of(entry, "type");
         if (type && strcmp(type, "function") != 0) {
             json_object_array_del_idx(array, toolset->count, 1);
-        } else if (!read_tool(&toolset->tools[toolset->count++], entry, arena, error)) {
+            continue;
+        }
+
+        qn_tool *tool = &toolset->tools[toolset->count++];
+        tool->index = i;
+        if (!read_tool(tool, entry, arena, error)) {
             qn_error_prefix(error, "tools[%zu]", i);
             return false;
         }
@@ -75,7 +80,7 @@ bool qn_toolset_read(qn_toolset *toolset, json_object *array, qn_arena *arena, q
 bool qn_toolset_check_names(const qn_toolset *toolset, quern_error *error) {
     for (size_t i = 0; i < toolset->count; i++) {
         if (!check_name(toolset->tools[i].name, error)) {
-            qn_error_prefix(error, "tools[%zu]", i);
+            qn_error_prefix(error, "tools[%zu]", toolset->tools[i].index);
             return false;
         }
     }

@@ -12,6 +12,7 @@ enum {
 
 typedef struct qn_tool {
     const char *name;
+    size_t index; // in the request's list, which may have had other kinds of tool
     bool is_strict;
     json_object *schema;            // of its arguments, or NULL. It belongs to the JSON, which a request does not keep
     const struct qn_tag_keys *keys; // for calls in tags, from the request's grammar; or NULL
