@@ -31,9 +31,8 @@ static const struct {
 };
 
 static bool is_between(const char *text, const char *opening, const char *closing) {
-    size_t size = strlen(text);
-    return size > strlen(opening) + strlen(closing) && qn_starts_with(text, opening) &&
-           strcmp(text + size - strlen(closing), closing) == 0;
+    return strlen(text) > strlen(opening) + strlen(closing) && qn_starts_with(text, opening) &&
+           qn_ends_with(text, closing);
 }
 
 // Some models leave even the markers of their turns, such as <｜User｜>, not special. GGUF's converter also makes these
