@@ -42,6 +42,16 @@ quern_status qn_report(bool succeeded, const quern_error *cause, quern_error *er
     return cause->status;
 }
 
+void qn_hand_over_text(bool succeeded, qn_bytes *bytes, char **text, size_t *text_size) {
+    if (!succeeded) {
+        qn_bytes_release(bytes);
+    }
+    *text = bytes->data;
+    if (text_size) {
+        *text_size = bytes->size;
+    }
+}
+
 const char *quern_version(void) {
     return QN_VERSION;
 }

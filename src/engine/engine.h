@@ -1,4 +1,4 @@
-// The engine and its requests, as the files of this folder share them.
+// The engine and its requests, as the files under this folder share them. docs/architecture.md has a map of those.
 #ifndef QN_ENGINE_ENGINE_H
 #define QN_ENGINE_ENGINE_H
 
@@ -156,28 +156,5 @@ quern_engine *qn_engine_create_on(const quern_model *model, const quern_engine_o
 
 // Frees a request, with no regard for the lists.
 void qn_request_destroy(quern_request *request);
-
-// The rest are in queue.c, and need the lock. Each moves a request from one list to another.
-
-void qn_request_enqueue(quern_request *request);
-
-// The length of a waiting request's longest cached prefix. It moves nothing.
-uint32_t qn_request_reusable(const quern_request *request);
-
-// Whether there is a sequence for a waiting request, and memory for all its tokens. It moves nothing either.
-bool qn_request_can_start(const quern_request *request);
-
-// Starts a waiting request from its longest cached prefix. Returns false if it must go on waiting. A request
-// that fails to start has finished.
-bool qn_request_admit(quern_request *request);
-
-// Takes the newest running request's state from it, and makes it the first to wait.
-void qn_request_preempt(quern_request *request);
-
-// With QUERN_FINISH_ERROR, the caller has filled the request's error.
-void qn_request_finish(quern_request *request, quern_finish finish);
-
-// Frees a finished request.
-void qn_request_discard(quern_request *request);
 
 #endif

@@ -63,23 +63,12 @@ static bool decode(const quern_model *model, const int32_t *tokens, size_t count
     return true;
 }
 
-// Gives the caller `bytes`, or nothing after a failure.
-static void hand_over(bool succeeded, qn_bytes *bytes, char **text, size_t *text_size) {
-    if (!succeeded) {
-        qn_bytes_release(bytes);
-    }
-    *text = bytes->data;
-    if (text_size) {
-        *text_size = bytes->size;
-    }
-}
-
 quern_status quern_detokenize(const quern_model *model, const int32_t *tokens, size_t token_count, uint32_t flags,
                               char **text, size_t *text_size, quern_error *error) {
     quern_error cause;
     qn_bytes bytes = {0};
     bool decoded = decode(model, tokens, token_count, flags, &bytes, &cause);
-    hand_over(decoded, &bytes, text, text_size);
+    qn_hand_over_text(decoded, &bytes, text, text_size);
     return qn_report(decoded, &cause, error);
 }
 
@@ -103,6 +92,6 @@ quern_status quern_render_template(const quern_model *model, const char *source,
     qn_chat_prompt prompt = {0};
     bool rendered = render(model, source, variables_json, &prompt, &cause);
     qn_bytes_release(&prompt.origins);
-    hand_over(rendered, &prompt.text, text, text_size);
+    qn_hand_over_text(rendered, &prompt.text, text, text_size);
     return qn_report(rendered, &cause, error);
 }

@@ -5,7 +5,7 @@
 #include "base/alloc.h"
 #include "base/checked.h"
 #include "base/utf8.h"
-#include "engine/engine.h"
+#include "engine/scheduler/queue.h"
 #include "support/tool_testing.h"
 
 #define TOOLS                                                                                                          \

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "base/checked.h"
-#include "engine/engine.h"
+#include "engine/scheduler/queue.h"
 #include "support/tool_testing.h"
 
 #define WRITE(strict)                                                                                                  \

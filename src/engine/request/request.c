@@ -1,7 +1,7 @@
 // What a caller does with a request once it is submitted.
 #include "base/alloc.h"
 #include "engine/boundary.h"
-#include "engine/engine.h"
+#include "engine/scheduler/queue.h"
 
 bool quern_request_poll(quern_request *request, quern_piece *piece, size_t size) {
     pthread_mutex_lock(&request->engine->lock);

@@ -6,11 +6,11 @@
 #include "base/checked.h"
 #include "base/os.h"
 #include "engine/boundary.h"
-#include "engine/engine.h"
 #include "engine/request/calls.h"
 #include "engine/request/marks.h"
 #include "engine/request/prompt.h"
 #include "engine/sampling/sampling.h"
+#include "engine/scheduler/queue.h"
 
 void quern_request_options_init(quern_request_options *options, size_t size) {
     const quern_request_options defaults = {.size = size, .max_tokens = -1, .cache_prompt = true, .prompt_logits = 1};

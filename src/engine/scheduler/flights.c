@@ -5,6 +5,7 @@
 #include "engine/scheduler/flights.h"
 
 #include "base/checked.h"
+#include "engine/scheduler/queue.h"
 
 static bool is_in_flight(const quern_request *request) {
     return request->step_rows > 0;

@@ -1,10 +1,9 @@
-// A request's moves between the engine's lists, and the state that it gains and gives up with them.
-//
-//     waiting <-> running -> finished
+// The lists of requests, and the state that a request gains and gives up as it moves between them.
+#include "engine/scheduler/queue.h"
+
 #include <assert.h>
 
 #include "base/checked.h"
-#include "engine/engine.h"
 #include "engine/request/marks.h"
 
 // Puts `request` before `next`, or last if that is NULL.

@@ -8,6 +8,7 @@
 #include <string.h>
 
 #include "base/checked.h"
+#include "engine/scheduler/queue.h"
 
 enum {
     PROMPT_ROWS_BESIDE_REPLIES = 128, // a longer step would make the replies in it stutter

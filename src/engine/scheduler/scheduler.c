@@ -2,6 +2,7 @@
 #include "base/os.h"
 #include "engine/scheduler/accept.h"
 #include "engine/scheduler/flights.h"
+#include "engine/scheduler/queue.h"
 #include "engine/scheduler/row_choice.h"
 
 // Those in flight finish when they land.

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "device/remote/remote.h"
+#include "engine/setup/notices.h"
 
 static const char default_host[] = "cpu";
 

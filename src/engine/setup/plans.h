@@ -1,4 +1,4 @@
-// Building a setup's graphs and plans, and finding a placement for which they fit.
+// Building a setup's graphs and plans.
 #ifndef QN_ENGINE_SETUP_PLANS_H
 #define QN_ENGINE_SETUP_PLANS_H
 
@@ -8,7 +8,8 @@
 bool qn_plans_build(qn_setup *setup, const quern_model *model, uint32_t context, quern_error *error);
 void qn_plans_release(qn_setup *setup);
 
-// Chooses the placement and the offload, so that the accelerators have room for `context` if the options allow it.
-bool qn_plans_place(qn_setup *setup, const quern_model *model, uint32_t context, quern_error *error);
+// The two halves of a build. A graph's blocks and values are the same for every context, so a placement outlasts it.
+bool qn_plans_build_graphs(qn_setup *setup, const quern_model *model, uint32_t context, quern_error *error);
+bool qn_plans_build_runners(qn_setup *setup, const quern_model *model, quern_error *error);
 
 #endif

@@ -107,11 +107,6 @@ bool qn_setup_init(qn_setup *setup, const quern_model *model, const quern_engine
                    quern_error *error);
 void qn_setup_release(qn_setup *setup);
 
-// Warns of work that the CPU takes over. With `strict` it fails with `status` instead, unless the options name a host
-// beside an accelerator.
-bool qn_setup_fall_back(const qn_setup *setup, quern_status status, quern_error *error, const char *format, ...)
-    QN_PRINTF(4, 5);
-
 // Where the placement puts a node's matrix, or else its block.
 uint32_t qn_setup_device_of(const qn_setup *setup, const qn_node *node);
 

@@ -8,6 +8,7 @@
 #include "base/hash.h"
 #include "base/json.h"
 #include "base/new_file.h"
+#include "engine/setup/notices.h"
 #include "graph/graph.h"
 
 enum {

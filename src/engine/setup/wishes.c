@@ -7,7 +7,7 @@
 
 #include "base/checked.h"
 #include "base/strings.h"
-#include "engine/setup/setup.h"
+#include "engine/setup/notices.h"
 #include "engine/setup/tensor_rules.h"
 #include "graph/graph.h"
 
