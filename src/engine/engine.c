@@ -19,13 +19,6 @@ static bool copy_unit(void *context, qn_state_store store, uint32_t from, uint32
            (!setup->draft.runner || qn_runner_copy_unit(setup->draft.runner, store, from, to, error));
 }
 
-static bool add_kind(quern_engine *engine, qn_state_kind *kind) {
-    if (kind) {
-        qn_state_add(&engine->state, kind);
-    }
-    return kind != NULL;
-}
-
 static bool create_state(quern_engine *engine, quern_error *error) {
     const qn_setup *setup = &engine->setup;
     uint32_t parallel = setup->capacity.sequences;
@@ -41,8 +34,8 @@ static bool create_state(quern_engine *engine, quern_error *error) {
     qn_recent_options recent = qn_budget_recent_options(setup, &setup->capacity);
     recent.copy = copy_unit;
     recent.context = &engine->setup;
-    if (!add_kind(engine, qn_kv_pages_create(&pages, error)) ||
-        (qn_setup_has_recent_state(setup) && !add_kind(engine, qn_recent_create(&recent, error)))) {
+    if (!qn_state_add(&engine->state, qn_kv_pages_create(&pages, error)) ||
+        (qn_setup_has_recent_state(setup) && !qn_state_add(&engine->state, qn_recent_create(&recent, error)))) {
         return false;
     }
 
@@ -70,12 +63,12 @@ static bool show_progress(void *context, uint64_t done, uint64_t total) {
 }
 
 static bool load_weights(const qn_setup *setup, quern_error *error) {
-    uint64_t counts[QN_STORE_COUNT] = {0};
-    qn_recent_options recent = qn_budget_recent_options(setup, &setup->capacity);
-    qn_recent_count_units(&recent, counts);
-    const uint32_t units[QN_STORE_COUNT] = {
-        setup->capacity.pages, (uint32_t)counts[QN_STORE_WINDOW_PAGES],
-        (uint32_t)counts[QN_STORE_SLOTS], [QN_STORE_BLOCKS] = qn_budget_blocks(setup, &setup->capacity)};
+    uint64_t counts[QN_STORE_COUNT];
+    qn_budget_count_units(setup, &setup->capacity, counts);
+    uint32_t units[QN_STORE_COUNT];
+    for (qn_state_store store = 0; store < QN_STORE_COUNT; store++) {
+        units[store] = (uint32_t)counts[store];
+    }
 
     loading state = {.options = &setup->settings.options};
     for (uint32_t device = 0; device < setup->device_count; device++) {

@@ -29,7 +29,7 @@ static inline uint32_t qn_window_first_page(uint32_t window, uint32_t length) {
 
 // ...up to, but without, this one.
 static inline uint32_t qn_window_end_page(uint32_t window, uint32_t length) {
-    return window > 0 ? (length + QN_PAGE_POSITIONS - 1) / QN_PAGE_POSITIONS : 0;
+    return window > 0 ? qn_pages_of(length) : 0;
 }
 
 // The state after some tokens. It holds nothing by itself.

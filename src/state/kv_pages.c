@@ -41,10 +41,6 @@ typedef struct kv_pages {
     uint32_t most_held;
 } kv_pages;
 
-static uint32_t pages_for(uint32_t length) {
-    return (uint32_t)qn_divide_up(length, QN_PAGE_POSITIONS);
-}
-
 static void join_idle(kv_pages *kv, uint32_t page) {
     kv->records[page].older = kv->newest_idle;
     kv->records[page].newer = QN_NO_PAGE;
@@ -148,7 +144,7 @@ static uint32_t kv_reusable(const qn_state_kind *kind, const int32_t *tokens, ui
 static bool kv_has_room(const qn_state_kind *kind, uint32_t sequence, uint32_t length) {
     const kv_pages *kv = (const kv_pages *)kind;
     uint64_t available = kv->options.page_count - kv->held_count;
-    return length <= kv->options.positions && pages_for(length) <= kv->tables[sequence].page_count + available;
+    return length <= kv->options.positions && qn_pages_of(length) <= kv->tables[sequence].page_count + available;
 }
 
 static bool kv_has_room_to_open(const qn_state_kind *kind, const int32_t *tokens, uint32_t reused, uint32_t length) {
@@ -160,7 +156,7 @@ static bool kv_has_room_to_open(const qn_state_kind *kind, const int32_t *tokens
         page = qn_prefix_index_find(&kv->index, page, tokens + start, QN_PAGE_POSITIONS, QN_NO_PAGE).page;
         available += kv->records[page].holders > 0;
     }
-    return length <= kv->options.positions && pages_for(length) <= available;
+    return length <= kv->options.positions && qn_pages_of(length) <= available;
 }
 
 static bool kv_open(qn_state_kind *kind, uint32_t sequence, const int32_t *tokens, uint32_t length,
@@ -204,7 +200,7 @@ static bool kv_fork(qn_state_kind *kind, uint32_t sequence, uint32_t source, uin
 static void kv_reserve(qn_state_kind *kind, uint32_t sequence, uint32_t length) {
     kv_pages *kv = (kv_pages *)kind;
     page_table *table = &kv->tables[sequence];
-    while (table->page_count < pages_for(length)) {
+    while (table->page_count < qn_pages_of(length)) {
         table->pages[table->page_count++] = take_page(kv);
     }
 }
@@ -218,11 +214,11 @@ static void kv_prepare(qn_state_kind *kind, uint32_t sequence, qn_state_rows row
 static void kv_commit(qn_state_kind *kind, uint32_t sequence, const int32_t *tokens, uint32_t length) {
     kv_pages *kv = (kv_pages *)kind;
     page_table *table = &kv->tables[sequence];
-    assert(length >= table->length && pages_for(length) <= table->page_count);
+    assert(length >= table->length && qn_pages_of(length) <= table->page_count);
 
     uint32_t first = table->length / QN_PAGE_POSITIONS;
     table->length = length;
-    for (uint32_t number = first; table->cached && number < pages_for(length); number++) {
+    for (uint32_t number = first; table->cached && number < qn_pages_of(length); number++) {
         uint32_t page = table->pages[number];
         uint32_t start = number * QN_PAGE_POSITIONS;
         uint32_t count = (uint32_t)qn_min(length - start, QN_PAGE_POSITIONS);
@@ -287,7 +283,7 @@ qn_state_kind *qn_kv_pages_create(const qn_kv_pages_options *options, quern_erro
     kv->oldest_idle = QN_NO_PAGE;
     kv->newest_idle = QN_NO_PAGE;
 
-    size_t table_size = pages_for(options->positions);
+    size_t table_size = qn_pages_of(options->positions);
     kv->records = qn_alloc(options->page_count, sizeof *kv->records, error);
     kv->tables = qn_alloc(options->sequences, sizeof *kv->tables, error);
     kv->table_storage = qn_alloc(options->sequences, table_size * sizeof *kv->table_storage, error);

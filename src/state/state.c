@@ -4,12 +4,13 @@
 #include "base/checked.h"
 #include "state/kind.h"
 
-void qn_state_add(qn_state *state, qn_state_kind *kind) {
+bool qn_state_add(qn_state *state, qn_state_kind *kind) {
     qn_state_kind **link = &state->kinds;
     while (*link) {
         link = &(*link)->next;
     }
     *link = kind;
+    return kind != NULL;
 }
 
 void qn_state_clear(qn_state *state) {

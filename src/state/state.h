@@ -63,8 +63,8 @@ typedef struct qn_state {
     qn_state_kind *kinds;
 } qn_state;
 
-// Takes over `kind`. Those that can reuse any length come first.
-void qn_state_add(qn_state *state, qn_state_kind *kind);
+// Takes over `kind`. Those that can reuse any length come first. False for NULL, the result of a create that failed.
+bool qn_state_add(qn_state *state, qn_state_kind *kind);
 
 // Destroys the kinds and leaves `state` empty.
 void qn_state_clear(qn_state *state);

@@ -306,7 +306,7 @@ static void adjust(qn_sampler *sampler, const qn_sample_rules *rules, const int3
 static int32_t choose(qn_sampler *sampler, const quern_sampling *sampling, const float *logits, double fraction) {
     float best = maximum(sampler->maxima, sampler->block_count);
     if (isinf(best)) {
-        return -1;
+        return QN_NO_TOKEN;
     }
     if (sampling->temperature <= 0) {
         collect(sampler, logits, best);

@@ -29,8 +29,8 @@ typedef struct qn_sample_rules {
 
 bool qn_all_finite(const float *logits, uint32_t count);
 
-// The token that follows `history`, or -1 if the biases ban every one. The logits are finite, and are changed. The
-// random number depends on the seed and on `length` alone, so not on what else was sampled, or when.
+// The token that follows `history`, or QN_NO_TOKEN if the biases ban every one. The logits are finite, and are changed.
+// The random number depends on the seed and on `length` alone, so not on what else was sampled, or when.
 int32_t qn_sample(qn_sampler *sampler, const qn_sample_rules *rules, const int32_t *history, uint32_t length,
                   float *logits);
 

@@ -34,15 +34,18 @@ qn_recent_options qn_budget_recent_options(const qn_setup *setup, const qn_capac
     return options;
 }
 
-uint32_t qn_budget_blocks(const qn_setup *setup, const qn_capacity *capacity) {
-    return setup->unit_bytes[QN_STORE_BLOCKS] > 0 ? capacity->sequences : 0;
+// Blocks are counted as if no two sequences shared one.
+void qn_budget_count_units(const qn_setup *setup, const qn_capacity *capacity, uint64_t units[QN_STORE_COUNT]) {
+    units[QN_STORE_PAGES] = capacity->pages;
+    units[QN_STORE_BLOCKS] = setup->unit_bytes[QN_STORE_BLOCKS] > 0 ? capacity->sequences : 0;
+    qn_recent_options options = qn_budget_recent_options(setup, capacity);
+    qn_recent_count_units(&options, units);
 }
 
 uint64_t qn_budget_bytes(const qn_setup *setup, const qn_capacity *capacity, const qn_runner_needs *needs,
                          qn_state_store store) {
-    uint64_t units[QN_STORE_COUNT] = {capacity->pages, [QN_STORE_BLOCKS] = qn_budget_blocks(setup, capacity)};
-    qn_recent_options options = qn_budget_recent_options(setup, capacity);
-    qn_recent_count_units(&options, units);
+    uint64_t units[QN_STORE_COUNT];
+    qn_budget_count_units(setup, capacity, units);
     return qn_saturating_multiply(units[store], needs->unit[store]);
 }
 
@@ -55,7 +58,7 @@ static uint64_t total_bytes(const qn_setup *setup, const qn_capacity *capacity, 
 }
 
 qn_capacity qn_budget_least(const qn_setup *setup) {
-    return (qn_capacity){.pages = (uint32_t)qn_divide_up(setup->limits.positions, QN_PAGE_POSITIONS), .sequences = 1};
+    return (qn_capacity){.pages = qn_pages_of(setup->limits.positions), .sequences = 1};
 }
 
 static uint32_t count_within(uint64_t bytes, uint64_t each, uint32_t fewest, uint32_t most) {

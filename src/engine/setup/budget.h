@@ -32,8 +32,8 @@ qn_capacity qn_budget_share_out(const qn_setup *setup);
 // All but the callback.
 qn_recent_options qn_budget_recent_options(const qn_setup *setup, const qn_capacity *capacity);
 
-// Of write-once state: as if no two sequences shared one.
-uint32_t qn_budget_blocks(const qn_setup *setup, const qn_capacity *capacity);
+// What each store must have for a capacity.
+void qn_budget_count_units(const qn_setup *setup, const qn_capacity *capacity, uint64_t units[QN_STORE_COUNT]);
 
 // Of one store, on a device or a pool with these needs.
 uint64_t qn_budget_bytes(const qn_setup *setup, const qn_capacity *capacity, const qn_runner_needs *needs,

@@ -12,7 +12,7 @@ static const qn_device_source registry = {qn_device_automatic_name, qn_device_op
 
 static qn_device *open_device(const qn_setup *setup, const char *name, qn_device_limits *limits, quern_error *error) {
     const quern_engine_options *given = &setup->settings.options;
-    qn_device_options options = {.threads = given->threads, .isa = given->isa && *given->isa ? given->isa : NULL};
+    qn_device_options options = {.threads = given->threads, .isa = qn_is_given(given->isa) ? given->isa : NULL};
     options.no_fp16 = given->no_fp16;
     options.cache_folder = given->program_cache ? given->program_cache : given->model_cache;
     options.on_log = given->on_log;

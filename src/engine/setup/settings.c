@@ -29,10 +29,6 @@ const char *quern_quant_name(size_t index) {
     return recipe ? recipe->name : NULL;
 }
 
-static bool is_given(const char *text) {
-    return text && *text;
-}
-
 // Copies the next item of a list in lower case, with no spaces around it, and cut if it is longer than any valid one.
 // Returns the rest of the list, or NULL after the last item.
 static const char *next_item(const char *list, qn_list_item item) {
@@ -51,7 +47,7 @@ static const char *next_item(const char *list, qn_list_item item) {
 }
 
 static bool read_disabled(qn_settings *settings, quern_error *error) {
-    for (const char *list = settings->options.disable; is_given(list);) {
+    for (const char *list = settings->options.disable; qn_is_given(list);) {
         qn_list_item item;
         list = next_item(list, item);
 
@@ -70,7 +66,7 @@ static bool read_disabled(qn_settings *settings, quern_error *error) {
 }
 
 static bool read_devices(qn_settings *settings, quern_error *error) {
-    for (const char *list = settings->options.devices; is_given(list); settings->device_count++) {
+    for (const char *list = settings->options.devices; qn_is_given(list); settings->device_count++) {
         if (settings->device_count == QN_MAX_DEVICES) {
             return qn_fail(error, QUERN_ERROR_LIMIT, "an engine can use at most %d devices", QN_MAX_DEVICES);
         }
@@ -88,7 +84,7 @@ static bool read_devices(qn_settings *settings, quern_error *error) {
 
 static bool read_quant(qn_settings *settings, quern_error *error) {
     const char *name = settings->options.quant;
-    if (!is_given(name)) {
+    if (!qn_is_given(name)) {
         return true;
     }
 
@@ -97,7 +93,7 @@ static bool read_quant(qn_settings *settings, quern_error *error) {
 }
 
 static bool read_cache_type(const char *name, qn_kv_type *type, quern_error *error) {
-    qn_type named = is_given(name) ? qn_type_named(name) : QN_TYPE_F16;
+    qn_type named = qn_is_given(name) ? qn_type_named(name) : QN_TYPE_F16;
     if (named == QN_TYPE_F16 || named == QN_TYPE_Q8_0) {
         *type = named == QN_TYPE_F16 ? QN_KV_F16 : QN_KV_Q8_0;
         return true;

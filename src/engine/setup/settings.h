@@ -34,6 +34,11 @@ typedef struct qn_settings {
     uint32_t parallel;
 } qn_settings;
 
+// An empty option means the default, as NULL does.
+static inline bool qn_is_given(const char *text) {
+    return text && *text;
+}
+
 // `options` may be NULL.
 bool qn_settings_read(qn_settings *settings, const quern_engine_options *options, quern_error *error);
 

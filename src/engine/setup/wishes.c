@@ -17,10 +17,6 @@ enum {
 
 static const char digits[] = "0123456789";
 
-static bool is_given(const char *text) {
-    return text && *text;
-}
-
 static bool read_count(const char *text, uint32_t *count) {
     size_t length = strspn(text, digits);
     if (length == 0 || length > 10 || text[length] != '\0' || strtoll(text, NULL, 10) > INT32_MAX) {
@@ -41,7 +37,7 @@ static bool read_decimal(const char **text, double *number) {
 
 // llama.cpp also writes auto as -1, and all as -2.
 static bool read_gpu_layers(const char *text, uint32_t *layers, quern_error *error) {
-    if (!is_given(text) || qn_equals_any_case(text, "auto") || strcmp(text, "-1") == 0) {
+    if (!qn_is_given(text) || qn_equals_any_case(text, "auto") || strcmp(text, "-1") == 0) {
         *layers = QN_FIT_LAYERS;
     } else if (qn_equals_any_case(text, "all") || strcmp(text, "-2") == 0) {
         *layers = INT32_MAX;
@@ -55,7 +51,7 @@ static bool read_shares(qn_setup *setup, quern_error *error) {
     const char *const given = setup->settings.options.tensor_split;
     const char *text = given;
     double sum = 0;
-    for (uint32_t index = 0; is_given(text); index++) {
+    for (uint32_t index = 0; qn_is_given(text); index++) {
         double share = 0;
         text += strspn(text, " ");
         if (!read_decimal(&text, &share) || (*text != '\0' && !strchr(",/", *text))) {
@@ -135,7 +131,7 @@ static bool read_device_list(const qn_setup *setup, const device_list *list, con
                              bool *is_unused, quern_error *error) {
     uint64_t common = list->unset;
     bool is_named[QN_MAX_DEVICES] = {0};
-    for (size_t length = 0; is_given(text); text += length + (text[length] == ',')) {
+    for (size_t length = 0; qn_is_given(text); text += length + (text[length] == ',')) {
         char item[ITEM_SIZE];
         text += strspn(text, " ");
         length = strcspn(text, ",");
@@ -181,7 +177,7 @@ static bool report_unused(const qn_setup *setup, bool has_threshold, bool has_ca
     } flags[] = {
         {setup->wishes.gpu_layers > 0 && setup->wishes.gpu_layers != QN_FIT_LAYERS, "-ngl"},
         {setup->wishes.has_shares, "-ts"},
-        {is_given(options->override_tensor), "-ot"},
+        {qn_is_given(options->override_tensor), "-ot"},
         {options->cpu_moe, "--cpu-moe"},
         {options->cpu_moe_layers > 0, "--n-cpu-moe"},
         {has_threshold, thresholds.flag},
@@ -245,7 +241,7 @@ static bool apply_rule(const qn_setup *setup, const qn_tensor_rule *rule, uint8_
 bool qn_wishes_for_matrices(const qn_setup *setup, uint8_t *devices, quern_error *error) {
     const qn_graph *graph = setup->graph;
     memset(devices, QN_WITH_BLOCK, graph->value_count);
-    for (const char *rules = setup->settings.options.override_tensor; is_given(rules);) {
+    for (const char *rules = setup->settings.options.override_tensor; qn_is_given(rules);) {
         qn_tensor_rule rule;
         bool applied = qn_tensor_rule_read(&rules, &rule, error) && apply_rule(setup, &rule, devices, error);
         qn_tensor_rule_release(&rule);

@@ -45,19 +45,14 @@ static bool create_state(qn_speech *speech, quern_error *error) {
         .copy = copy_page,
         .context = speech->runner,
     };
-    qn_state_kind *pages = qn_kv_pages_create(&paging, error);
-    if (!pages) {
+    if (!qn_state_add(&speech->state, qn_kv_pages_create(&paging, error))) {
         return false;
     }
-    qn_state_add(&speech->state, pages);
 
     const qn_write_once_options blocks = {paging.sequences, setup->unit_bytes[QN_STORE_BLOCKS], reset_block,
                                           speech->runner};
     speech->blocks = qn_write_once_create(&blocks, error);
-    if (speech->blocks) {
-        qn_state_add(&speech->state, speech->blocks);
-    }
-    return speech->blocks != NULL;
+    return qn_state_add(&speech->state, speech->blocks);
 }
 
 qn_speech *qn_speech_create(quern_engine *engine, quern_error *error) {

@@ -1,6 +1,6 @@
 // The engine of a speech model: its state, and the steps that transcriptions take in turns.
 //
-//     begin a turn -> hear windows -> branch, run, drop, branch, run... -> end the turn
+//     begin a turn -> hear windows -> start sequences, run, copy, run... -> end the turn
 //
 // Windows are numbered below the engine's capacity for sequences, and so are sequences. A window holds a block of
 // write-once state for the turn, which all sequences that start from it share.

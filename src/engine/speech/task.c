@@ -18,7 +18,7 @@ enum {
 static const char translators[] = "Use a model that can, such as openai/whisper-small or openai/whisper-large-v3.";
 
 void quern_transcription_options_init(quern_transcription_options *options, size_t size) {
-    qn_export_struct(options, size, &(quern_transcription_options){.size = size}, sizeof *options);
+    qn_export_struct(options, size, &size, sizeof size);
 }
 
 static const char *path_of(const qn_task *task) {
