@@ -45,27 +45,6 @@ static float silent_energy(int band) {
     return SILENT_LINE * (float)(bands[band].end - bands[band].first);
 }
 
-qn_activity *qn_activity_create(quern_error *error) {
-    qn_activity *activity = qn_alloc(1, sizeof *activity, error);
-    if (!activity) {
-        return NULL;
-    }
-    activity->spectrum = qn_spectrum_create(error);
-    if (!activity->spectrum) {
-        qn_free(activity);
-        return NULL;
-    }
-    qn_activity_reset(activity);
-    return activity;
-}
-
-void qn_activity_destroy(qn_activity *activity) {
-    if (activity) {
-        qn_spectrum_destroy(activity->spectrum);
-        qn_free(activity);
-    }
-}
-
 static qn_tick measure(const float power[QN_SPECTRUM_LINES]) {
     qn_tick tick = {.is_silent = true};
     for (int band = 0; band < QN_ACTIVITY_BANDS; band++) {
@@ -98,14 +77,34 @@ static void smooth(qn_activity *activity, unsigned centre) {
     }
 }
 
-void qn_activity_reset(qn_activity *activity) {
+static void fill_with_silence(qn_activity *activity) {
     static const float no_power[QN_SPECTRUM_LINES];
-    memset(activity->samples, 0, sizeof activity->samples);
     for (unsigned i = 0; i < HISTORY; i++) {
         activity->ticks[i] = measure(no_power);
     }
     for (unsigned i = 0; i < HISTORY; i++) {
         smooth(activity, i);
+    }
+}
+
+qn_activity *qn_activity_create(quern_error *error) {
+    qn_activity *activity = qn_alloc(1, sizeof *activity, error);
+    if (!activity) {
+        return NULL;
+    }
+    activity->spectrum = qn_spectrum_create(error);
+    if (!activity->spectrum) {
+        qn_free(activity);
+        return NULL;
+    }
+    fill_with_silence(activity);
+    return activity;
+}
+
+void qn_activity_destroy(qn_activity *activity) {
+    if (activity) {
+        qn_spectrum_destroy(activity->spectrum);
+        qn_free(activity);
     }
 }
 

@@ -3,10 +3,9 @@
 #ifndef QN_AUDIO_ACTIVITY_H
 #define QN_AUDIO_ACTIVITY_H
 
-#include "base/error.h"
+#include "audio/samples.h"
 
 enum {
-    QN_TICK_SAMPLES = 320,
     QN_ACTIVITY_BANDS = 4,
     QN_ACTIVITY_DELAY = 154, // ticks that must follow one before it can be judged
 };
@@ -19,11 +18,9 @@ typedef struct qn_tick {
 
 typedef struct qn_activity qn_activity;
 
+// Silence is taken to have come before the stream.
 qn_activity *qn_activity_create(quern_error *error);
 void qn_activity_destroy(qn_activity *activity);
-
-// Starts another stream. Silence is taken to have come before it.
-void qn_activity_reset(qn_activity *activity);
 
 // Takes the next tick's samples, and judges the one QN_ACTIVITY_DELAY ticks earlier.
 qn_tick qn_activity_push(qn_activity *activity, const float samples[QN_TICK_SAMPLES]);

@@ -10,7 +10,7 @@
 
 // In ticks.
 enum {
-    SECOND = QN_SAMPLE_RATE / QN_TICK_SAMPLES,
+    SECOND = QUERN_SAMPLE_RATE / QN_TICK_SAMPLES,
     WINDOW = QN_WINDOW_SAMPLES / QN_TICK_SAMPLES,
     MARGIN = SECOND / 2,     // kept on each side of activity, for the weak starts and ends of words
     LONG_PAUSE = 5 * SECOND, // ends a window. Shorter ones stay inside, since every window costs as much as a full one
@@ -20,8 +20,8 @@ enum {
     CAPACITY = WINDOW + WIDE + QN_ACTIVITY_DELAY + 10 * SECOND, // with room to spare, so that samples seldom move
 };
 
-static const float LATER_IS_BETTER =
-    0.8F / SECOND; // decibels that a pause may be louder for each tick that it is later
+// Decibels that a pause may be louder for each tick that it is later.
+static const float LATER_IS_BETTER = 0.8F / SECOND;
 
 // Positions are in ticks from the start of the stream.
 struct qn_cutter {
@@ -56,13 +56,6 @@ void qn_cutter_destroy(qn_cutter *cutter) {
         qn_activity_destroy(cutter->activity);
         qn_free(cutter);
     }
-}
-
-void qn_cutter_reset(qn_cutter *cutter) {
-    qn_activity_reset(cutter->activity);
-    cutter->fed = cutter->measured = cutter->origin = 0;
-    cutter->start = cutter->scanned = cutter->active = cutter->cut = 0;
-    cutter->is_finished = false;
 }
 
 static const qn_tick *tick_at(const qn_cutter *cutter, uint64_t position) {

@@ -30,9 +30,6 @@ typedef struct qn_cutter qn_cutter;
 qn_cutter *qn_cutter_create(quern_error *error);
 void qn_cutter_destroy(qn_cutter *cutter);
 
-// Forgets the stream, and starts another.
-void qn_cutter_reset(qn_cutter *cutter);
-
 // Returns how many samples it took: fewer than `count` only if a window is waiting for qn_cutter_next.
 size_t qn_cutter_feed(qn_cutter *cutter, const float *samples, size_t count);
 

@@ -3,7 +3,6 @@
 
 #include <assert.h>
 #include <math.h>
-#include <string.h>
 
 #include "base/alloc.h"
 
@@ -35,50 +34,29 @@ static double hertz_of(double mels) {
 
 // Each triangle reaches from the peak of one neighbour to that of the other, and has an area of 1.
 static void compute_weights(uint32_t bin, uint32_t bin_count, float *weights) {
-    double highest = 15 + 27 * log(QN_SAMPLE_RATE / 2000.0) / log(6.4);
+    double highest = 15 + 27 * log(QUERN_SAMPLE_RATE / 2000.0) / log(6.4);
     double step = highest / (bin_count + 1);
     double low = hertz_of(step * bin);
     double peak = hertz_of(step * (bin + 1));
     double high = hertz_of(step * (bin + 2));
 
     for (int line = 0; line < QN_SPECTRUM_LINES; line++) {
-        double hertz = (double)line * QN_SAMPLE_RATE / QN_SPECTRUM_SAMPLES;
+        double hertz = (double)line * QUERN_SAMPLE_RATE / QN_SPECTRUM_SAMPLES;
         double height = fmin((hertz - low) / (peak - low), (high - hertz) / (high - peak));
         weights[line] = (float)(fmax(height, 0) * 2 / (high - low));
     }
 }
 
-static bool find_extent(filter *triangle, uint32_t bin, quern_error *error) {
+static void find_extent(filter *triangle) {
     for (uint32_t line = 0; line < QN_SPECTRUM_LINES; line++) {
-        float weight = triangle->weights[line];
-        if (!(weight >= 0 && weight <= 1)) {
-            return qn_fail(error, QUERN_ERROR_FORMAT, "mel filter %u has the weight %g, but weights go from 0 to 1",
-                           bin, (double)weight);
-        }
-        if (weight > 0) {
+        if (triangle->weights[line] > 0) {
             triangle->first = triangle->end == 0 ? line : triangle->first;
             triangle->end = line + 1;
         }
     }
-    return true;
 }
 
-static bool set_filters(qn_mel *mel, const float *given, quern_error *error) {
-    for (uint32_t bin = 0; bin < mel->bin_count; bin++) {
-        filter *triangle = &mel->filters[bin];
-        if (given) {
-            memcpy(triangle->weights, given + (size_t)bin * QN_SPECTRUM_LINES, sizeof triangle->weights);
-        } else {
-            compute_weights(bin, mel->bin_count, triangle->weights);
-        }
-        if (!find_extent(triangle, bin, error)) {
-            return false;
-        }
-    }
-    return true;
-}
-
-qn_mel *qn_mel_create(uint32_t bin_count, const float *filters, quern_error *error) {
+qn_mel *qn_mel_create(uint32_t bin_count, quern_error *error) {
     if (bin_count == 0 || bin_count > QN_MEL_MAX_BINS) {
         qn_error_set(error, QUERN_ERROR_LIMIT, "the model has %u mel bins, but there must be 1 to %d", bin_count,
                      QN_MEL_MAX_BINS);
@@ -91,9 +69,14 @@ qn_mel *qn_mel_create(uint32_t bin_count, const float *filters, quern_error *err
     }
     mel->bin_count = bin_count;
     mel->spectrum = qn_spectrum_create(error);
-    if (!mel->spectrum || !set_filters(mel, filters, error)) {
+    if (!mel->spectrum) {
         qn_mel_destroy(mel);
         return NULL;
+    }
+
+    for (uint32_t bin = 0; bin < bin_count; bin++) {
+        compute_weights(bin, bin_count, mel->filters[bin].weights);
+        find_extent(&mel->filters[bin]);
     }
     return mel;
 }

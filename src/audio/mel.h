@@ -20,9 +20,8 @@ enum {
 // It holds scratch memory, so one thread uses it at a time.
 typedef struct qn_mel qn_mel;
 
-// `filters` is [bin_count, QN_SPECTRUM_LINES], as a whisper.cpp file stores them, and is copied. With NULL they are
-// computed: Slaney's, from 0 to 8 kHz.
-qn_mel *qn_mel_create(uint32_t bin_count, const float *filters, quern_error *error);
+// Its filters are Slaney's, from 0 to 8 kHz.
+qn_mel *qn_mel_create(uint32_t bin_count, quern_error *error);
 void qn_mel_destroy(qn_mel *mel);
 
 // Fills `features`, [QN_MEL_FRAMES, bin_count]: a row for each frame, which is the transpose of transformers' layout.

@@ -4,9 +4,8 @@
 #include "base/checked.h"
 
 enum {
-    STEP = QN_SAMPLE_RATE / 50,
-    HALF_PAUSE = QN_SAMPLE_RATE / 10,
-    REACH = QN_SAMPLE_RATE,
+    HALF_PAUSE = QUERN_SAMPLE_RATE / 10,
+    REACH = QUERN_SAMPLE_RATE,
     QUIETER = 32, // times, in power
 };
 
@@ -22,7 +21,7 @@ static double power_around(const float *samples, size_t count, size_t middle, si
 
 size_t qn_nearest_pause(const float *samples, size_t count, size_t at) {
     double loudest = power_around(samples, count, at, REACH) / QUIETER;
-    for (size_t distance = 0; distance <= REACH; distance += STEP) {
+    for (size_t distance = 0; distance <= REACH; distance += QN_TICK_SAMPLES) {
         if (distance <= at && power_around(samples, count, at - distance, HALF_PAUSE) <= loudest) {
             return at - distance;
         }

@@ -7,8 +7,8 @@
 #include "base/error.h"
 
 enum {
-    QN_SAMPLE_RATE = 16000,
-    QN_WINDOW_SAMPLES = 30 * QN_SAMPLE_RATE, // what the model hears at once
+    QN_TICK_SAMPLES = QUERN_SAMPLE_RATE / 50,   // 20 ms, the step in which sound is judged
+    QN_WINDOW_SAMPLES = 30 * QUERN_SAMPLE_RATE, // what the model hears at once
 };
 
 // Fails on a sample that is not finite, or so large that its power would not be. The rest of audio/ takes only samples

@@ -4,7 +4,6 @@
 #include <math.h>
 
 enum {
-    TICK = 320,
     SHORTEST_TONE = 15, // ticks
     EDGE = 2,           // ticks at each end of a tone, which click
     PITCHES = 2,
@@ -14,11 +13,11 @@ enum {
 
 static const float least_rise = 2;
 static const float most_impurity = 1e-3F;
-static const float silent_energy = TICK / (32768.0F * 32768.0F);
+static const float silent_energy = QN_TICK_SAMPLES / (32768.0F * 32768.0F);
 
 static float energy_at(const float *samples, size_t tick) {
     float energy = 0;
-    for (size_t at = tick * TICK; at < (tick + 1) * TICK; at++) {
+    for (size_t at = tick * QN_TICK_SAMPLES; at < (tick + 1) * QN_TICK_SAMPLES; at++) {
         energy += samples[at] * samples[at];
     }
     return energy;
@@ -59,13 +58,13 @@ static bool is_pure(qn_spectrum *spectrum, const float *samples) {
 static bool is_tone(qn_spectrum *spectrum, const float *samples, size_t first, size_t end) {
     bool is_one = end - first >= SHORTEST_TONE;
     for (size_t tick = first + EDGE; is_one && tick + EDGE + 1 < end; tick++) {
-        is_one = is_pure(spectrum, samples + tick * TICK);
+        is_one = is_pure(spectrum, samples + tick * QN_TICK_SAMPLES);
     }
     return is_one;
 }
 
 size_t qn_leading_tones(qn_spectrum *spectrum, const float *samples, size_t count) {
-    size_t ticks = count / TICK;
+    size_t ticks = count / QN_TICK_SAMPLES;
     float background = INFINITY;
     for (size_t tick = 0; tick < ticks; tick++) {
         background = fminf(background, energy_at(samples, tick));
@@ -81,7 +80,7 @@ size_t qn_leading_tones(qn_spectrum *spectrum, const float *samples, size_t coun
         if (end > first && !is_tone(spectrum, samples, first, end)) {
             return skipped;
         }
-        skipped = end > first ? end * TICK : skipped;
+        skipped = end > first ? end * QN_TICK_SAMPLES : skipped;
     }
-    return skipped > 0 && count - skipped < QN_SAMPLE_RATE ? count : skipped;
+    return skipped > 0 && count - skipped < QUERN_SAMPLE_RATE ? count : skipped;
 }

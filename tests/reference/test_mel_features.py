@@ -12,12 +12,9 @@ WINDOW = 480_000
 TOLERANCE = 2e-4
 
 
-def our_features(build_dir, samples, bins, filters=None):
+def our_features(build_dir, samples, bins):
     command = [build_dir / "tests" / "analyse_audio", "mel", str(bins)]
     data = samples.astype(np.float32).tobytes()
-    if filters is not None:
-        command.append("filters")
-        data = filters.astype(np.float32).tobytes() + data
     output = subprocess.run(command, input=data, stdout=subprocess.PIPE, check=True).stdout
     return np.frombuffer(output, np.float32).reshape(3000, bins).T
 
@@ -48,17 +45,8 @@ def test_the_edges_of_the_audio_and_of_the_window(build_dir, count):
 
 
 @pytest.mark.parametrize("bins", [80, 128])
-def test_openai_filters_as_a_whisper_cpp_file_holds_them(build_dir, data_dir, bins):
-    filters = np.load(data_dir / "whisper-assets" / "mel_filters.npz")[f"mel_{bins}"]
+def test_the_filters_are_those_of_openai_which_a_whisper_cpp_file_holds(build_dir, data_dir, bins):
+    extractor = WhisperFeatureExtractor(bins)
+    extractor.mel_filters = np.load(data_dir / "whisper-assets" / "mel_filters.npz")[f"mel_{bins}"].T
     samples = read_wav(data_dir / "speech" / "jfk" / "jfk.wav")
-    assert_same_features(our_features(build_dir, samples, bins, filters), WhisperFeatureExtractor(bins), samples)
-
-
-def test_given_filters_are_used_whatever_their_shape(build_dir):
-    random = np.random.default_rng(0)
-    filters = random.uniform(0, 0.1, (80, 201)) * (random.uniform(size=(80, 201)) < 0.1)
-    filters[7] = 0
-    extractor = WhisperFeatureExtractor(80)
-    extractor.mel_filters = filters.T
-    samples = random.uniform(-1, 1, 16000)
-    assert_same_features(our_features(build_dir, samples, 80, filters), extractor, samples)
+    assert_same_features(our_features(build_dir, samples, bins), extractor, samples)

@@ -9,15 +9,9 @@
 
 static float samples[QN_WINDOW_SAMPLES];
 
-static bool write_features(uint32_t bin_count, bool has_filters, quern_error *error) {
-    static float filters[QN_MEL_MAX_BINS * QN_SPECTRUM_LINES];
+static bool write_features(uint32_t bin_count, quern_error *error) {
     static float features[QN_MEL_FRAMES * QN_MEL_MAX_BINS];
-    if (has_filters && (bin_count > QN_MEL_MAX_BINS ||
-                        fread(filters, QN_SPECTRUM_LINES * sizeof(float), bin_count, stdin) != bin_count)) {
-        return qn_fail(error, QUERN_ERROR_ARGUMENT, "cannot read the filters");
-    }
-
-    qn_mel *mel = qn_mel_create(bin_count, has_filters ? filters : NULL, error);
+    qn_mel *mel = qn_mel_create(bin_count, error);
     if (!mel) {
         return false;
     }
@@ -52,12 +46,11 @@ static bool print_windows(quern_error *error) {
 }
 
 int main(int count, char **arguments) {
-    quern_error error = {.message =
-                             "usage: analyse_audio mel BINS [filters]   the features; filters come before samples\n"
-                             "       analyse_audio windows              the first sample and the end of each"};
+    quern_error error = {.message = "usage: analyse_audio mel BINS   the features\n"
+                                    "       analyse_audio windows    the first sample and the end of each"};
     bool is_done = false;
-    if (count >= 3 && strcmp(arguments[1], "mel") == 0) {
-        is_done = write_features((uint32_t)strtoul(arguments[2], NULL, 10), count > 3, &error);
+    if (count == 3 && strcmp(arguments[1], "mel") == 0) {
+        is_done = write_features((uint32_t)strtoul(arguments[2], NULL, 10), &error);
     } else if (count == 2 && strcmp(arguments[1], "windows") == 0) {
         is_done = print_windows(&error);
     }

@@ -8,7 +8,7 @@
 #include "support/testing.h"
 
 enum {
-    SECOND = QN_SAMPLE_RATE,
+    SECOND = QUERN_SAMPLE_RATE,
     LONGEST = 150 * SECOND,
     MOST_WINDOWS = 16,
 };
@@ -108,7 +108,9 @@ static void collect(qn_cutter *cutter, windows *found) {
     }
 }
 
-static windows cut_with(qn_cutter *cutter, size_t chunk) {
+static windows cut_in_chunks(size_t chunk) {
+    qn_cutter *cutter = qn_cutter_create(NULL);
+    uint64_t allocations = qn_allocation_count();
     windows found = {0};
     for (size_t done = 0; done < length;) {
         done += qn_cutter_feed(cutter, recording + done, chunk < length - done ? chunk : length - done);
@@ -116,14 +118,13 @@ static windows cut_with(qn_cutter *cutter, size_t chunk) {
     }
     qn_cutter_finish(cutter);
     collect(cutter, &found);
+    assert_int_equal(qn_allocation_count(), allocations);
+    qn_cutter_destroy(cutter);
     return found;
 }
 
 static windows cut(void) {
-    qn_cutter *cutter = qn_cutter_create(NULL);
-    windows found = cut_with(cutter, LONGEST);
-    qn_cutter_destroy(cutter);
-    return found;
+    return cut_in_chunks(LONGEST);
 }
 
 // The window holds the clip, but for the quiet at its ends, and little else.
@@ -264,7 +265,7 @@ static void speech_that_just_fits_is_not_cut(void **state) {
     assert_holds(found.items[0], (span){0, length});
 }
 
-static void chunks_change_nothing_and_nothing_is_allocated(void **state) {
+static void chunks_change_nothing(void **state) {
     (void)state;
     static const size_t chunks[] = {1, 319, 320, 4096, QN_WINDOW_SAMPLES + 1};
     add_clip(FILM, 1);
@@ -273,15 +274,10 @@ static void chunks_change_nothing_and_nothing_is_allocated(void **state) {
     windows whole = cut();
     assert_in_range(whole.count, 3, 4);
 
-    qn_cutter *cutter = qn_cutter_create(NULL);
-    uint64_t allocations = qn_allocation_count();
     for (size_t i = 0; i < sizeof chunks / sizeof chunks[0]; i++) {
-        qn_cutter_reset(cutter);
-        windows found = cut_with(cutter, chunks[i]);
+        windows found = cut_in_chunks(chunks[i]);
         assert_memory_equal(&found, &whole, sizeof whole);
     }
-    assert_int_equal(qn_allocation_count(), allocations);
-    qn_cutter_destroy(cutter);
 }
 
 int main(void) {
@@ -295,7 +291,7 @@ int main(void) {
         cmocka_unit_test_setup(speech_under_music_is_kept, start_recording),
         cmocka_unit_test_setup(unbroken_speech_is_cut_only_between_sentences, start_recording),
         cmocka_unit_test_setup(speech_that_just_fits_is_not_cut, start_recording),
-        cmocka_unit_test_setup(chunks_change_nothing_and_nothing_is_allocated, start_recording),
+        cmocka_unit_test_setup(chunks_change_nothing, start_recording),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -13,20 +13,22 @@ enum {
 static float samples[QN_WINDOW_SAMPLES];
 static float features[QN_MEL_FRAMES * BINS];
 
-// A tone of amplitude 1 on a spectral line has the magnitude 400 / 4 there, under a Hann window.
+// A tone of amplitude 1 on a spectral line has the magnitude 400 / 4 there, under a Hann window, and half of that on
+// each neighbour. Of OpenAI's filters, number 26 then has the most power.
 static void a_tone_has_its_power_and_the_rest_lies_80_db_lower(void **state) {
     (void)state;
-    static float filters[2][QN_SPECTRUM_LINES] = {{[25] = 1}, {[100] = 1}};
-    for (int i = 0; i < QN_SAMPLE_RATE; i++) {
-        samples[i] = (float)cos(2 * M_PI * 1000 * i / QN_SAMPLE_RATE);
+    const size_t bin = 26;
+    const double peak = 1.59017;
+    for (int i = 0; i < QUERN_SAMPLE_RATE; i++) {
+        samples[i] = (float)cos(2 * M_PI * 1000 * i / QUERN_SAMPLE_RATE);
     }
 
-    qn_mel *mel = qn_mel_create(2, filters[0], NULL);
-    qn_mel_compute(mel, samples, QN_SAMPLE_RATE, features);
-    assert_float_equal(features[0], 2, 1e-4); // the mirror continues a cosine
-    assert_float_equal(features[50 * 2], 2, 1e-4);
-    assert_float_equal(features[50 * 2 + 1], 0, 1e-4);
-    assert_float_equal(features[QN_MEL_FRAMES * 2 - 2], 0, 1e-4);
+    qn_mel *mel = qn_mel_create(BINS, NULL);
+    qn_mel_compute(mel, samples, QUERN_SAMPLE_RATE, features);
+    assert_float_equal(features[bin], peak, 1e-4); // the mirror continues a cosine
+    assert_float_equal(features[50 * BINS + bin], peak, 1e-4);
+    assert_float_equal(features[50 * BINS], peak - 2, 1e-4);
+    assert_float_equal(features[(QN_MEL_FRAMES - 1) * BINS + bin], peak - 2, 1e-4);
     qn_mel_destroy(mel);
 }
 
@@ -38,7 +40,7 @@ static void a_short_window_equals_one_filled_with_silence_and_allocates_nothing(
         samples[i] = (float)(i * i % 1009 + 1) / 1009;
     }
 
-    qn_mel *mel = qn_mel_create(BINS, NULL, NULL);
+    qn_mel *mel = qn_mel_create(BINS, NULL);
     uint64_t allocations = qn_allocation_count();
     for (size_t i = 0; i < sizeof counts / sizeof counts[0]; i++) {
         qn_mel_compute(mel, samples, counts[i], features);
@@ -51,13 +53,11 @@ static void a_short_window_equals_one_filled_with_silence_and_allocates_nothing(
     qn_mel_destroy(mel);
 }
 
-static void bad_filters_and_samples_are_refused(void **state) {
+static void bad_bin_counts_and_samples_are_refused(void **state) {
     (void)state;
     quern_error error;
-    float filters[QN_SPECTRUM_LINES] = {[3] = NAN};
-    assert_refused(qn_mel_create(0, NULL, &error), &error, "0 mel bins");
-    assert_refused(qn_mel_create(QN_MEL_MAX_BINS + 1, NULL, &error), &error, "1 to 256");
-    assert_refused(qn_mel_create(1, filters, &error), &error, "mel filter 0");
+    assert_refused(qn_mel_create(0, &error), &error, "0 mel bins");
+    assert_refused(qn_mel_create(QN_MEL_MAX_BINS + 1, &error), &error, "1 to 256");
 
     assert_true(qn_check_samples((float[]){-1, 2147483648.0F}, 2, &error));
     assert_refused(qn_check_samples((float[]){0, NAN}, 2, &error), &error, "sample 1 is");
@@ -68,7 +68,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_tone_has_its_power_and_the_rest_lies_80_db_lower),
         cmocka_unit_test(a_short_window_equals_one_filled_with_silence_and_allocates_nothing),
-        cmocka_unit_test(bad_filters_and_samples_are_refused),
+        cmocka_unit_test(bad_bin_counts_and_samples_are_refused),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

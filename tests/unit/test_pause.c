@@ -5,7 +5,7 @@
 #include "support/testing.h"
 
 enum {
-    TENTH = QN_SAMPLE_RATE / 10,
+    TENTH = QUERN_SAMPLE_RATE / 10,
     COUNT = 50 * TENTH,
 };
 

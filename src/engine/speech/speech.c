@@ -72,7 +72,7 @@ qn_speech *qn_speech_create(quern_engine *engine, quern_error *error) {
     speech->capacity = engine->setup.capacity.sequences;
     speech->lengths = qn_alloc(speech->capacity, sizeof *speech->lengths, error);
     speech->features = qn_alloc((size_t)QN_MEL_FRAMES * bins, sizeof *speech->features, error);
-    speech->mel = qn_mel_create(bins, NULL, error);
+    speech->mel = qn_mel_create(bins, error);
     if (!speech->lengths || !speech->features || !speech->mel || !create_state(speech, error)) {
         qn_speech_destroy(speech);
         return NULL;
