@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "support/file_writer.h"
 #include "support/transcript_record.h"
 
 enum {
@@ -195,8 +196,6 @@ static void test_models_that_cannot_translate_say_so(void **state) {
     char path[TEST_PATH_SIZE];
     tiny_model_path(path, "aligned", TINY_GGUF);
     assert_model_refuses(path, false, "is a language model");
-    tiny_model_path(path, "whisper", TINY_FOLDER);
-    assert_model_refuses(path, true, "has no <|startoftranscript|>");
 
     char config[TEST_PATH_SIZE];
     static const char english[] = "{\"is_multilingual\": false}";
@@ -223,6 +222,38 @@ static void test_models_that_cannot_translate_say_so(void **state) {
     assert_model_refuses(path, true, "turbo or distilled model");
 }
 
+static void test_a_tokenizer_without_the_markers_is_refused_before_loading(void **state) {
+    (void)state;
+    char path[TEST_PATH_SIZE];
+    tiny_model_path(path, "whisper", TINY_FOLDER);
+    quern_model *model = open_model(path);
+
+    quern_error error;
+    quern_engine *engine = NULL;
+    quern_engine_options settings = engine_options();
+    assert_refused(quern_engine_create(model, &settings, &engine, &error) == QUERN_OK, &error,
+                   "has no <|startoftranscript|>");
+    quern_model_close(model);
+}
+
+static void test_a_transcription_reads_none_of_the_models_settings_again(void **state) {
+    (void)state;
+    char path[TEST_PATH_SIZE];
+    test_scratch_path(path, "changing");
+    tiny_speech_write(path);
+    quern_model *model = open_model(path);
+    quern_engine_options settings = engine_options();
+    quern_engine *engine = create_engine(model, &settings);
+    test_write_text(path, "generation_config.json", "{");
+
+    quern_error error;
+    quern_transcription *transcription = NULL;
+    assert_succeeded(quern_transcription_create(engine, NULL, &transcription, &error) == QUERN_OK, &error);
+    quern_transcription_destroy(transcription);
+    quern_engine_destroy(engine);
+    quern_model_close(model);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_greedy_text_is_the_same_for_any_batch_and_pieces),
@@ -235,6 +266,8 @@ int main(void) {
         cmocka_unit_test(test_bad_options_are_refused),
         cmocka_unit_test(test_bad_samples_and_calls_out_of_order_are_refused),
         cmocka_unit_test(test_models_that_cannot_translate_say_so),
+        cmocka_unit_test(test_a_tokenizer_without_the_markers_is_refused_before_loading),
+        cmocka_unit_test(test_a_transcription_reads_none_of_the_models_settings_again),
     };
     return cmocka_run_group_tests(tests, open_speech_model, close_aligned_model);
 }

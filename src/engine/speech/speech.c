@@ -17,6 +17,7 @@ struct qn_speech {
     quern_engine *engine;
     qn_runner *runner;
     uint32_t capacity;
+    qn_markers markers;
 
     pthread_mutex_t turn; // guards what follows, and the engine's runner, step and profile
     uint64_t turn_start;
@@ -73,7 +74,8 @@ qn_speech *qn_speech_create(quern_engine *engine, quern_error *error) {
     speech->lengths = qn_alloc(speech->capacity, sizeof *speech->lengths, error);
     speech->features = qn_alloc((size_t)QN_MEL_FRAMES * bins, sizeof *speech->features, error);
     speech->mel = qn_mel_create(bins, error);
-    if (!speech->lengths || !speech->features || !speech->mel || !create_state(speech, error)) {
+    if (!speech->lengths || !speech->features || !speech->mel || !create_state(speech, error) ||
+        !qn_markers_find(&speech->markers, engine->model, error)) {
         qn_speech_destroy(speech);
         return NULL;
     }
@@ -89,6 +91,10 @@ void qn_speech_destroy(qn_speech *speech) {
         pthread_mutex_destroy(&speech->turn);
         qn_free(speech);
     }
+}
+
+const qn_markers *qn_speech_markers(const qn_speech *speech) {
+    return &speech->markers;
 }
 
 static void publish_counts(qn_speech *speech) {

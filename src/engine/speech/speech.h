@@ -8,10 +8,13 @@
 #define QN_ENGINE_SPEECH_SPEECH_H
 
 #include "engine/engine.h"
+#include "engine/speech/markers.h"
 
 // Borrows the engine, whose setup is done.
 qn_speech *qn_speech_create(quern_engine *engine, quern_error *error);
 void qn_speech_destroy(qn_speech *speech);
+
+const qn_markers *qn_speech_markers(const qn_speech *speech);
 
 // Waits until no other thread has a turn.
 void qn_speech_begin_turn(qn_speech *speech);

@@ -5,12 +5,10 @@
 
 #include "audio/mel.h"
 #include "base/alloc.h"
-#include "base/checked.h"
-#include "base/json.h"
 #include "engine/boundary.h"
+#include "engine/speech/speech.h"
 
 enum {
-    ENGLISH_VOCABULARY = 51864, // of the .en models, whose tokenizers list the languages all the same
     SMALLEST_CONTEXT = 16,
     PRUNED_DECODER = 4, // turbo and its like have this many times more layers in the encoder, and never translate
 };
@@ -25,64 +23,10 @@ static const char *path_of(const qn_task *task) {
     return qn_model_file_path(task->engine->model->file);
 }
 
-static bool find_markers(qn_task *task, quern_error *error) {
-    const qn_tokenizer *tokenizer = task->engine->model->tokenizer;
-    qn_markers *markers = &task->markers;
-    bool says_captions = qn_tokenizer_find_added(tokenizer, "<|nocaptions|>") != QN_NO_TOKEN;
-    const struct {
-        const char *spelling;
-        int32_t *token;
-    } wanted[] = {
-        {"<|endoftext|>", &markers->end},
-        {"<|startoftranscript|>", &markers->start},
-        {"<|translate|>", &markers->translate},
-        {"<|transcribe|>", &markers->transcribe},
-        {"<|startofprev|>", &markers->previous},
-        {says_captions ? "<|nocaptions|>" : "<|nospeech|>", &markers->no_speech},
-        {"<|notimestamps|>", &markers->no_timestamps},
-    };
-
-    markers->vocabulary = (int32_t)qn_model_vocabulary(task->engine->model);
-    int32_t last = 0;
-    for (size_t index = 0; index < QN_COUNT(wanted); index++) {
-        int32_t token = qn_tokenizer_find_added(tokenizer, wanted[index].spelling);
-        if (token <= last || token >= markers->vocabulary - 1) {
-            return qn_fail(error, QUERN_ERROR_FORMAT,
-                           "%s: its tokenizer has no %s where Whisper's does.\nIt is probably another model's.",
-                           path_of(task), wanted[index].spelling);
-        }
-        *wanted[index].token = last = token;
-    }
-    markers->first_timestamp = last + 1;
-
-    for (size_t index = 0; index < QN_LANGUAGE_COUNT; index++) {
-        char spelling[16];
-        qn_print(spelling, sizeof spelling, "<|%s|>", qn_languages[index].code);
-        int32_t token = qn_tokenizer_find_added(tokenizer, spelling);
-        markers->languages[index] = token > markers->start && token < markers->translate ? token : QN_NO_TOKEN;
-        task->is_multilingual |= markers->languages[index] != QN_NO_TOKEN;
-    }
-    return true;
-}
-
-static bool read_multilingual(qn_task *task, quern_error *error) {
-    static const char name[] = "generation_config.json";
-    const qn_model_file *file = task->engine->model->file;
-    bool is_multilingual = task->markers.vocabulary != ENGLISH_VOCABULARY;
-    bool read = true;
-    if (qn_model_file_has(file, name)) {
-        json_object *config = qn_model_file_read_json(file, name, error);
-        read = config && qn_json_get_bool(config, "is_multilingual", &is_multilingual, error);
-        json_object_put(config);
-    }
-    task->is_multilingual &= is_multilingual;
-    return read;
-}
-
 static bool read_language(qn_task *task, const char *name, quern_error *error) {
     const qn_language *english = qn_language_named("en");
     if (!name || !*name || strcmp(name, "auto") == 0) {
-        task->language = task->is_multilingual ? NULL : english;
+        task->language = task->markers.is_multilingual ? NULL : english;
         return true;
     }
 
@@ -92,8 +36,8 @@ static bool read_language(qn_task *task, const char *name, quern_error *error) {
                        "\"%.64s\" is not a language that Whisper knows: give a code or a name, such as es or spanish",
                        name);
     }
-    if (task->is_multilingual ? task->markers.languages[task->language - qn_languages] == QN_NO_TOKEN
-                              : task->language != english) {
+    if (task->markers.is_multilingual ? task->markers.languages[task->language - qn_languages] == QN_NO_TOKEN
+                                      : task->language != english) {
         return qn_fail(error, QUERN_ERROR_UNSUPPORTED,
                        "%s does not know %s.\nUse a model that does, such as openai/whisper-large-v3.", path_of(task),
                        task->language->name);
@@ -103,7 +47,7 @@ static bool read_language(qn_task *task, const char *name, quern_error *error) {
 
 static bool check_translation(const qn_task *task, quern_error *error) {
     const qn_model_summary *summary = &task->engine->model->summary;
-    if (!task->is_multilingual) {
+    if (!task->markers.is_multilingual) {
         return qn_fail(error, QUERN_ERROR_UNSUPPORTED, "%s knows only English, and cannot translate.\n%s",
                        path_of(task), translators);
     }
@@ -183,12 +127,12 @@ bool qn_task_init(qn_task *task, quern_engine *engine, const quern_transcription
         return false;
     }
     ours->beam_size = ours->beam_size ? ours->beam_size : 1;
+    task->markers = *qn_speech_markers(engine->speech);
     task->context = engine->setup.limits.positions;
     task->window_samples = engine->model->summary.mel_frames * QN_MEL_HOP;
 
-    bool read = check_numbers(task, error) && find_markers(task, error) && read_multilingual(task, error) &&
-                read_language(task, ours->language, error) && (!ours->translate || check_translation(task, error)) &&
-                read_prompt(task, ours->prompt, error);
+    bool read = check_numbers(task, error) && read_language(task, ours->language, error) &&
+                (!ours->translate || check_translation(task, error)) && read_prompt(task, ours->prompt, error);
     ours->language = ours->prompt = NULL;
     return read;
 }
@@ -200,7 +144,7 @@ void qn_task_release(qn_task *task) {
 uint32_t qn_task_opening(const qn_task *task, const qn_language *language, int32_t tokens[QN_OPENING_TOKENS]) {
     const qn_markers *markers = &task->markers;
     tokens[0] = markers->start;
-    if (!task->is_multilingual) {
+    if (!task->markers.is_multilingual) {
         return 1;
     }
     tokens[1] = markers->languages[language - qn_languages];

@@ -3,32 +3,17 @@
 #define QN_ENGINE_SPEECH_TASK_H
 
 #include "engine/engine.h"
-#include "engine/speech/languages.h"
+#include "engine/speech/markers.h"
 
 enum {
     QN_TIMESTAMP_SAMPLES = 320, // from one timestamp token to the next, and from one frame of the encoder to the next
     QN_OPENING_TOKENS = 3,      // at most: the start, the language and the task
 };
 
-// Text comes before `end`, then the other markers, and timestamps from `first_timestamp` to the vocabulary's end.
-typedef struct qn_markers {
-    int32_t end;
-    int32_t start;
-    int32_t translate;
-    int32_t transcribe;
-    int32_t previous;
-    int32_t no_speech;
-    int32_t no_timestamps;
-    int32_t first_timestamp;
-    int32_t vocabulary;
-    int32_t languages[QN_LANGUAGE_COUNT]; // QN_NO_TOKEN for one that the model lacks
-} qn_markers;
-
 typedef struct qn_task {
     quern_engine *engine;
     quern_transcription_options options; // without its strings, and with a beam size
     qn_markers markers;
-    bool is_multilingual;
     const qn_language *language; // NULL until it is settled
     qn_tokens prompt;            // with its marker, or empty
     uint32_t context;
