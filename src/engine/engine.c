@@ -81,49 +81,69 @@ static bool load_weights(const qn_setup *setup, quern_error *error) {
     return !setup->draft.runner || qn_runner_load(setup->draft.runner, units, show_progress, &state, error);
 }
 
-static bool load(quern_engine *engine, quern_error *error) {
-    const qn_setup *setup = &engine->setup;
-    const quern_engine_options *options = &setup->settings.options;
+static bool check_weights(const quern_engine *engine, quern_error *error) {
     if (!qn_model_check_weights(engine->model, error)) {
         return false;
     }
-    if (options->chat_template) {
-        engine->chat = qn_model_parse_template(engine->model, options->chat_template, error);
+    const quern_model *draft = qn_draft_model_of(&engine->setup.settings);
+    if (draft && !qn_model_check_weights(draft, error)) {
+        qn_error_prefix(error, "the draft model");
+        return false;
+    }
+    return true;
+}
+
+static bool read_template(quern_engine *engine, quern_error *error) {
+    const char *source = engine->setup.settings.options.chat_template;
+    if (source) {
+        engine->chat = qn_model_parse_template(engine->model, source, error);
         if (!engine->chat) {
             return false;
         }
     }
     const qn_chat_template *chat = engine->chat ? engine->chat : engine->model->chat;
-    if (chat && !qn_template_probe(chat, engine->model->tokenizer, &engine->traits, error)) {
-        return false;
+    return !chat || qn_template_probe(chat, engine->model->tokenizer, &engine->traits, error);
+}
+
+static bool prepare_for_requests(quern_engine *engine, quern_error *error) {
+    const qn_setup *setup = &engine->setup;
+    uint32_t vocabulary = qn_model_vocabulary(engine->model);
+    if (setup->draft.runner) {
+        engine->draft_vocabulary = qn_model_vocabulary(qn_draft_model_of(&setup->settings));
+        engine->draft_logits = qn_alloc(vocabulary, sizeof *engine->draft_logits, error);
+        if (!engine->draft_logits) {
+            return false;
+        }
     }
 
-    if (options->profile) {
+    // A draft model passes through the same devices several times before each step, so nothing could overlap.
+    engine->most_in_flight = setup->draft.runner ? 0 : qn_runner_most_in_flight(setup->runner);
+    engine->sampler = qn_sampler_create(vocabulary, error);
+    engine->batch = qn_alloc(setup->limits.sequences, sizeof(quern_request *), error);
+    return engine->sampler && engine->batch && create_state(engine, error);
+}
+
+static bool load(quern_engine *engine, quern_error *error) {
+    const qn_setup *setup = &engine->setup;
+    if (!check_weights(engine, error) || !read_template(engine, error)) {
+        return false;
+    }
+    if (setup->settings.options.profile) {
         engine->profile = qn_profile_create(setup->runner, QN_PROFILE_EVENTS, error);
         if (!engine->profile) {
             return false;
         }
     }
 
-    if (options->draft_model) {
-        engine->draft_vocabulary = qn_model_vocabulary(options->draft_model);
-        engine->draft_logits = qn_alloc(qn_model_vocabulary(engine->model), sizeof *engine->draft_logits, error);
-        if (!engine->draft_logits) {
-            return false;
-        }
-    }
-
     engine->step = qn_step_create(&setup->limits, error);
+    if (!engine->step) {
+        return false;
+    }
     if (qn_model_is_speech(engine->model)) {
-        engine->speech = engine->step ? qn_speech_create(engine, error) : NULL;
+        engine->speech = qn_speech_create(engine, error);
         return engine->speech && load_weights(setup, error);
     }
-    // A draft model passes through the same devices several times before each step, so nothing could overlap.
-    engine->most_in_flight = setup->draft.runner ? 0 : qn_runner_most_in_flight(setup->runner);
-    engine->sampler = qn_sampler_create(qn_model_vocabulary(engine->model), error);
-    engine->batch = qn_alloc(setup->limits.sequences, sizeof(quern_request *), error);
-    return engine->step && engine->sampler && engine->batch && create_state(engine, error) &&
-           load_weights(setup, error);
+    return prepare_for_requests(engine, error) && load_weights(setup, error);
 }
 
 static void count_load(quern_engine *engine) {

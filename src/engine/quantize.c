@@ -282,8 +282,8 @@ quern_status quern_model_quantize(const quern_model *model, const char *path, co
     quern_error cause;
     job work = {.model = model};
     bool written = read_request(&work, quant, options, &cause) && make_header(&work, &cause) &&
-                   check_spares_the_source(&work, path, &cause) && start_workers(&work, &cause) &&
-                   write_file(&work, path, &cause);
+                   check_spares_the_source(&work, path, &cause) && qn_model_check_weights(model, &cause) &&
+                   start_workers(&work, &cause) && write_file(&work, path, &cause);
 
     qn_new_file_close(work.file);
     qn_pool_destroy(work.pool);

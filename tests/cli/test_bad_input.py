@@ -75,6 +75,9 @@ def test_weights_that_a_download_left_as_zeros_are_refused(cli, tiny_gguf, own_f
         message = cli.fails(1, "run", path, "-p", "Hi")
         assert re.search(rf"{path.name}: tensor \S+\.weight has zeros", message) and "incomplete" in message
         assert re.search(r"runs +no: .* has zeros", cli.ok("inspect", path).text)
+        assert re.search("the draft model: .* has zeros", cli.fails(1, "run", tiny_gguf, "-md", path, "-p", "Hi"))
+        assert "has zeros" in cli.fails(1, "quantize", path, "out.gguf", "Q8_0")
+        assert not (tmp_path / "out.gguf").exists()
 
 
 def test_the_zeros_of_real_models_are_no_fault(cli, own_folder):

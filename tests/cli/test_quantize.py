@@ -136,7 +136,7 @@ def test_a_full_disk_leaves_the_earlier_file(cli, tiny_folder, out, room):
 
 
 def widen_feed_forward(folder, size):
-    """Makes a model that takes seconds to quantize, of zeros that take no room on the disk."""
+    """Makes a model that takes seconds to quantize, mostly of zeros that take no room on the disk."""
     path = folder / "model.safetensors"
     data = path.read_bytes()
     header = json.loads(data[8 : 8 + struct.unpack_from("<Q", data)[0]])
@@ -151,6 +151,9 @@ def widen_feed_forward(folder, size):
     with path.open("wb") as file:
         file.write(struct.pack("<Q", len(text)) + text)
         file.truncate(8 + len(text) + end)
+        for tensor in header.values():  # or it would be taken for a download that was stopped
+            file.seek(8 + len(text) + tensor["data_offsets"][1] - 4)
+            file.write(struct.pack("<f", 1))
     edit_json(folder / "config.json", intermediate_size=size)
 
 
