@@ -357,5 +357,5 @@ int main(void) {
     // The driver is loaded once, and counts its devices then.
     test_show_gpus();
     (void)setenv("QUERN_STAND_IN", "devices=2", 1);
-    return cmocka_run_group_tests(tests, open_aligned_model, close_aligned_model);
+    return cmocka_run_group_tests(tests, open_aligned_model, close_group_model);
 }

@@ -140,5 +140,5 @@ int main(void) {
         cmocka_unit_test(what_no_buffer_holds_is_announced_or_refused),
         cmocka_unit_test(the_model_cache_keeps_a_gpus_weights_too),
     };
-    return cmocka_run_group_tests(tests, open_aligned_model, close_aligned_model);
+    return cmocka_run_group_tests(tests, open_aligned_model, close_group_model);
 }

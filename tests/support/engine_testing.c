@@ -20,7 +20,7 @@ int open_aligned_model(void **state) {
     return 0;
 }
 
-int close_aligned_model(void **state) {
+int close_group_model(void **state) {
     quern_model_close(*state);
     return 0;
 }
@@ -47,10 +47,6 @@ int open_variant_model(void **state) {
     json_object_put(recipe);
     *state = open_model(path);
     return 0;
-}
-
-int close_variant_model(void **state) {
-    return close_aligned_model(state);
 }
 
 quern_engine_options engine_options(void) {
@@ -148,6 +144,14 @@ quern_result run_request(quern_engine *engine, const quern_request_options *opti
     quern_request_release(request);
     result.text = NULL;
     return result;
+}
+
+json_object *append_message(json_object *messages, const char *role, const char *content) {
+    json_object *message = json_object_new_object();
+    json_object_object_add(message, "role", json_object_new_string(role));
+    json_object_object_add(message, "content", json_object_new_string(content));
+    json_object_array_add(messages, message);
+    return message;
 }
 
 uint32_t next_random(uint64_t *seed, uint32_t limit) {

@@ -5,15 +5,16 @@
 #include "engine/setup/setup.h"
 #include "support/tiny_model.h"
 
-// A cmocka group's setup and teardown: each test's state is then the "aligned" tiny model.
+// A cmocka group's setup: each test's state is then the "aligned" tiny model.
 int open_aligned_model(void **state);
-int close_aligned_model(void **state);
+
+// The teardown of any group whose state is a model.
+int close_group_model(void **state);
 
 // For groups that run on each kind of state other than plain KV pages. Moves to the next tiny model, which
 // open_variant_model then opens, and is false after the last.
 bool next_variant(void);
 int open_variant_model(void **state);
-int close_variant_model(void **state);
 
 quern_model *open_model(const char *path);
 
@@ -40,6 +41,9 @@ quern_result result_of(quern_request *request);
 
 // Submits, runs and releases. The result has no text.
 quern_result run_request(quern_engine *engine, const quern_request_options *options);
+
+// Appends to a conversation, which owns the message that is returned.
+json_object *append_message(json_object *messages, const char *role, const char *content);
 
 // Below `limit`.
 uint32_t next_random(uint64_t *seed, uint32_t limit);

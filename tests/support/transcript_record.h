@@ -5,7 +5,7 @@
 #include "support/engine_testing.h"
 #include "support/tiny_speech.h"
 
-// A cmocka group's setup: each test's state is then the tiny speech model, for close_aligned_model.
+// A cmocka group's setup: each test's state is then the tiny speech model, for close_group_model.
 int open_speech_model(void **state);
 
 // Bursts of noise, which speech detection lets through: 2 s in every 8, so that each is a window. For test_free.

@@ -340,5 +340,5 @@ int main(void) {
         cmocka_unit_test(test_a_german_locale_changes_nothing),
         cmocka_unit_test(test_a_turkish_locale_changes_no_option),
     };
-    return cmocka_run_group_tests(tests, open_aligned_model, close_aligned_model);
+    return cmocka_run_group_tests(tests, open_aligned_model, close_group_model);
 }

@@ -5,7 +5,7 @@
 #include "base/checked.h"
 #include "engine/engine.h"
 #include "engine/setup/dry_run.h"
-#include "support/engine_testing.h"
+#include "support/splits.h"
 
 enum {
     NEAR = 8,   // tokens from the end of a prompt
@@ -37,7 +37,7 @@ static int open_variant(void **state) {
 
 static int close_variant(void **state) {
     quern_engine_destroy(cold);
-    return close_variant_model(state);
+    return close_group_model(state);
 }
 
 static quern_engine_options warm_options(const char *chat_template) {
@@ -154,20 +154,13 @@ static void test_a_cancelled_request_is_resumed_where_it_stopped(void **state) {
 
 // ---- Chats ----------------------------------------------------------------------------------------------------------
 
-static void add_message(json_object *messages, const char *role, const char *content) {
-    json_object *message = json_object_new_object();
-    json_object_object_add(message, "role", json_object_new_string(role));
-    json_object_object_add(message, "content", json_object_new_string(content));
-    json_object_array_add(messages, message);
-}
-
 // Of capital letters, which are a token each.
 static void add_random_message(json_object *messages, const char *role, uint32_t length, uint64_t seed) {
     char text[TINY_CONTEXT] = "";
     for (uint32_t at = 0; at < length; at++) {
         text[at] = (char)('A' + next_random(&seed, 26));
     }
-    add_message(messages, role, text);
+    append_message(messages, role, text);
 }
 
 // With `merges`, its reply has "h" and "e", which come back as one token.
@@ -188,7 +181,7 @@ static void chat(quern_engine *engine, bool keeps_replies, bool has_company) {
     for (uint32_t turn = 0; turn < TURNS; turn++) {
         add_random_message(messages, "user", MESSAGE, turn);
         quern_result result = reply_to(engine, messages, turn % 2);
-        add_message(messages, "assistant", result.text);
+        append_message(messages, "assistant", result.text);
 
         uint32_t again = keeps_replies && turn % 2 ? 0 : REPLY;
         assert_true(turn == 0 ||
@@ -293,25 +286,20 @@ static void test_memory_limits_only_a_context_that_has_kv_pages(void **state) {
     qn_bytes_release(&text);
 }
 
-static void keep_warnings(void *text, quern_log_level level, const char *message) {
-    (void)level;
-    qn_bytes_print(text, NULL, "%s\n", message);
-}
-
 static void test_with_the_least_memory_requests_run_in_turn(void **state) {
     (void)state;
-    qn_bytes warnings = {0};
+    logged warnings = {""};
     quern_engine_options options = warm_options(NULL);
     options.parallel = 3;
     uint64_t memory = memory_short_of(model, &options, (qn_capacity){.checkpoints = 1});
-    options.on_log = keep_warnings;
+    options.on_log = keep_warning;
     options.user_data = &warnings;
 
     quern_error error;
     quern_engine *engine = qn_engine_create(model, &options, memory, &error);
     assert_succeeded(engine, &error);
-    assert_non_null(strstr(warnings.data, "1 of the 3 parallel requests"));
-    assert_non_null(strstr(warnings.data, "no room for a checkpoint"));
+    assert_non_null(strstr(warnings.text, "1 of the 3 parallel requests"));
+    assert_non_null(strstr(warnings.text, "no room for a checkpoint"));
     assert_int_equal(stats_of(engine).parallel, 1);
     engine->drafts_are_free = true;
 
@@ -322,7 +310,6 @@ static void test_with_the_least_memory_requests_run_in_turn(void **state) {
     assert_int_equal(cached_of(engine, tokens, 1000), 0);
     assert_int_equal(result_of(request).generated_tokens, TINY_CONTEXT - 900);
     quern_engine_destroy(engine);
-    qn_bytes_release(&warnings);
 }
 
 int main(void) {

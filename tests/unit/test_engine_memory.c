@@ -6,7 +6,7 @@
 #include "base/alloc.h"
 #include "engine/engine.h"
 #include "engine/setup/dry_run.h"
-#include "support/engine_testing.h"
+#include "support/splits.h"
 
 #if defined(__has_feature)
 #define HAS_FEATURE(name) __has_feature(name)
@@ -150,19 +150,14 @@ static void test_a_context_too_large_is_refused_before_loading(void **state) {
     assert_true(progress_calls > 0);
 }
 
-static void keep_warning(void *text, quern_log_level level, const char *message) {
-    assert_int_equal(level, QUERN_LOG_WARNING);
-    qn_print(text, TEST_PATH_SIZE, "%s", message);
-}
-
 static void test_the_default_context_is_the_models_own_or_what_fits(void **state) {
-    char warning[TEST_PATH_SIZE] = "";
+    logged warnings = {""};
     quern_engine_options options = engine_options();
     options.on_log = keep_warning;
-    options.user_data = warning;
+    options.user_data = &warnings;
     quern_engine *engine = create_engine(*state, &options);
     assert_int_equal(stats_of(engine).context, TINY_CONTEXT);
-    assert_string_equal(warning, "");
+    assert_string_equal(warnings.text, "");
     quern_engine_destroy(engine);
 
     char path[TEST_PATH_SIZE];
@@ -179,7 +174,7 @@ static void test_the_default_context_is_the_models_own_or_what_fits(void **state
     engine = qn_engine_create(model, &options, memory, &error);
     assert_succeeded(engine, &error);
     assert_in_range(stats_of(engine).context * UINT64_C(256), memory / 4, memory);
-    assert_non_null(strstr(warning, "10,000,000 do not fit"));
+    assert_non_null(strstr(warnings.text, "10,000,000 do not fit"));
     quern_engine_destroy(engine);
     quern_model_close(model);
 }
@@ -191,12 +186,12 @@ static void test_a_model_larger_than_memory_runs_from_its_file(void **state) {
     random_tokens(tokens, 20, 1);
     quern_request_options request = token_request(tokens, 20, 3);
 
-    char warning[TEST_PATH_SIZE] = "";
+    logged warnings = {""};
     quern_engine_options options = engine_options();
     options.context = 64;
     options.ubatch = 2;
     options.on_log = keep_warning;
-    options.user_data = warning;
+    options.user_data = &warnings;
 
     quern_engine *engine = create_engine(*state, &options);
     quern_device_stats device;
@@ -204,7 +199,7 @@ static void test_a_model_larger_than_memory_runs_from_its_file(void **state) {
     record_logits(&request, &held);
     run_request(engine, &request);
     quern_engine_destroy(engine);
-    assert_string_equal(warning, "");
+    assert_string_equal(warnings.text, "");
 
     quern_error error;
     engine = qn_engine_create(*state, &options, device.weight_bytes, &error);
@@ -212,7 +207,7 @@ static void test_a_model_larger_than_memory_runs_from_its_file(void **state) {
     record_logits(&request, &mapped);
     run_request(engine, &request);
     quern_engine_destroy(engine);
-    assert_non_null(strstr(warning, "read from its file for every token"));
+    assert_non_null(strstr(warnings.text, "read from its file for every token"));
     assert_same_logits(&mapped, &held);
 }
 
@@ -238,9 +233,9 @@ int main(void) {
         cmocka_unit_test(test_nothing_is_allocated_or_built_after_the_first_token),
     };
 
-    int failures = cmocka_run_group_tests(tests, open_aligned_model, close_aligned_model);
+    int failures = cmocka_run_group_tests(tests, open_aligned_model, close_group_model);
     while (next_variant()) {
-        failures += cmocka_run_group_tests(for_all_state, open_variant_model, close_variant_model);
+        failures += cmocka_run_group_tests(for_all_state, open_variant_model, close_group_model);
     }
     return failures;
 }

@@ -186,14 +186,6 @@ static const chat_case chats[] = {
     {"ibm-granite-granite-3.3-2B-Instruct", &granite, NULL, ANSWER "<|end_of_text|>"},
 };
 
-static json_object *add_message(json_object *messages, const char *role, const char *content) {
-    json_object *message = json_object_new_object();
-    json_object_object_add(message, "role", json_object_new_string(role));
-    json_object_object_add(message, "content", json_object_new_string(content));
-    json_object_array_add(messages, message);
-    return message;
-}
-
 // Every other message is so short that the end of the turn before it is near the end of the prompt.
 static void assert_turns_are_cheap(const char *variant, const chat_case *chat) {
     quern_model *model = open_with(variant, chat->added);
@@ -202,7 +194,7 @@ static void assert_turns_are_cheap(const char *variant, const chat_case *chat) {
     for (uint32_t turn = 0; turn < TURNS; turn++) {
         char text[MESSAGE + 1] = "";
         memset(text, 'A' + (int)turn, turn % 2 ? MESSAGE : 1);
-        add_message(messages, "user", text);
+        append_message(messages, "user", text);
 
         quern_request_options options = splitting();
         options.messages_json = json_object_to_json_string(messages);
@@ -215,7 +207,7 @@ static void assert_turns_are_cheap(const char *variant, const chat_case *chat) {
         if (turn > 0 && computed > strlen(ANSWER) + strlen(text) + SLACK) {
             fail_msg("%s on %s: turn %u computed %u tokens", chat->template_name, variant, turn, computed);
         }
-        json_object *reply = add_message(messages, "assistant", result.text);
+        json_object *reply = append_message(messages, "assistant", result.text);
         json_object_object_add(reply, "reasoning_content", json_object_new_string(result.reasoning));
     }
     json_object_put(messages);

@@ -324,9 +324,9 @@ int main(void) {
         cmocka_unit_test(test_random_traffic_in_little_memory_changes_no_reply),
     };
 
-    int failures = cmocka_run_group_tests(tests, open_aligned_model, close_aligned_model);
+    int failures = cmocka_run_group_tests(tests, open_aligned_model, close_group_model);
     while (next_variant()) {
-        failures += cmocka_run_group_tests(for_all_state, open_variant_model, close_variant_model);
+        failures += cmocka_run_group_tests(for_all_state, open_variant_model, close_group_model);
     }
     return failures;
 }

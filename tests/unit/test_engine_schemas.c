@@ -344,5 +344,5 @@ int main(void) {
         cmocka_unit_test(test_reasoning_between_markers_is_free),
         cmocka_unit_test(test_with_channels_the_value_is_the_final_message),
     };
-    return cmocka_run_group_tests(tests, open_aligned_model, close_aligned_model);
+    return cmocka_run_group_tests(tests, open_aligned_model, close_group_model);
 }

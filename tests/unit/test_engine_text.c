@@ -237,5 +237,5 @@ int main(void) {
         cmocka_unit_test(test_tools_and_further_variables_reach_the_template),
         cmocka_unit_test(test_a_prompt_has_exactly_one_bos),
     };
-    return cmocka_run_group_tests(tests, open_aligned_model, close_aligned_model);
+    return cmocka_run_group_tests(tests, open_aligned_model, close_group_model);
 }

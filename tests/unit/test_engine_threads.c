@@ -213,9 +213,9 @@ int main(void) {
         cmocka_unit_test(test_clients_submit_poll_and_leave_while_another_thread_steps),
     };
 
-    int failures = cmocka_run_group_tests(tests, open_aligned_model, close_aligned_model);
+    int failures = cmocka_run_group_tests(tests, open_aligned_model, close_group_model);
     while (next_variant()) {
-        failures += cmocka_run_group_tests(for_all_state, open_variant_model, close_variant_model);
+        failures += cmocka_run_group_tests(for_all_state, open_variant_model, close_group_model);
     }
     return failures;
 }

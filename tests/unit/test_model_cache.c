@@ -402,5 +402,5 @@ int main(void) {
         TEST(test_an_engine_outlives_its_entry),
         TEST(test_a_quantized_model_larger_than_memory_runs_from_its_entry),
     };
-    return cmocka_run_group_tests(tests, open_aligned_model, close_aligned_model);
+    return cmocka_run_group_tests(tests, open_aligned_model, close_group_model);
 }

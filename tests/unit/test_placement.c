@@ -352,5 +352,5 @@ int main(void) {
         cmocka_unit_test(a_device_that_is_unable_is_announced_or_refused),
         cmocka_unit_test(a_draft_model_is_whole_on_the_device_and_counts_in_its_memory),
     };
-    return cmocka_run_group_tests(families, NULL, NULL) + cmocka_run_group_tests(tests, open_moe, close_aligned_model);
+    return cmocka_run_group_tests(families, NULL, NULL) + cmocka_run_group_tests(tests, open_moe, close_group_model);
 }

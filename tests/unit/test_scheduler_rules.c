@@ -271,9 +271,9 @@ int main(void) {
         cmocka_unit_test(test_the_rules_hold_with_memory_to_spare),
         cmocka_unit_test(test_the_rules_hold_in_little_memory),
     };
-    int failures = cmocka_run_group_tests(tests, open_aligned_model, close_aligned_model);
+    int failures = cmocka_run_group_tests(tests, open_aligned_model, close_group_model);
     while (next_variant()) {
-        failures += cmocka_run_group_tests(tests, open_variant_model, close_variant_model);
+        failures += cmocka_run_group_tests(tests, open_variant_model, close_group_model);
     }
     return failures;
 }

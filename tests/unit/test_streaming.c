@@ -51,7 +51,7 @@ static void dense_weights_stream_from_32_rows(void **state) {
     assert_starts_at(*state, &options, 32);
     options.offload_min_batch = "7";
     assert_starts_at(*state, &options, 7);
-    close_aligned_model(state);
+    close_group_model(state);
 }
 
 static void experts_stream_from_128_rows_where_8_of_32_are_chosen(void **state) {
@@ -305,5 +305,5 @@ int main(void) {
         cmocka_unit_test(the_break_even_is_where_the_curves_last_cross),
         cmocka_unit_test(what_tune_stores_is_the_next_threshold),
     };
-    return cmocka_run_group_tests(dense, NULL, NULL) + cmocka_run_group_tests(tests, open_moe, close_aligned_model);
+    return cmocka_run_group_tests(dense, NULL, NULL) + cmocka_run_group_tests(tests, open_moe, close_group_model);
 }

@@ -269,5 +269,5 @@ int main(void) {
         cmocka_unit_test(test_a_tokenizer_without_the_markers_is_refused_before_loading),
         cmocka_unit_test(test_a_transcription_reads_none_of_the_models_settings_again),
     };
-    return cmocka_run_group_tests(tests, open_speech_model, close_aligned_model);
+    return cmocka_run_group_tests(tests, open_speech_model, close_group_model);
 }

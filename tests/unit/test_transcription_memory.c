@@ -82,5 +82,5 @@ int main(void) {
         cmocka_unit_test(test_any_failed_allocation_is_reported_or_harmless_and_spares_the_engine),
         cmocka_unit_test(test_the_budget_counts_each_sequences_window),
     };
-    return cmocka_run_group_tests(tests, open_speech_model, close_aligned_model);
+    return cmocka_run_group_tests(tests, open_speech_model, close_group_model);
 }

@@ -60,5 +60,5 @@ static void test_one_is_cancelled_from_a_thread_that_runs_another(void **state) 
 
 int main(void) {
     const struct CMUnitTest tests[] = {cmocka_unit_test(test_one_is_cancelled_from_a_thread_that_runs_another)};
-    return cmocka_run_group_tests(tests, open_speech_model, close_aligned_model);
+    return cmocka_run_group_tests(tests, open_speech_model, close_group_model);
 }
