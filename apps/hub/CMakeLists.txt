@@ -1,9 +1,11 @@
 # Models by name. Without QUERN_HUB it finds paths and cached models, and needs neither libcurl nor OpenSSL.
 
+pkg_check_modules(HUB_TEXT REQUIRED IMPORTED_TARGET libutf8proc)
+
 file(GLOB sources CONFIGURE_DEPENDS *.c)
 add_library(quern_hub STATIC ${sources})
 target_include_directories(quern_hub PUBLIC ..)
-target_link_libraries(quern_hub PUBLIC libquern PRIVATE quern_json)
+target_link_libraries(quern_hub PUBLIC libquern PRIVATE quern_json PkgConfig::HUB_TEXT)
 
 if(QUERN_HUB)
   pkg_check_modules(HUB_NETWORK REQUIRED IMPORTED_TARGET libcurl>=7.62 libcrypto)
@@ -11,10 +13,4 @@ if(QUERN_HUB)
   target_sources(quern_hub PRIVATE ${network_sources})
   target_compile_definitions(quern_hub PRIVATE QN_HUB_NETWORK)
   target_link_libraries(quern_hub PRIVATE PkgConfig::HUB_NETWORK)
-endif()
-
-if(QUERN_HUB AND QUERN_TESTS)
-  add_executable(test_hub_cancel ${PROJECT_SOURCE_DIR}/tests/apps/test_hub_cancel.c)
-  target_link_libraries(test_hub_cancel PRIVATE quern_hub test_support)
-  add_test(NAME test_hub_cancel COMMAND test_hub_cancel)
 endif()

@@ -19,10 +19,8 @@ enum {
 
 // The progress of one file. Only large files report it.
 typedef struct qn_hub_progress {
-    const char *file;  // its name in the repo: valid UTF-8 with no control characters
-    size_t file_index; // from 0
-    size_t file_count;
-    uint64_t done; // bytes, `resumed` included. It falls back if the download has to start over
+    const char *file; // its name in the repo: valid UTF-8 with no control characters
+    uint64_t done;    // bytes, `resumed` included. It falls back if the download has to start over
     uint64_t total;
     uint64_t resumed; // bytes that were on disk already, to be left out of a rate
     bool finished;    // the last report for this file: it is verified and in place
@@ -34,7 +32,6 @@ typedef struct qn_hub_options {
     bool text_only; // only the tokenizer and chat template are wanted: a safetensors repo's weights are left out
     void (*progress)(void *context, const qn_hub_progress *progress); // at most ten times a second
     void (*notice)(void *context, const char *line);                  // a retry, a wait for a lock; no newline
-    bool (*cancelled)(void *context); // polled at least once a second; true gives QUERN_ERROR_CANCELLED
     void *context;
 } qn_hub_options;
 
@@ -52,11 +49,10 @@ bool qn_hub_pull(const char *argument, const qn_hub_options *options, qn_hub_mod
 
 typedef struct qn_hub_entry {
     char name[QN_HUB_NAME_SIZE]; // as qn_hub_resolve and qn_hub_remove take it
-    char path[QN_HUB_PATH_SIZE];
-    const char *format; // "gguf", "safetensors" or "unknown"
-    uint64_t size;      // bytes on disk
-    int64_t modified;   // seconds since 1970
-    bool complete;      // false if files are missing, as after an interrupted download
+    const char *format;          // "gguf", "safetensors" or "unknown"
+    uint64_t size;               // bytes on disk
+    int64_t modified;            // seconds since 1970
+    bool complete;               // false if files are missing, as after an interrupted download
 } qn_hub_entry;
 
 // The cached models, sorted by name. The caller frees `*entries` with free().

@@ -53,7 +53,7 @@ static bool add(listing *list, const char *label, const qn_hub_found *found, que
     entry->size = found->size;
     entry->modified = found->modified;
     entry->complete = complete;
-    return qn_hub_snapshot_path(&list->cache, found->commit, found->gguf, entry->path, error);
+    return true;
 }
 
 static bool add_snapshot(listing *list, const char *commit, quern_error *error) {
@@ -90,7 +90,6 @@ static bool add_leftovers(listing *list, const qn_hub_file *folder, quern_error 
         }
         entry->format = "unknown";
         entry->modified = folder->modified;
-        memcpy(entry->path, list->cache.repo, sizeof entry->path);
     }
     if (list->count == list->repo_start + 1) {
         qn_hub_entry *entry = &list->entries[list->repo_start];

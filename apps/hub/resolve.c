@@ -37,21 +37,17 @@ static bool describe(const qn_hub_cache *cache, const qn_hub_name *name, const q
 }
 
 // Asks once for the optional files of a snapshot that another program fetched. The model runs whatever the answer.
-static bool confirm(const qn_hub_cache *cache, const qn_hub_name *name, const qn_hub_options *options,
-                    const qn_hub_found *found, quern_error *error) {
+static void confirm(const qn_hub_cache *cache, const qn_hub_name *name, const qn_hub_options *options,
+                    const qn_hub_found *found) {
     qn_hub_name pinned = *name;
     memcpy(pinned.revision, found->commit, sizeof pinned.revision);
 
     qn_hub_found fetched;
-    if (is_offline(options) || qn_hub_fetch(cache, &pinned, options, QN_HUB_TO_CONFIRM, &fetched, error)) {
-        return true;
+    quern_error cause;
+    if (!qn_hub_fetch(cache, &pinned, options, QN_HUB_TO_CONFIRM, &fetched, &cause)) {
+        qn_hub_notice(options, "%s: using the cached files, without %s, which the repo may have (%s)", name->repo,
+                      found->missing, cause.message);
     }
-    if (error->status == QUERN_ERROR_CANCELLED) {
-        return false;
-    }
-    qn_hub_notice(options, "%s: using the cached files, without %s, which the repo may have (%s)", name->repo,
-                  found->missing, error->message);
-    return true;
 }
 
 static bool find_or_fetch(const qn_hub_name *name, const qn_hub_options *options, qn_hub_model *model,
@@ -63,9 +59,11 @@ static bool find_or_fetch(const qn_hub_name *name, const qn_hub_options *options
         return false;
     }
 
+    if (found.state == QN_HUB_UNCONFIRMED && !is_offline(options)) {
+        confirm(&cache, name, options, &found);
+    }
     if (found.state >= QN_HUB_UNCONFIRMED) {
-        return (found.state == QN_HUB_COMPLETE || confirm(&cache, name, options, &found, error)) &&
-               describe(&cache, name, &found, model, error);
+        return describe(&cache, name, &found, model, error);
     }
     if (is_offline(options)) {
         return qn_hub_fail(error, QUERN_ERROR_IO,

@@ -1,4 +1,4 @@
-// Errors, text of bounded size, lists of files and the caller's callbacks.
+// Errors, text of bounded size, lists of files, notices and the clock.
 #include "hub/support.h"
 
 #include <errno.h>
@@ -8,25 +8,14 @@
 #include <string.h>
 #include <strings.h>
 #include <time.h>
+#include <utf8proc.h>
 
 // The bytes in the character at `text`; 0 for a control character, or for bytes that are not UTF-8.
 static size_t printable_length(const char *text) {
-    static const uint32_t lowest[] = {0, 0, 0xA0, 0x800, 0x10000}; // by length
-    const unsigned char *bytes = (const unsigned char *)text;
-    if (bytes[0] < 0xC2 || bytes[0] > 0xF4) {
-        return bytes[0] >= 0x20 && bytes[0] < 0x7F ? 1 : 0;
-    }
-
-    size_t length = 2 + (size_t)(bytes[0] >= 0xE0) + (size_t)(bytes[0] >= 0xF0);
-    uint32_t code = bytes[0] & (0x7FU >> length);
-    for (size_t i = 1; i < length; i++) {
-        if ((bytes[i] & 0xC0) != 0x80) {
-            return 0;
-        }
-        code = code << 6 | (bytes[i] & 0x3F);
-    }
-    bool is_surrogate = code >= 0xD800 && code <= 0xDFFF;
-    return code >= lowest[length] && code <= 0x10FFFF && !is_surrogate ? length : 0;
+    utf8proc_int32_t character = 0;
+    utf8proc_ssize_t length =
+        utf8proc_iterate((const utf8proc_uint8_t *)text, (utf8proc_ssize_t)strnlen(text, 4), &character);
+    return length > 0 && utf8proc_category(character) != UTF8PROC_CATEGORY_CC ? (size_t)length : 0;
 }
 
 static void make_printable(char *text) {
@@ -84,24 +73,11 @@ void qn_hub_notice(const qn_hub_options *options, const char *format, ...) {
     options->notice(options->context, line);
 }
 
-bool qn_hub_is_cancelled(const qn_hub_options *options, quern_error *error) {
-    bool cancelled = options->cancelled && options->cancelled(options->context);
-    if (cancelled) {
-        qn_hub_error_set(error, QUERN_ERROR_CANCELLED, "the download was interrupted; the same command resumes it");
+void qn_hub_sleep(double seconds) {
+    struct timespec left = {.tv_sec = (time_t)seconds};
+    left.tv_nsec = (long)((seconds - (double)left.tv_sec) * 1e9);
+    while (nanosleep(&left, &left) != 0 && errno == EINTR) {
     }
-    return cancelled;
-}
-
-bool qn_hub_sleep(const qn_hub_options *options, double seconds, quern_error *error) {
-    const struct timespec tick = {.tv_nsec = 20 * 1000 * 1000};
-    double end = qn_hub_now() + seconds;
-    while (!qn_hub_is_cancelled(options, error)) {
-        if (qn_hub_now() >= end) {
-            return true;
-        }
-        nanosleep(&tick, NULL);
-    }
-    return false;
 }
 
 double qn_hub_now(void) {

@@ -1,4 +1,4 @@
-// What every file of the hub uses: errors, text of bounded size, lists of files and the caller's callbacks.
+// What every file of the hub uses: errors, text of bounded size, lists of files, notices and the clock.
 #ifndef QN_HUB_SUPPORT_H
 #define QN_HUB_SUPPORT_H
 
@@ -31,13 +31,12 @@ void qn_hub_error_from_errno(quern_error *error, const char *action, const char 
 
 #define qn_hub_fail_errno(...) (qn_hub_error_from_errno(__VA_ARGS__), false)
 
+// Whether a look at a file that ended in this errno shows that there is none to use. Otherwise the system failed.
+bool qn_hub_means_absence(int number);
+
 void qn_hub_notice(const qn_hub_options *options, const char *format, ...) QN_HUB_PRINTF(2, 3);
 
-// Fills `error` if the caller has cancelled.
-bool qn_hub_is_cancelled(const qn_hub_options *options, quern_error *error);
-
-// Fails if the caller cancels meanwhile.
-bool qn_hub_sleep(const qn_hub_options *options, double seconds, quern_error *error);
+void qn_hub_sleep(double seconds);
 
 // Seconds on a clock that never goes back.
 double qn_hub_now(void);
@@ -80,8 +79,5 @@ void qn_hub_files_sort(qn_hub_files *files);
 
 // Leaves an empty list.
 void qn_hub_files_free(qn_hub_files *files);
-
-// Whether a look at a file that ended in this errno shows that there is none to use. Otherwise the system failed.
-bool qn_hub_means_absence(int number);
 
 #endif

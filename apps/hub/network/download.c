@@ -57,7 +57,7 @@ uint64_t qn_hub_download_bytes_left(const qn_hub_download *download) {
 static void report(transfer *job, bool finished) {
     const qn_hub_download *download = job->download;
     double now = qn_hub_now();
-    if (!download->options->progress || !download->file_count ||
+    if (!download->options->progress || !download->shows_progress ||
         (!finished && now < job->last_report + REPORT_SECONDS)) {
         return;
     }
@@ -65,8 +65,6 @@ static void report(transfer *job, bool finished) {
     job->last_report = now;
     const qn_hub_progress progress = {
         .file = download->file->name,
-        .file_index = download->file_index,
-        .file_count = download->file_count,
         .done = job->done,
         .total = job->size,
         .resumed = job->resumed,
@@ -110,8 +108,7 @@ static bool hash_existing(transfer *job, const char *path, quern_error *error) {
             EVP_DigestUpdate(job->hash, bytes, (size_t)count);
             job->done += (uint64_t)count;
         }
-        succeeded = (count >= 0 || errno == EINTR || qn_hub_fail_errno(error, "read", path)) &&
-                    !qn_hub_is_cancelled(job->download->options, error);
+        succeeded = count >= 0 || errno == EINTR || qn_hub_fail_errno(error, "read", path);
     }
     close(descriptor);
     return succeeded;
@@ -362,9 +359,7 @@ static bool wait_for_lock(transfer *job, int *lock, quern_error *error) {
             qn_hub_notice(download->options, "waiting for another program that is downloading %s",
                           download->file->name);
         }
-        if (!qn_hub_sleep(download->options, LOCK_POLL_SECONDS, error)) {
-            break;
-        }
+        qn_hub_sleep(LOCK_POLL_SECONDS);
     }
     return false;
 }
@@ -400,7 +395,7 @@ bool qn_hub_download_run(const qn_hub_download *download, quern_error *error) {
     EVP_MD_CTX_free(job.hash);
     close(lock);
 
-    if (!succeeded && error->status != QUERN_ERROR_CANCELLED) {
+    if (!succeeded) {
         qn_hub_error_prefix(error, download->file->name);
     }
     return succeeded;

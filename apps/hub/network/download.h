@@ -11,10 +11,9 @@ typedef struct qn_hub_download {
     qn_hub_remote *remote;
     const qn_hub_options *options;
     const qn_hub_file *file; // as qn_hub_remote_describe left it
-    size_t file_index;       // for reports of progress
-    size_t file_count;       // 0: make none
-    bool verify_cached;      // a cached copy must pass its checksum too, and not only have the right size
-    bool check_gguf;         // stop as soon as its header shows that Quern cannot run it
+    bool shows_progress;
+    bool verify_cached; // a cached copy must pass its checksum too, and not only have the right size
+    bool check_gguf;    // stop as soon as its header shows that Quern cannot run it
 } qn_hub_download;
 
 // How many bytes of disk the file still needs.

@@ -12,6 +12,7 @@
 enum {
     LARGE_FILE_SIZE = 1 << 20, // from which a file other than weights reports its progress
     MAX_TEXT_FILE_SIZE = 256 << 20,
+    LABELS_SIZE = 700, // a list of quants that leaves room for the rest of a message
 };
 
 typedef struct fetcher {
@@ -72,8 +73,7 @@ static bool fetch_weights(fetcher *job, bool is_gguf) {
     bool succeeded = check_disk(job);
     for (size_t i = 0; succeeded && i < job->weights.count; i++) {
         qn_hub_download download = download_of(job, &job->weights.items[i]);
-        download.file_index = i;
-        download.file_count = job->weights.count;
+        download.shows_progress = true;
         download.check_gguf = is_gguf && !job->options->text_only;
         succeeded = qn_hub_download_run(&download, job->error);
     }
@@ -130,7 +130,7 @@ static bool guess_gguf(fetcher *job, char gguf[QN_HUB_FILE_SIZE]) {
 static bool choose_gguf(fetcher *job, char gguf[QN_HUB_FILE_SIZE]) {
     const char *chosen = NULL;
     if (qn_hub_gguf_choose(&job->remote.listing, job->name, &chosen) > 1) {
-        char labels[700];
+        char labels[LABELS_SIZE];
         qn_hub_gguf_describe(&job->remote.listing, job->name, true, labels, sizeof labels);
         return qn_hub_fail(job->error, QUERN_ERROR_IO, "several files match. Name one after the colon: %s", labels);
     }
@@ -152,7 +152,7 @@ static bool fetch_text_file(fetcher *job, const qn_hub_file *file) {
                            MAX_TEXT_FILE_SIZE >> 20);
     }
     qn_hub_download download = download_of(job, file);
-    download.file_count = file->size >= LARGE_FILE_SIZE;
+    download.shows_progress = file->size >= LARGE_FILE_SIZE;
     return qn_hub_download_run(&download, job->error);
 }
 
@@ -247,7 +247,7 @@ static bool lists_safetensors(const fetcher *job) {
 // Some GGUF repos carry a config.json too. One that cannot serve the request from safetensors says what it does have.
 static bool refuse_other_quants(fetcher *job) {
     const char *quant = job->name->quant;
-    char labels[700];
+    char labels[LABELS_SIZE];
     qn_hub_gguf_describe(&job->remote.listing, job->name, false, labels, sizeof labels);
     if (!labels[0] || (lists_safetensors(job) && (!*quant || qn_hub_can_quantize(quant)))) {
         return true;

@@ -166,9 +166,8 @@ static int on_tick(void *context, curl_off_t total, curl_off_t received, curl_of
     (void)to_send;
     (void)sent;
     exchange *current = context;
-    current->failed = current->failed || qn_hub_is_cancelled(current->http->options, current->error);
     current->stalled = qn_hub_now() - current->last_heard > current->http->stall_seconds;
-    return current->failed || current->stalled;
+    return current->stalled;
 }
 
 // libcurl reads the proxy variables itself, but not those for certificates.
@@ -340,5 +339,6 @@ bool qn_hub_http_wait_to_retry(qn_hub_http *http, const qn_hub_response *respons
     if (http->answered) {
         qn_hub_notice(http->options, "%s; trying again", error->message);
     }
-    return qn_hub_sleep(http->options, asked > 0 ? (double)asked : 0.125 * (1 << failures), error);
+    qn_hub_sleep(asked > 0 ? (double)asked : 0.125 * (1 << failures));
+    return true;
 }
