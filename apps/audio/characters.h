@@ -1,4 +1,4 @@
-// A model's text, made fit to write.
+// A model's text and times, made fit to write.
 #ifndef QN_AUDIO_CHARACTERS_H
 #define QN_AUDIO_CHARACTERS_H
 

@@ -66,10 +66,10 @@ static void spread(layout *line, size_t first, size_t end, double start_time, do
 }
 
 // False if the words do not spell the text.
-static bool time_by_words(layout *line, const qn_transcript_segment *segment) {
+static bool time_by_words(layout *line, const quern_segment *segment) {
     size_t at = 0;
     for (size_t i = 0; i < segment->word_count; i++) {
-        const qn_transcript_word *word = &segment->words[i];
+        const quern_word *word = segment->words[i];
         const char *text = qn_skip_blanks(word->text);
         at += line->text[at] == ' ';
 
@@ -196,7 +196,7 @@ static void write_cue(const layout *line, size_t first, size_t end, const qn_cue
     writer->write(writer->context, &cue);
 }
 
-static void lay_out(layout *line, const qn_transcript_segment *segment, const qn_cue_writer *writer) {
+static void lay_out(layout *line, const quern_segment *segment, const qn_cue_writer *writer) {
     measure(line, writer);
     if (!time_by_words(line, segment)) {
         spread(line, 0, line->count, segment->start, segment->end);
@@ -214,7 +214,7 @@ static void lay_out(layout *line, const qn_transcript_segment *segment, const qn
     }
 }
 
-bool qn_write_cues(const qn_transcript_segment *segment, const qn_cue_writer *writer, quern_error *error) {
+bool qn_write_cues(const quern_segment *segment, const qn_cue_writer *writer, quern_error *error) {
     const char *text = qn_skip_blanks(segment->text);
     layout line = {
         .text = qn_audio_alloc(strlen(text) + 1, sizeof(int32_t), error),

@@ -22,6 +22,6 @@ typedef struct qn_cue_writer {
     void *context;
 } qn_cue_writer;
 
-bool qn_write_cues(const qn_transcript_segment *segment, const qn_cue_writer *writer, quern_error *error);
+bool qn_write_cues(const quern_segment *segment, const qn_cue_writer *writer, quern_error *error);
 
 #endif

@@ -15,9 +15,9 @@ struct qn_transcript {
     size_t word_count;
 };
 
-bool qn_subtitles_add(qn_transcript *transcript, const qn_transcript_segment *segment, quern_error *error);
+bool qn_subtitles_add(qn_transcript *transcript, const quern_segment *segment, quern_error *error);
 
-bool qn_verbose_json_add(qn_transcript *transcript, const qn_transcript_segment *segment, quern_error *error);
+bool qn_verbose_json_add(qn_transcript *transcript, const quern_segment *segment, quern_error *error);
 bool qn_verbose_json_finish(qn_transcript *transcript, const qn_transcript_summary *summary, quern_error *error);
 
 #endif

@@ -1,4 +1,4 @@
-// Audio and video files, read as a stream of what the library takes: one channel of floats at 16 kHz.
+// Audio and video files, read as a stream of what the library takes: one channel of floats at QUERN_SAMPLE_RATE.
 //
 // Content decides what a file is. WAV, FLAC, MP3, Ogg, Opus and AIFF are read here, and the rest through an `ffmpeg`
 // found on the PATH. Memory does not grow with the length. From a pipe, plain WAV is read as it arrives, and anything
@@ -12,7 +12,6 @@
 #include "quern.h"
 
 enum {
-    QN_AUDIO_RATE = 16000,
     QN_AUDIO_LOWEST_RATE = 1000, // of a file
     QN_AUDIO_HIGHEST_RATE = 768000,
     QN_AUDIO_PIPE_LIMIT_GIB = 16, // of what is copied from a pipe

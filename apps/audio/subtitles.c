@@ -59,7 +59,7 @@ static void write_cue(void *context, const qn_cue *cue) {
     (void)fputs("\n\n", file);
 }
 
-bool qn_subtitles_add(qn_transcript *transcript, const qn_transcript_segment *segment, quern_error *error) {
+bool qn_subtitles_add(qn_transcript *transcript, const quern_segment *segment, quern_error *error) {
     qn_cue_writer writer = {
         .needs_room = transcript->format == QN_TRANSCRIPT_SRT ? needs_joiner : NULL,
         .write = write_cue,

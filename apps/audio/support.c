@@ -1,4 +1,4 @@
-// Errors, for every file of apps/audio.
+// Errors and allocation, for every file of apps/audio.
 #include "audio/support.h"
 
 #include <errno.h>

@@ -1,4 +1,4 @@
-// Errors, for every file of apps/audio.
+// Errors and allocation, for every file of apps/audio.
 #ifndef QN_AUDIO_SUPPORT_H
 #define QN_AUDIO_SUPPORT_H
 

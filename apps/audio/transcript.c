@@ -2,13 +2,13 @@
 #include "audio/transcript.h"
 
 #include <stdlib.h>
-#include <string.h>
+#include <strings.h>
 
 #include "audio/characters.h"
 #include "audio/formats.h"
 #include "audio/support.h"
 
-static bool add_line(qn_transcript *transcript, const qn_transcript_segment *segment, quern_error *error) {
+static bool add_line(qn_transcript *transcript, const quern_segment *segment, quern_error *error) {
     (void)error;
     const char *text = qn_skip_blanks(segment->text);
     if (*text) {
@@ -23,7 +23,7 @@ static bool add_line(qn_transcript *transcript, const qn_transcript_segment *seg
 static const struct {
     const char *name;
     const char *opening;
-    bool (*add)(qn_transcript *transcript, const qn_transcript_segment *segment, quern_error *error);
+    bool (*add)(qn_transcript *transcript, const quern_segment *segment, quern_error *error);
     bool (*finish)(qn_transcript *transcript, const qn_transcript_summary *summary, quern_error *error);
 } formats[] = {
     [QN_TRANSCRIPT_TXT] = {"txt", "", add_line, NULL},
@@ -34,7 +34,7 @@ static const struct {
 
 bool qn_transcript_find_format(const char *name, qn_transcript_format *format) {
     for (size_t i = 0; i < QN_AUDIO_COUNT(formats); i++) {
-        if (strcmp(name, formats[i].name) == 0) {
+        if (strcasecmp(name, formats[i].name) == 0) {
             *format = (qn_transcript_format)i;
             return true;
         }
@@ -57,36 +57,8 @@ qn_transcript *qn_transcript_create(FILE *file, qn_transcript_format format, que
     return transcript;
 }
 
-bool qn_transcript_add(qn_transcript *transcript, const qn_transcript_segment *segment, quern_error *error) {
+bool qn_transcript_add(qn_transcript *transcript, const quern_segment *segment, quern_error *error) {
     return formats[transcript->format].add(transcript, segment, error) && flush(transcript, error);
-}
-
-bool qn_transcript_add_heard(qn_transcript *transcript, const quern_segment *segment, quern_error *error) {
-    qn_transcript_word *words = qn_audio_alloc(segment->word_count + 1, sizeof *words, error);
-    if (!words) {
-        return false;
-    }
-    for (size_t i = 0; i < segment->word_count; i++) {
-        words[i] = (qn_transcript_word){segment->words[i]->text, segment->words[i]->start, segment->words[i]->end};
-    }
-
-    qn_transcript_segment written = {
-        .text = segment->text,
-        .start = segment->start,
-        .end = segment->end,
-        .words = words,
-        .word_count = segment->word_count,
-        .tokens = segment->tokens,
-        .token_count = segment->token_count,
-        .window_start = segment->window_start,
-        .temperature = segment->temperature,
-        .average_log_probability = segment->average_log_probability,
-        .compression_ratio = segment->compression_ratio,
-        .no_speech_probability = segment->no_speech_probability,
-    };
-    bool ok = qn_transcript_add(transcript, &written, error);
-    free(words);
-    return ok;
 }
 
 bool qn_transcript_finish(qn_transcript *transcript, const qn_transcript_summary *summary, quern_error *error) {

@@ -16,33 +16,6 @@ typedef enum qn_transcript_format {
     QN_TRANSCRIPT_JSON,
 } qn_transcript_format;
 
-// Times are in seconds from the start of the recording.
-typedef struct qn_transcript_word {
-    const char *text;
-    double start;
-    double end;
-} qn_transcript_word;
-
-typedef struct qn_transcript_segment {
-    const char *text; // as the model gave it, with any space before it
-    double start;
-    double end;
-
-    // Optional. If they spell the text, spaces aside, a segment that needs several cues is timed by them. Otherwise its
-    // characters are taken to come at an even pace.
-    const qn_transcript_word *words;
-    size_t word_count;
-
-    // For JSON alone.
-    const int32_t *tokens;
-    size_t token_count;
-    double window_start;
-    float temperature;
-    float average_log_probability;
-    float compression_ratio;
-    float no_speech_probability;
-} qn_transcript_segment;
-
 // For JSON alone.
 typedef struct qn_transcript_summary {
     const char *language; // its name, such as "english"; may be NULL if nothing was said
@@ -53,17 +26,15 @@ typedef struct qn_transcript_summary {
 
 typedef struct qn_transcript qn_transcript;
 
-// By its name, which is also the extension of its files: "txt", "srt", "vtt" or "json".
+// By its name in any letter case, which is also the extension of its files: "txt", "srt", "vtt" or "json".
 bool qn_transcript_find_format(const char *name, qn_transcript_format *format);
 
 // The caller keeps `file`, which is flushed after each segment. Errors do not name it.
 qn_transcript *qn_transcript_create(FILE *file, qn_transcript_format format, quern_error *error);
 
-// Segments come in order, and are not needed once this returns.
-bool qn_transcript_add(qn_transcript *transcript, const qn_transcript_segment *segment, quern_error *error);
-
-// The same for a segment as the library gives it.
-bool qn_transcript_add_heard(qn_transcript *transcript, const quern_segment *segment, quern_error *error);
+// Segments come in order, and are not needed once this returns. If a segment's words spell its text, spaces aside, its
+// cues are timed by them. Otherwise its characters are taken to come at an even pace.
+bool qn_transcript_add(qn_transcript *transcript, const quern_segment *segment, quern_error *error);
 
 // Completes the file, which may have no segment. Call it once.
 bool qn_transcript_finish(qn_transcript *transcript, const qn_transcript_summary *summary, quern_error *error);

@@ -33,10 +33,10 @@ static void put_figure(const char *key, double value, FILE *file) {
                   (int)(millionths % 1000000));
 }
 
-static void hold_words(qn_transcript *transcript, const qn_transcript_segment *segment) {
+static void hold_words(qn_transcript *transcript, const quern_segment *segment) {
     FILE *file = transcript->words.file;
     for (size_t i = 0; i < segment->word_count; i++) {
-        const qn_transcript_word *word = &segment->words[i];
+        const quern_word *word = segment->words[i];
         (void)fputs(transcript->word_count++ > 0 ? ",\n  {\"word\": " : "\n  {\"word\": ", file);
         put_string(qn_skip_blanks(word->text), qn_next_in_line, file);
         put_seconds("start", word->start, file);
@@ -45,7 +45,7 @@ static void hold_words(qn_transcript *transcript, const qn_transcript_segment *s
     }
 }
 
-bool qn_verbose_json_add(qn_transcript *transcript, const qn_transcript_segment *segment, quern_error *error) {
+bool qn_verbose_json_add(qn_transcript *transcript, const quern_segment *segment, quern_error *error) {
     FILE *file = transcript->file;
     if (!qn_held_text_open(&transcript->text, error) || !qn_held_text_open(&transcript->words, error)) {
         return false;

@@ -73,7 +73,7 @@ static void take_segment(void *user_data, const quern_segment *segment) {
         return;
     }
     cli_status_clear();
-    if (qn_transcript_add_heard(work->transcript, segment, &work->write_error)) {
+    if (qn_transcript_add(work->transcript, segment, &work->write_error)) {
         work->segments++;
         show_progress(work, segment->end);
     } else {

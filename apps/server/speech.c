@@ -40,7 +40,7 @@ struct server_speech {
 
 static void take_segment(void *user_data, const quern_segment *segment) {
     server_speech *self = user_data;
-    if (!qn_transcript_add_heard(self->transcript, segment, &self->write_error)) {
+    if (!qn_transcript_add(self->transcript, segment, &self->write_error)) {
         quern_transcription_cancel(self->transcription);
     }
     pthread_mutex_lock(&self->model->lock);

@@ -13,12 +13,12 @@ static const char *path_of(const work *self) {
 }
 
 static bool read_all(work *self, qn_audio_reader *reader, quern_error *error) {
-    static float samples[4 * QN_AUDIO_RATE];
+    static float samples[4 * QUERN_SAMPLE_RATE];
     size_t total = 0;
     bool is_well = reader != NULL;
     for (size_t count = 1; is_well && count > 0; total += count) {
-        assert_true(total <= 3 * QN_AUDIO_RATE);
-        is_well = qn_audio_read(reader, samples + total, QN_AUDIO_RATE, &count, error);
+        assert_true(total <= 3 * QUERN_SAMPLE_RATE);
+        is_well = qn_audio_read(reader, samples + total, QUERN_SAMPLE_RATE, &count, error);
     }
     qn_audio_close(reader);
     if (is_well) {

@@ -23,9 +23,9 @@ static void print_notice(void *context, const char *line) {
 }
 
 int main(int count, char **arguments) {
-    static float samples[QN_AUDIO_RATE];
-    size_t capacity = count == 3 ? strtoul(arguments[2], NULL, 10) : QN_AUDIO_RATE;
-    if (count < 2 || capacity == 0 || capacity > QN_AUDIO_RATE) {
+    static float samples[QUERN_SAMPLE_RATE];
+    size_t capacity = count == 3 ? strtoul(arguments[2], NULL, 10) : QUERN_SAMPLE_RATE;
+    if (count < 2 || capacity == 0 || capacity > QUERN_SAMPLE_RATE) {
         (void)fputs("usage: read_audio FILE [SAMPLES_AT_A_TIME]\n", stderr);
         return 2;
     }

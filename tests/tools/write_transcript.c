@@ -26,13 +26,14 @@ static const json_object *item_of(const json_object *object, const char *key, si
 }
 
 static bool add_segment(qn_transcript *transcript, const json_object *json, quern_error *error) {
-    static qn_transcript_word words[MOST_ITEMS];
+    static quern_word words[MOST_ITEMS];
+    static const quern_word *word_list[MOST_ITEMS];
     static int32_t tokens[MOST_ITEMS];
-    qn_transcript_segment segment = {
+    quern_segment segment = {
         .text = text_of(json, "text"),
         .start = number_of(json, "start"),
         .end = number_of(json, "end"),
-        .words = words,
+        .words = word_list,
         .tokens = tokens,
         .window_start = number_of(json, "seek") / 100,
         .temperature = (float)number_of(json, "temperature"),
@@ -43,8 +44,9 @@ static bool add_segment(qn_transcript *transcript, const json_object *json, quer
 
     const json_object *item = NULL;
     while (segment.word_count < MOST_ITEMS && (item = item_of(json, "words", segment.word_count))) {
+        word_list[segment.word_count] = &words[segment.word_count];
         words[segment.word_count++] =
-            (qn_transcript_word){text_of(item, "word"), number_of(item, "start"), number_of(item, "end")};
+            (quern_word){text_of(item, "word"), number_of(item, "start"), number_of(item, "end")};
     }
     while (segment.token_count < MOST_ITEMS && (item = item_of(json, "tokens", segment.token_count))) {
         tokens[segment.token_count++] = json_object_get_int(item);

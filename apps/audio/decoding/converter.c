@@ -39,7 +39,7 @@ qn_converter *qn_converter_create(qn_decoder *decoder, quern_error *error) {
     }
     soxr_error_t failure = NULL;
     converter->decoder = decoder;
-    converter->resampler = soxr_create(decoder->rate, QN_AUDIO_RATE, 1, &failure, NULL, NULL, NULL);
+    converter->resampler = soxr_create(decoder->rate, QUERN_SAMPLE_RATE, 1, &failure, NULL, NULL, NULL);
     if (failure) {
         qn_audio_error_set(error, QUERN_ERROR_MEMORY, "cannot resample it: %s", failure);
         qn_converter_destroy(converter);
