@@ -8,6 +8,7 @@
 #include "clock.h"
 #include "commands.h"
 #include "output.h"
+#include "reports.h"
 
 enum {
     DEFAULT_PROMPT = 512,
@@ -279,7 +280,7 @@ bool cli_bench(const cli_settings *settings, quern_error *error) {
     }
 
     cli_bench_end_report(&settings->bench, state.row_count);
-    ok = ok && cli_session_write_reports(&state.session, error);
+    ok = ok && cli_write_reports(&state.session, error);
     cli_session_close(&state.session);
     cli_text_release(&state.model_name);
     free(state.runs);

@@ -5,6 +5,7 @@
 #include <time.h>
 
 #include "bench.h"
+#include "json_values.h"
 #include "output.h"
 
 cli_bench_name cli_bench_name_of(const cli_bench_test *test) {
@@ -136,16 +137,6 @@ static bool add_latencies(json_object *row, const cli_bench_run *runs, uint32_t 
 }
 
 // ---- Formats --------------------------------------------------------------------------------------------------------
-
-static bool print_json(json_object *row, bool indented, quern_error *error) {
-    char *text = qn_tree_text(row, indented);
-    if (!text) {
-        return cli_out_of_memory(error);
-    }
-    cli_write(text, strlen(text));
-    quern_free(text);
-    return true;
-}
 
 static void print_csv_field(const char *text) {
     putchar('"');
@@ -310,10 +301,10 @@ static void print_markdown(const json_object *row, const cli_bench_settings *ben
 static bool print_row(json_object *row, const cli_bench_settings *bench, bool is_first, quern_error *error) {
     if (strcmp(bench->format, "json") == 0) {
         fputs(is_first ? "[\n" : ",\n", stdout);
-        return print_json(row, true, error);
+        return cli_json_print(row, true, error);
     }
     if (strcmp(bench->format, "jsonl") == 0) {
-        bool ok = print_json(row, false, error);
+        bool ok = cli_json_print(row, false, error);
         putchar('\n');
         return ok;
     }

@@ -4,8 +4,8 @@
 #include <time.h>
 
 #include "commands.h"
+#include "downloads.h"
 #include "output.h"
-#include "session.h"
 #include "table.h"
 
 bool cli_pull(const cli_settings *settings, quern_error *error) {

@@ -5,6 +5,7 @@
 
 #include "editor.h"
 #include "interrupt.h"
+#include "json_values.h"
 #include "output.h"
 #include "reply.h"
 

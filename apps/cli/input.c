@@ -49,17 +49,16 @@ static bool read_all(int descriptor, const char *name, cli_text *bytes, quern_er
 static bool check_utf8(const char *name, const char *text, size_t size, quern_error *error) {
     size_t line = 1;
     for (size_t at = 0; at < size;) {
-        utf8proc_int32_t character = 0;
-        utf8proc_ssize_t length =
-            utf8proc_iterate((const utf8proc_uint8_t *)text + at, (utf8proc_ssize_t)(size - at), &character);
-        if (length <= 0) {
+        int32_t character = 0;
+        size_t length = cli_read_character(text + at, size - at, &character);
+        if (character < 0) {
             return cli_fail(error, QUERN_ERROR_FORMAT,
                             "%s is not UTF-8 text: line %zu has the byte %02X out of place.\n"
                             "Convert it to UTF-8, for example with `iconv -f WINDOWS-1252 -t UTF-8`.",
                             name, line, (unsigned char)text[at]);
         }
         line += character == '\n';
-        at += (size_t)length;
+        at += length;
     }
     return true;
 }

@@ -2,10 +2,11 @@
 #include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 
 #include "commands.h"
 #include "output.h"
+#include "reports.h"
+#include "result_file.h"
 #include "session.h"
 
 typedef struct token_list {
@@ -59,20 +60,12 @@ static void write_header(FILE *file, size_t rows, uint32_t columns) {
 
 static void write_row(void *user_data, uint32_t position, const float *logits, uint32_t count) {
     (void)position;
-    FILE *const *file = user_data;
-    fwrite(logits, sizeof *logits, count, *file);
-}
-
-// A cut array is worse than none. A device, a pipe or a link is not ours to remove.
-static void remove_output(const char *path) {
-    struct stat status;
-    if (strcmp(path, "-") != 0 && lstat(path, &status) == 0 && S_ISREG(status.st_mode)) {
-        remove(path);
-    }
+    const cli_result_file *file = user_data;
+    fwrite(logits, sizeof *logits, count, file->stream);
 }
 
 static bool compute(cli_session *session, const token_list *tokens, const char *path, quern_error *error) {
-    FILE *file = NULL;
+    cli_result_file file = {0};
     quern_request_options options;
     quern_request_options_init(&options, sizeof options);
     options.tokens = tokens->items;
@@ -87,19 +80,16 @@ static bool compute(cli_session *session, const token_list *tokens, const char *
     if (quern_engine_submit(session->engine, &options, &request, error) != QUERN_OK) {
         return false;
     }
-    file = cli_create_file(path, error);
-    bool ok = file != NULL;
+    bool ok = cli_result_file_open(&file, path, error);
     if (ok) {
-        write_header(file, tokens->count, session->info.vocabulary_size);
-        while (!ferror(file) && quern_engine_step(session->engine)) {
+        write_header(file.stream, tokens->count, session->info.vocabulary_size);
+        while (!ferror(file.stream) && quern_engine_step(session->engine)) {
         }
         quern_result result;
-        ok = cli_finish_file(file, path, error) &&
-             quern_request_get_result(request, &result, sizeof result, error) == QUERN_OK;
-        if (!ok) {
-            remove_output(path);
-        }
+        ok = quern_request_get_result(request, &result, sizeof result, error) == QUERN_OK &&
+             cli_result_file_commit(&file, error);
     }
+    cli_result_file_abandon(&file, false);
     quern_request_release(request);
     return ok;
 }
@@ -118,7 +108,7 @@ bool cli_logits(const cli_settings *settings, quern_error *error) {
     bool ok = parse_tokens(settings->tokens, &tokens, error) &&
               cli_session_open(&session, settings, settings->operands.items[0], CLI_NEEDS_WEIGHTS, error) &&
               cli_session_load(&session, error) && compute(&session, &tokens, settings->output_path, error) &&
-              cli_session_write_reports(&session, error);
+              cli_write_reports(&session, error);
 
     cli_session_close(&session);
     free(tokens.items);

@@ -5,6 +5,7 @@
 
 #include "commands.h"
 #include "output.h"
+#include "result_file.h"
 #include "worker/entry.h"
 
 enum {

@@ -1,7 +1,7 @@
 // Prints the tables of commands and options as JSON: {COMMAND: {"usage", "summary", "options": [...]}}.
+#include "json_values.h"
 #include "manual.h"
 #include "output.h"
-#include "json/tree.h"
 
 static bool add_text(json_object *object, const char *key, const char *text) {
     return !text || cli_json_add(object, key, cli_json_string(text));
@@ -56,12 +56,10 @@ bool cli_print_options_json(quern_error *error) {
     for (size_t i = 0; ok && i < cli_command_count; i++) {
         ok = add_command(root, &cli_commands[i]);
     }
-    char *text = ok ? qn_tree_text(root, true) : NULL;
-    if (text) {
-        puts(text);
-    }
+    ok = ok ? cli_json_print(root, true, error) : cli_out_of_memory(error);
     json_object_put(root);
-    ok = text != NULL;
-    quern_free(text);
-    return ok || cli_out_of_memory(error);
+    if (ok) {
+        putchar('\n');
+    }
+    return ok;
 }

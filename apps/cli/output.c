@@ -1,13 +1,10 @@
-// Writing to the terminal, to pipes and to files.
+// Writing to standard output and standard error, on a terminal or off one.
 #include "output.h"
 
 #include <errno.h>
-#include <fcntl.h>
-#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include <utf8proc.h>
@@ -43,23 +40,13 @@ const char *cli_style_code(FILE *stream, cli_style style) {
     return cli_can_redraw(stream) && !colour_is_off && !(no_colour && *no_colour) ? codes[style] : "";
 }
 
-// The length of the character at `text`. A byte that starts none has a length of 1 and the value -1.
-static size_t read_character(const char *text, size_t size, utf8proc_int32_t *character) {
-    utf8proc_ssize_t length = utf8proc_iterate((const utf8proc_uint8_t *)text, (utf8proc_ssize_t)size, character);
-    if (length <= 0) {
-        *character = -1;
-        return 1;
-    }
-    return (size_t)length;
-}
-
 // Writes at most `limit` columns and returns their count. `line_break` stands for a newline; with NULL, newlines and
 // tabs are escaped too. With a NULL stream it only measures. Escapes are JSON's, so that JSON stays valid.
 static size_t write_harmless(FILE *stream, const char *text, size_t size, const char *line_break, size_t limit) {
     size_t columns = 0;
     for (size_t at = 0, length = 0; at < size; at += length) {
         utf8proc_int32_t character = 0;
-        length = read_character(text + at, size - at, &character);
+        length = cli_read_character(text + at, size - at, &character);
 
         char shown[16] = {0};
         size_t width = 0;
@@ -163,6 +150,16 @@ void cli_warn(const char *format, ...) {
     va_end(arguments);
 }
 
+void cli_log(quern_log_level level, bool is_verbose, const char *message) {
+    flockfile(stderr);
+    if (level == QUERN_LOG_WARNING) {
+        cli_warn("%s", message);
+    } else if (is_verbose) {
+        cli_note("%s", message);
+    }
+    funlockfile(stderr);
+}
+
 void cli_report(const quern_error *error) {
     write_message(CLI_ALARM, true, error->message);
 }
@@ -204,82 +201,4 @@ void cli_status_clear(void) {
         fputs("\r\033[K", stderr);
         fflush(stderr);
     }
-}
-
-// A file that exists is not opened, since the reader of a named pipe would take the close for its end.
-static int find_write_failure(const char *path) {
-    struct stat status;
-    if (stat(path, &status) == 0) {
-        return S_ISDIR(status.st_mode) ? EISDIR : access(path, W_OK) == 0 ? 0 : errno;
-    }
-    int descriptor = open(path, O_WRONLY | O_CREAT | O_EXCL, 0600);
-    if (descriptor < 0) {
-        return errno == EEXIST ? 0 : errno; // a link to a file that is yet to be made
-    }
-    close(descriptor);
-    unlink(path);
-    return 0;
-}
-
-bool cli_check_writable(const char *path, quern_error *error) {
-    int cause = path && strcmp(path, "-") != 0 ? find_write_failure(path) : 0;
-    return cause == 0 || cli_fail(error, QUERN_ERROR_IO, "cannot write %s: %s", path, strerror(cause));
-}
-
-FILE *cli_create_file(const char *path, quern_error *error) {
-    FILE *file = strcmp(path, "-") == 0 ? stdout : fopen(path, "wb");
-    if (!file) {
-        cli_error_set(error, QUERN_ERROR_IO, "cannot write %s: %s", path, strerror(errno));
-    }
-    return file;
-}
-
-bool cli_finish_file(FILE *file, const char *path, quern_error *error) {
-    if (file == stdout) {
-        return cli_flush(error);
-    }
-    bool ok = !ferror(file);
-    ok = fclose(file) == 0 && ok;
-    return ok || cli_fail(error, QUERN_ERROR_IO, "cannot write %s: %s", path, strerror(errno));
-}
-
-bool cli_json_add(json_object *object, const char *key, json_object *value) {
-    if (!object) {
-        json_object_put(value);
-    }
-    return object && value && qn_tree_set(object, key, value);
-}
-
-bool cli_json_add_count(json_object *object, const char *key, uint64_t count) {
-    return cli_json_add(object, key, json_object_new_uint64(count));
-}
-
-bool cli_json_push(json_object *array, json_object *value) {
-    bool ok = array && value && json_object_array_add(array, value) == 0;
-    if (!ok) {
-        json_object_put(value);
-    }
-    return ok;
-}
-
-json_object *cli_json_string(const char *text) {
-    quern_error error;
-    cli_text valid = {0};
-    bool ok = cli_text_append(&valid, "", 0, &error);
-    for (size_t left = strlen(text), length = 0; ok && left > 0; text += length, left -= length) {
-        utf8proc_int32_t character = 0;
-        length = read_character(text, left, &character);
-        ok = character < 0 ? cli_text_append_string(&valid, "\xEF\xBF\xBD", &error)
-                           : cli_text_append(&valid, text, length, &error);
-    }
-    json_object *string = ok ? json_object_new_string(valid.data) : NULL;
-    cli_text_release(&valid);
-    return string;
-}
-
-json_object *cli_json_real(double value, int digits) {
-    char text[64];
-    value = isfinite(value) ? value : 0; // JSON has no word for the others
-    snprintf(text, sizeof text, "%.*f", digits, value);
-    return json_object_new_double_s(value, text);
 }

@@ -6,7 +6,6 @@
 #include <stdio.h>
 
 #include "text.h"
-#include "json/tree.h"
 
 typedef enum cli_style {
     CLI_PLAIN,
@@ -49,29 +48,12 @@ void cli_write_aside(const char *text, size_t size);
 void cli_warn(const char *format, ...) CLI_PRINTF(1, 2);
 void cli_report(const quern_error *error);
 
+// A message of the library or the server, from any thread. Only a warning is shown without -v.
+void cli_log(quern_log_level level, bool is_verbose, const char *message);
+
 // A line on standard error that the next one replaces, and that any other output clears. Only on a terminal.
 void cli_status(const char *format, ...) CLI_PRINTF(1, 2);
 void cli_status_bar(const char *label, uint64_t done, uint64_t total, const char *detail);
 void cli_status_clear(void);
-
-// Files of results. The path "-" is standard output.
-FILE *cli_create_file(const char *path, quern_error *error);
-
-// Fails now if cli_create_file would fail later, and changes no file. `path` may be NULL.
-bool cli_check_writable(const char *path, quern_error *error);
-
-// Closes the file, and fails if any write to it did.
-bool cli_finish_file(FILE *file, const char *path, quern_error *error);
-
-// Adds a member, and takes `value` over. False if either is NULL, as after a failed allocation.
-bool cli_json_add(json_object *object, const char *key, json_object *value);
-bool cli_json_add_count(json_object *object, const char *key, uint64_t count);
-bool cli_json_push(json_object *array, json_object *value);
-
-// Bytes that are not UTF-8, which a path may hold, become U+FFFD.
-json_object *cli_json_string(const char *text);
-
-// With `digits` after the point.
-json_object *cli_json_real(double value, int digits);
 
 #endif

@@ -5,6 +5,7 @@
 #include "commands.h"
 #include "input.h"
 #include "output.h"
+#include "reports.h"
 #include "session.h"
 
 enum {
@@ -107,7 +108,7 @@ static bool score_text(cli_session *session, int32_t *tokens, size_t token_count
         cli_status_bar("Scoring", i, chunks, detail);
         ok = score_chunk(session, tokens + i * context, context, &total, error);
     }
-    return ok && report(settings, &total, chunks, context, error) && cli_session_write_reports(session, error);
+    return ok && report(settings, &total, chunks, context, error) && cli_write_reports(session, error);
 }
 
 bool cli_perplexity(const cli_settings *settings, quern_error *error) {

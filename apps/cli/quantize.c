@@ -21,9 +21,7 @@ static void note_signal(int number) {
 
 static void show_warning(void *user_data, quern_log_level level, const char *message) {
     (void)user_data;
-    if (level == QUERN_LOG_WARNING) {
-        cli_warn("%s", message);
-    }
+    cli_log(level, false, message);
 }
 
 static bool show_progress(void *user_data, uint64_t done, uint64_t total) {

@@ -8,6 +8,7 @@
 #include "interrupt.h"
 #include "output.h"
 #include "reply.h"
+#include "reports.h"
 #include "template_checks.h"
 
 // How long -p waits for the first byte from a pipe. Scripts and editors often leave one open and never write to it.
@@ -245,7 +246,7 @@ static bool converse(run *state, quern_error *error) {
                                                      state->system_prompt.data, state->prompt.data, error)
                                           : answer(state, &finish, error);
 
-    return ok && cli_session_write_reports(&state->session, error) &&
+    return ok && cli_write_reports(&state->session, error) &&
            (finish != QUERN_FINISH_CANCELLED || cli_fail(error, QUERN_ERROR_CANCELLED, "interrupted"));
 }
 

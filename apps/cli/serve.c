@@ -7,6 +7,7 @@
 #include "commands.h"
 #include "input.h"
 #include "output.h"
+#include "reports.h"
 #include "server/server.h"
 #include "signals.h"
 #include "template_checks.h"
@@ -99,13 +100,7 @@ static bool read_keys(serving *state, quern_error *error) {
 
 static void show_log(void *user_data, quern_log_level level, const char *message) {
     const serving *state = user_data;
-    flockfile(stderr);
-    if (level == QUERN_LOG_WARNING) {
-        cli_warn("%s", message);
-    } else if (state->settings->verbose) {
-        cli_note("%s", message);
-    }
-    funlockfile(stderr);
+    cli_log(level, state->settings->verbose, message);
 }
 
 static bool start_listening(serving *state, quern_error *error) {
@@ -314,7 +309,7 @@ bool cli_serve(const cli_settings *settings, quern_error *error) {
     bool ok = check_flags(settings, error) && start_listening(&state, error) && load_models(&state, error) &&
               serve(&state, error);
     server_destroy(state.server);
-    ok = ok && cli_session_write_reports(&state.models[0].session, error);
+    ok = ok && cli_write_reports(&state.models[0].session, error);
 
     for (size_t i = 0; state.models && i < settings->operands.count; i++) {
         cli_session_close(&state.models[i].session);

@@ -1,74 +1,18 @@
-// Opening a model, loading it and reporting on it, for every command that takes one.
+// Opening a model and loading it, for every command that takes one.
 #include "session.h"
 
 #include <string.h>
 #include <strings.h>
 
-#include "clock.h"
 #include "commands.h"
+#include "downloads.h"
 #include "input.h"
 #include "output.h"
-
-// ---- Downloads ------------------------------------------------------------------------------------------------------
-
-typedef struct download {
-    bool is_announced;
-    double start;
-    uint64_t start_bytes;
-} download;
-
-static void draw_download(const download *state, const qn_hub_progress *progress) {
-    char detail[96];
-    int length = snprintf(detail, sizeof detail, "%s", cli_byte_size(progress->done).text);
-
-    double seconds = cli_seconds() - state->start;
-    if (seconds > 0.5 && progress->done > state->start_bytes && progress->total >= progress->done) {
-        double rate = (double)(progress->done - state->start_bytes) / seconds;
-        uint64_t left = (uint64_t)((double)(progress->total - progress->done) / rate);
-        snprintf(detail + length, sizeof detail - (size_t)length, ", %s/s, %u:%02u left",
-                 cli_byte_size((uint64_t)rate).text, (unsigned)(left / 60), (unsigned)(left % 60));
-    }
-    cli_status_bar("", progress->done, progress->total, detail);
-}
-
-static void show_download(void *context, const qn_hub_progress *progress) {
-    download *state = context;
-    if (!state->is_announced) {
-        cli_note("%s %s (%s)", progress->resumed > 0 ? "Resuming" : "Downloading", progress->file,
-                 cli_byte_size(progress->total).text);
-    }
-    if (!state->is_announced || progress->done < state->start_bytes) {
-        *state = (download){.is_announced = true, .start = cli_seconds(), .start_bytes = progress->done};
-    }
-
-    if (progress->finished) {
-        state->is_announced = false;
-        cli_status_clear();
-    } else {
-        draw_download(state, progress);
-    }
-}
-
-static void show_notice(void *context, const char *line) {
-    (void)context;
-    cli_note("%s", line);
-}
-
-qn_hub_options cli_hub_options(const cli_settings *settings) {
-    static download state; // there is one terminal, so one download is shown at a time
-    return (qn_hub_options){
-        .offline = settings->offline, .progress = show_download, .notice = show_notice, .context = &state};
-}
-
-// ---- Opening and loading --------------------------------------------------------------------------------------------
+#include "reports.h"
 
 static void show_log(void *user_data, quern_log_level level, const char *message) {
     const cli_session *session = user_data;
-    if (level == QUERN_LOG_WARNING) {
-        cli_warn("%s", message);
-    } else if (session->settings->verbose) {
-        cli_note("%s", message);
-    }
+    cli_log(level, session->settings->verbose, message);
 }
 
 static bool show_load(void *user_data, uint64_t done, uint64_t total) {
@@ -96,17 +40,6 @@ bool cli_read_chat_template(const cli_settings *settings, cli_text *source, quer
     quern_status status = quern_render_template(NULL, source->data ? source->data : "", "{}", &prompt, NULL, &cause);
     quern_free(prompt);
     return status != QUERN_ERROR_FORMAT || cli_fail(error, status, "%s: %s", cli_input_name(path), cause.message);
-}
-
-static bool has_extension(const char *path, const char *extension) {
-    const char *dot = strrchr(path, '.');
-    return dot && strcasecmp(dot, extension) == 0;
-}
-
-static bool check_profile_path(const char *path, quern_error *error) {
-    return !path || has_extension(path, ".csv") || has_extension(path, ".json") ||
-           cli_wrong_usage(error, "--profile takes a .csv file for counters or a .json file for a timeline, not '%s'",
-                           path);
 }
 
 static bool complete_options(cli_session *session, quern_error *error) {
@@ -176,7 +109,7 @@ bool cli_session_open(cli_session *session, const cli_settings *settings, const 
     qn_hub_options hub = cli_hub_options(settings);
     hub.text_only = need == CLI_NEEDS_TEXT;
 
-    if (!check_profile_path(settings->profile_path, error) ||
+    if (!cli_check_profile_path(settings->profile_path, error) ||
         !cli_read_chat_template(settings, &session->chat_template, error) ||
         !qn_hub_resolve(argument, &hub, &session->source, error) || !complete_options(session, error) ||
         quern_model_open(session->source.path, &session->model, error) != QUERN_OK) {
@@ -228,103 +161,4 @@ void cli_session_close(cli_session *session) {
     cli_text_release(&session->chat_template);
     cli_placement_release(&session->placement);
     *session = (cli_session){0};
-}
-
-// ---- --stats and --profile ------------------------------------------------------------------------------------------
-
-static bool add_device_stats(quern_engine *engine, json_object *root) {
-    json_object *list = json_object_new_array();
-    bool ok = cli_json_add(root, "devices", list);
-
-    quern_device_stats stats;
-    for (size_t i = 0; ok && quern_engine_get_device_stats(engine, i, &stats, sizeof stats); i++) {
-        json_object *device = json_object_new_object();
-        ok = cli_json_push(list, device) && cli_json_add(device, "name", cli_json_string(stats.name)) &&
-             cli_json_add(device, "kernels", cli_json_string(stats.kernels)) &&
-             cli_json_add_count(device, "threads", stats.threads) &&
-             cli_json_add_count(device, "segments", stats.segments) &&
-             cli_json_add_count(device, "submits", stats.submits) &&
-             cli_json_add_count(device, "round_trips", stats.round_trips) &&
-             cli_json_add_count(device, "streamed_bytes", stats.streamed_bytes);
-    }
-    return ok;
-}
-
-static bool add_stats(quern_engine *engine, json_object *root) {
-    quern_engine_stats stats;
-    quern_engine_get_stats(engine, &stats, sizeof stats);
-    return cli_json_add_count(root, "prompt_tokens", stats.prompt_tokens) &&
-           cli_json_add_count(root, "cached_tokens", stats.cached_tokens) &&
-           cli_json_add_count(root, "generated_tokens", stats.generated_tokens) &&
-           cli_json_add_count(root, "drafted_tokens", stats.drafted_tokens) &&
-           cli_json_add_count(root, "accepted_tokens", stats.accepted_tokens) &&
-           cli_json_add(root, "load_ms", cli_json_real(stats.load_ms, 3)) &&
-           cli_json_add_count(root, "model_cache_hits", stats.model_cache_hits) &&
-           cli_json_add_count(root, "model_cache_writes", stats.model_cache_writes) &&
-           cli_json_add(root, "first_token_ms", cli_json_real(stats.first_token_ms, 3)) &&
-           cli_json_add(root, "next_token_ms", cli_json_real(stats.next_token_ms, 3)) &&
-           cli_json_add_count(root, "state_bytes", stats.state_bytes) &&
-           cli_json_add_count(root, "steps", stats.steps) &&
-           cli_json_add_count(root, "plans_built", stats.plans_built) &&
-           cli_json_add_count(root, "initializer_runs", stats.initializer_runs) && add_device_stats(engine, root);
-}
-
-static bool add_speech_stats(const quern_transcription_stats *stats, json_object *root) {
-    return cli_json_add_count(root, "generated_tokens", stats->generated_tokens) &&
-           cli_json_add(root, "audio_seconds", cli_json_real(stats->fed_seconds, 3)) &&
-           cli_json_add_count(root, "windows", stats->windows) &&
-           cli_json_add_count(root, "silent_windows", stats->silent_windows) &&
-           cli_json_add_count(root, "fallbacks", stats->fallbacks) &&
-           cli_json_add(root, "encode_ms", cli_json_real(stats->encode_ms, 3)) &&
-           cli_json_add(root, "decode_ms", cli_json_real(stats->decode_ms, 3));
-}
-
-static bool write_stats(const cli_session *session, const char *path, quern_error *error) {
-    json_object *root = json_object_new_object();
-    bool is_filled =
-        add_stats(session->engine, root) && (!session->info.is_speech || add_speech_stats(&session->speech, root));
-    char *text = is_filled ? qn_tree_text(root, true) : NULL;
-    bool ok = text || cli_out_of_memory(error);
-    FILE *file = ok ? cli_create_file(path, error) : NULL;
-    if (file) {
-        fprintf(file, "%s\n", text);
-    }
-    ok = file && cli_finish_file(file, path, error);
-    quern_free(text);
-    json_object_put(root);
-    return ok;
-}
-
-static bool show_profile_summary(const cli_session *session, quern_error *error) {
-    char *text = NULL;
-    if (quern_engine_get_profile(session->engine, QUERN_PROFILE_SUMMARY, &text, NULL, error) != QUERN_OK) {
-        return false;
-    }
-    for (const char *line = text, *end = NULL; (end = strchr(line, '\n')); line = end + 1) {
-        cli_note("%.*s", (int)(end - line), line);
-    }
-    quern_free(text);
-    return true;
-}
-
-static bool write_profile(const cli_session *session, const char *path, quern_error *error) {
-    quern_profile_format format = has_extension(path, ".csv") ? QUERN_PROFILE_CSV : QUERN_PROFILE_TIMELINE;
-    char *text = NULL;
-    size_t size = 0;
-    bool ok = show_profile_summary(session, error) &&
-              quern_engine_get_profile(session->engine, format, &text, &size, error) == QUERN_OK;
-
-    FILE *file = ok ? cli_create_file(path, error) : NULL;
-    if (file) {
-        fwrite(text, 1, size, file);
-    }
-    ok = file && cli_finish_file(file, path, error);
-    quern_free(text);
-    return ok;
-}
-
-bool cli_session_write_reports(const cli_session *session, quern_error *error) {
-    const cli_settings *settings = session->settings;
-    return (!settings->stats_path || write_stats(session, settings->stats_path, error)) &&
-           (!settings->profile_path || write_profile(session, settings->profile_path, error));
 }

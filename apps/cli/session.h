@@ -39,13 +39,7 @@ bool cli_session_load(cli_session *session, quern_error *error);
 // The tokens that a request really has, once loaded.
 uint32_t cli_session_context(const cli_session *session);
 
-// Writes the files of --stats and --profile, where they were given.
-bool cli_session_write_reports(const cli_session *session, quern_error *error);
-
 void cli_session_close(cli_session *session);
-
-// Options for the hub that show its progress and notices.
-qn_hub_options cli_hub_options(const cli_settings *settings);
 
 // Reads the file of --chat-template-file, if that was given.
 bool cli_read_chat_template(const cli_settings *settings, cli_text *source, quern_error *error);

@@ -7,6 +7,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include <utf8proc.h>
+
 void cli_error_set(quern_error *error, quern_status status, const char *format, ...) {
     char message[sizeof error->message]; // the old message may be an argument
     va_list arguments;
@@ -83,6 +85,15 @@ bool cli_text_append_unescaped(cli_text *text, const char *string, quern_error *
 void cli_text_release(cli_text *text) {
     free(text->data);
     *text = (cli_text){0};
+}
+
+size_t cli_read_character(const char *text, size_t size, int32_t *character) {
+    utf8proc_ssize_t length = utf8proc_iterate((const utf8proc_uint8_t *)text, (utf8proc_ssize_t)size, character);
+    if (length <= 0) {
+        *character = -1;
+        return 1;
+    }
+    return (size_t)length;
 }
 
 cli_figure cli_grouped(uint64_t number) {

@@ -1,4 +1,4 @@
-// Errors and growing text for the program, which cannot use the library's own helpers.
+// Errors, growing text, figures and spelling suggestions for the program, which cannot use the library's own helpers.
 #ifndef CLI_TEXT_H
 #define CLI_TEXT_H
 
@@ -37,6 +37,9 @@ bool cli_text_append_string(cli_text *text, const char *string, quern_error *err
 bool cli_text_append_unescaped(cli_text *text, const char *string, quern_error *error);
 
 void cli_text_release(cli_text *text);
+
+// The length of the character at `text`. A byte that starts none has a length of 1 and the value -1.
+size_t cli_read_character(const char *text, size_t size, int32_t *character);
 
 // Returned by value, so that `cli_grouped(n).text` can be an argument of a message.
 typedef struct cli_figure {

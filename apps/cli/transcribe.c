@@ -5,11 +5,12 @@
 #include "audio/reader.h"
 #include "clock.h"
 #include "commands.h"
-#include "draft_file.h"
 #include "input.h"
 #include "interrupt.h"
 #include "output.h"
 #include "recordings.h"
+#include "reports.h"
+#include "result_file.h"
 #include "session.h"
 
 enum {
@@ -23,7 +24,7 @@ typedef struct job {
     const char *name;
     qn_audio_reader *reader;
     quern_transcription *transcription;
-    cli_draft_file file;
+    cli_result_file file;
     qn_transcript *transcript;
     size_t segments;
     quern_error write_error; // from the callback, or QUERN_OK
@@ -122,7 +123,7 @@ static bool write_transcript(job *work, quern_error *error) {
     if (!qn_transcript_finish(work->transcript, &summary, is_whole ? error : &work->write_error)) {
         return is_whole && fail_output(work, error);
     }
-    return is_whole && cli_draft_commit(&work->file, error);
+    return is_whole && cli_result_file_commit(&work->file, error);
 }
 
 static void add_to_totals(const job *work) {
@@ -145,7 +146,7 @@ static bool transcribe(job *work, const cli_recordings *list, const char *output
         work->is_fatal = true;
         return false;
     }
-    if (!cli_draft_open(&work->file, output, error)) {
+    if (!cli_result_file_open(&work->file, output, error)) {
         return false;
     }
 
@@ -208,7 +209,7 @@ static bool take_recording(job *work, const cli_settings *settings, const cli_re
     bool ok = work->reader && !work->is_fatal && transcribe(work, list, recording->output, error);
 
     qn_transcript_destroy(work->transcript);
-    cli_draft_abandon(&work->file, work->segments > 0);
+    cli_result_file_abandon(&work->file, work->segments > 0);
     quern_transcription_destroy(work->transcription);
     qn_audio_close(work->reader);
 
@@ -237,7 +238,7 @@ static bool take_recordings(cli_session *session, const cli_settings *settings, 
     }
 
     quern_error cause;
-    if (session->engine && !cli_session_write_reports(session, &cause)) {
+    if (session->engine && !cli_write_reports(session, &cause)) {
         if (failures > 0 && list->count == 1) {
             cli_report(error);
         }

@@ -60,12 +60,13 @@ def test_a_bad_folder_is_named_with_its_fault(cli, own_folder, name, alter, caus
     assert str(own_folder) in message and cause in message
 
 
-def test_weights_altered_to_nan_fail_and_leave_no_array(cli, tiny_gguf, tmp_path):
+def test_weights_altered_to_nan_fail_and_leave_the_earlier_array(cli, tiny_gguf, tmp_path):
     data = tiny_gguf.read_bytes()
     (tmp_path / "bad.gguf").write_bytes(data[: len(data) // 2] + b"\xff" * (len(data) - len(data) // 2))
     assert "finite" in cli.fails(1, "run", "bad.gguf", "-p", "Hi")
+    (tmp_path / "out.npy").write_text("earlier")
     assert "finite" in cli.fails(1, "logits", "bad.gguf", "--tokens", "1,2", "-o", "out.npy")
-    assert not (tmp_path / "out.npy").exists()
+    assert [path.read_bytes() for path in tmp_path.glob("out.*")] == [b"earlier"]
 
 
 def test_weights_that_a_download_left_as_zeros_are_refused(cli, tiny_gguf, own_folder, tmp_path):
@@ -186,7 +187,7 @@ def test_a_file_that_cannot_be_written_is_a_failure(cli, tiny_gguf, tmp_path):
 
     small = {"preexec_fn": lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))}
     assert "cut.npy" in cli.fails(1, *logits, "cut.npy", **small)
-    assert not (tmp_path / "cut.npy").exists()
+    assert not list(tmp_path.glob("cut.*"))
 
 
 def test_commands_for_text_refuse_a_speech_model(cli, build_dir, tiny_gguf, tmp_path):

@@ -2,10 +2,11 @@
 #include <string.h>
 
 #include "commands.h"
+#include "downloads.h"
 #include "engine/model.h"
 #include "output.h"
-#include "session.h"
 #include "table.h"
+#include "json/tree.h"
 
 enum {
     LABEL_WIDTH = 16,

@@ -2,6 +2,7 @@
 #include "diagnostics/ops_perf.h"
 
 #include "base/checked.h"
+#include "json_values.h"
 #include "output.h"
 #include "plan/op_perf.h"
 
@@ -14,14 +15,12 @@ typedef struct listing {
 } listing;
 
 static bool show_json(json_object *row, bool complete, quern_error *error) {
-    char *text = complete ? qn_tree_text(row, false) : NULL;
+    bool ok = complete ? cli_json_print(row, false, error) : cli_out_of_memory(error);
     json_object_put(row);
-    if (!text) {
-        return cli_out_of_memory(error);
+    if (ok) {
+        putchar('\n');
     }
-    puts(text);
-    quern_free(text);
-    return cli_flush(error);
+    return ok && cli_flush(error);
 }
 
 static bool show_peaks(const listing *list, const qn_device_limits *device, const qn_device_peaks *peaks) {
