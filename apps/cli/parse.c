@@ -98,8 +98,7 @@ static bool store_string(const flag *given, const char **field, quern_error *err
     if (!is_chosen && !parse_integer(given, &(int64_t){0}, error)) {
         return false;
     }
-    if (given->has_value && strncmp(given->value, "~/", 2) == 0 &&
-        is_listed("--model-cache, --tuning-dir", given->name)) {
+    if (strcmp(given->option->value, "DIR") == 0 && strncmp(given->value, "~/", 2) == 0) {
         return cli_wrong_usage(error, "the shell did not expand the ~ in '%s': write %s %s, with a space and no quotes",
                                given->value, given->name, given->value);
     }

@@ -173,5 +173,6 @@ def test_a_place_that_cannot_hold_a_cache_is_an_error(cli, tiny_gguf):
         assert "a folder that can be written to" in cli.fails(1, *LOGITS, tiny_gguf, "--model-cache", unwritable)
 
 
-def test_a_home_folder_that_the_shell_left_alone_is_refused(cli, tiny_gguf):
-    assert "did not expand" in cli.fails(2, "run", tiny_gguf, "-p", "Hi", "--model-cache=~/cache")
+@pytest.mark.parametrize("flag", ["--model-cache", "--program-cache", "--tuning-dir"])
+def test_a_home_folder_that_the_shell_left_alone_is_refused(cli, tiny_gguf, flag):
+    assert "did not expand" in cli.fails(2, "run", tiny_gguf, "-p", "Hi", f"{flag}=~/cache")
