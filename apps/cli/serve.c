@@ -1,6 +1,5 @@
 // `quern serve`: listens, loads the models, and serves them until a signal comes.
-#include <errno.h>
-#include <semaphore.h>
+#include <poll.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -13,7 +12,8 @@
 #include "template_checks.h"
 
 enum {
-    DEFAULT_PARALLEL = 16
+    DEFAULT_PARALLEL = 16,
+    SIGNAL_CHECK_MS = 1000, // bounds the delay for a signal that comes just before a wait
 };
 
 // Strings that were cut out of texts of their own. A zeroed one is empty.
@@ -263,18 +263,17 @@ static bool load_models(serving *state, quern_error *error) {
 
 // ---- Serving --------------------------------------------------------------------------------------------------------
 
-static sem_t told_to_stop;
+static volatile sig_atomic_t is_told_to_stop;
 
 // The next one ends the program at once.
 static void on_signal(int number) {
     (void)number;
     signal(SIGINT, SIG_DFL);
     signal(SIGTERM, SIG_DFL);
-    sem_post(&told_to_stop);
+    is_told_to_stop = true;
 }
 
 static bool serve(serving *state, quern_error *error) {
-    sem_init(&told_to_stop, 0, 0);
     cli_catch_signal(SIGINT, on_signal);
     cli_catch_signal(SIGTERM, on_signal);
     if (!server_open(state->server, state->options, state->settings->operands.count, error)) {
@@ -282,7 +281,8 @@ static bool serve(serving *state, quern_error *error) {
     }
 
     cli_note("Serving at %s", server_url(state->server));
-    while (sem_wait(&told_to_stop) != 0 && errno == EINTR) {
+    while (!is_told_to_stop) {
+        poll(NULL, 0, SIGNAL_CHECK_MS);
     }
     cli_note("Stopping once the running replies have finished. Another signal stops at once.");
     return true;
