@@ -184,6 +184,8 @@ typedef struct markdown_column {
     const char *title;
     int width; // negative: aligned left
     bool is_shown;
+    const char *key; // of the member that it shows, unless it has `write`
+    void (*write)(const json_object *row, char *text, size_t size);
     char text[256];
 } markdown_column;
 
@@ -238,63 +240,52 @@ static void name_model(const json_object *row, char *text, size_t size) {
     }
 }
 
-static void print_markdown(const json_object *row, const cli_bench_settings *bench, bool is_first) {
-    enum {
-        MODEL,
-        SIZE,
-        PARAMETERS,
-        BACKEND,
-        THREADS,
-        BATCH,
-        UBATCH,
-        PARALLEL,
-        KEY_TYPE,
-        VALUE_TYPE,
-        TEST,
-        RATE,
-        FIRST_TOKEN,
-        NEXT_TOKEN,
-        COLUMN_COUNT
-    };
-    markdown_column columns[COLUMN_COUNT] = {
-        [MODEL] = {"model", -30, true, ""},
-        [SIZE] = {"size", 10, true, ""},
-        [PARAMETERS] = {"params", 10, true, ""},
-        [BACKEND] = {"backend", -14, true, ""},
-        [THREADS] = {"threads", 7, true, ""},
-        [BATCH] = {"n_batch", 7, bench->batches.count > 0, ""},
-        [UBATCH] = {"n_ubatch", 8, bench->ubatches.count > 0, ""},
-        [PARALLEL] = {"n_parallel", 10, bench->parallels.count > 0, ""},
-        [KEY_TYPE] = {"type_k", 6, strcmp(string_of(row, "type_k"), "f16") != 0, ""},
-        [VALUE_TYPE] = {"type_v", 6, strcmp(string_of(row, "type_v"), "f16") != 0, ""},
-        [TEST] = {"test", 15, true, ""},
-        [RATE] = {"t/s", 20, true, ""},
-        [FIRST_TOKEN] = {"first ms", 9, true, ""},
-        [NEXT_TOKEN] = {"next ms", 8, true, ""},
-    };
-    const size_t size = sizeof columns[0].text;
-    double parameters = number_of(row, "model_n_params");
+static void write_size(const json_object *row, char *text, size_t size) {
+    snprintf(text, size, "%s", cli_byte_size((uint64_t)number_of(row, "model_size")).text);
+}
 
-    name_model(row, columns[MODEL].text, size);
-    snprintf(columns[SIZE].text, size, "%s", cli_byte_size((uint64_t)number_of(row, "model_size")).text);
-    snprintf(columns[PARAMETERS].text, size, "%.2f %s", parameters / (parameters < 1e9 ? 1e6 : 1e9),
-             parameters < 1e9 ? "M" : "B");
-    snprintf(columns[BACKEND].text, size, "%s %s", string_of(row, "backends"), string_of(row, "kernels"));
-    snprintf(columns[THREADS].text, size, "%s", string_of(row, "n_threads"));
-    snprintf(columns[BATCH].text, size, "%s", string_of(row, "n_batch"));
-    snprintf(columns[UBATCH].text, size, "%s", string_of(row, "n_ubatch"));
-    snprintf(columns[PARALLEL].text, size, "%s", string_of(row, "n_parallel"));
-    snprintf(columns[KEY_TYPE].text, size, "%s", string_of(row, "type_k"));
-    snprintf(columns[VALUE_TYPE].text, size, "%s", string_of(row, "type_v"));
-    snprintf(columns[TEST].text, size, "%s", string_of(row, "test"));
-    snprintf(columns[RATE].text, size, "%.2f \xC2\xB1 %.2f", number_of(row, "avg_ts"), number_of(row, "stddev_ts"));
-    snprintf(columns[FIRST_TOKEN].text, size, "%.2f", number_of(row, "first_token_ms"));
-    if (json_object_object_get(row, "next_token_ms")) {
-        snprintf(columns[NEXT_TOKEN].text, size, "%.2f", number_of(row, "next_token_ms"));
+static void write_parameters(const json_object *row, char *text, size_t size) {
+    double count = number_of(row, "model_n_params");
+    snprintf(text, size, "%.2f %s", count / (count < 1e9 ? 1e6 : 1e9), count < 1e9 ? "M" : "B");
+}
+
+static void write_backend(const json_object *row, char *text, size_t size) {
+    snprintf(text, size, "%s %s", string_of(row, "backends"), string_of(row, "kernels"));
+}
+
+static void write_rate(const json_object *row, char *text, size_t size) {
+    snprintf(text, size, "%.2f \xC2\xB1 %.2f", number_of(row, "avg_ts"), number_of(row, "stddev_ts"));
+}
+
+static void print_markdown(const json_object *row, const cli_bench_settings *bench, bool is_first) {
+    markdown_column columns[] = {
+        {"model", -30, true, .write = name_model},
+        {"size", 10, true, .write = write_size},
+        {"params", 10, true, .write = write_parameters},
+        {"backend", -14, true, .write = write_backend},
+        {"threads", 7, true, .key = "n_threads"},
+        {"n_batch", 7, bench->batches.count > 0, .key = "n_batch"},
+        {"n_ubatch", 8, bench->ubatches.count > 0, .key = "n_ubatch"},
+        {"n_parallel", 10, bench->parallels.count > 0, .key = "n_parallel"},
+        {"type_k", 6, strcmp(string_of(row, "type_k"), "f16") != 0, .key = "type_k"},
+        {"type_v", 6, strcmp(string_of(row, "type_v"), "f16") != 0, .key = "type_v"},
+        {"test", 15, true, .key = "test"},
+        {"t/s", 20, true, .write = write_rate},
+        {"first ms", 9, true, .key = "first_token_ms"},
+        {"next ms", 8, true, .key = "next_token_ms"},
+    };
+    for (markdown_column *column = columns; column < columns + CLI_COUNT(columns); column++) {
+        if (column->write) {
+            column->write(row, column->text, sizeof column->text);
+        } else if (json_object_is_type(json_object_object_get(row, column->key), json_type_double)) {
+            snprintf(column->text, sizeof column->text, "%.2f", number_of(row, column->key));
+        } else {
+            snprintf(column->text, sizeof column->text, "%s", string_of(row, column->key));
+        }
     }
 
     for (int line = is_first ? TITLES : VALUES; line <= VALUES; line++) {
-        print_markdown_line(columns, COLUMN_COUNT, (markdown_line)line);
+        print_markdown_line(columns, CLI_COUNT(columns), (markdown_line)line);
     }
 }
 

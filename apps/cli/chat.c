@@ -200,7 +200,7 @@ static const struct {
 };
 
 static void perform_command(chat *state, const char *line) {
-    char name[64];
+    char name[CLI_ITEM_SIZE];
     cli_next_item(&line, name);
     cli_nearest nearest = {.word = name};
     for (size_t i = 0; i < CLI_COUNT(chat_commands); i++) {

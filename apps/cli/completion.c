@@ -32,7 +32,7 @@ static value_kind kind_of(const cli_option *option) {
 }
 
 static void print_items(const char *list, const char *separator) {
-    char item[64];
+    char item[CLI_ITEM_SIZE];
     for (const char *before = ""; cli_next_item(&list, item); before = separator) {
         printf("%s%s", before, item);
     }
@@ -219,7 +219,7 @@ static void print_zsh_command(const cli_command *command) {
     printf("    %s)\n        _arguments -S \\\n", command->name);
     for (const cli_option *option = cli_options; option < cli_options + cli_option_count; option++) {
         const char *names = cli_is_offered(option, command) ? option->names : "";
-        char name[64];
+        char name[CLI_ITEM_SIZE];
         while (cli_next_item(&names, name)) {
             print_zsh_option(option, name);
         }

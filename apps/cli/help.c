@@ -69,7 +69,7 @@ static void print_needless_options(const cli_command *command, bool markdown) {
     for (size_t i = 0; i < cli_option_count; i++) {
         const cli_option *option = &cli_options[i];
         const char *names = option->kind == CLI_NEEDLESS && (option->commands & command->bit) ? option->names : "";
-        char name[64];
+        char name[CLI_ITEM_SIZE];
         while (cli_next_item(&names, name)) {
             if (column == 0) {
                 printf("\n%s:\n%s", title, markdown ? "" : "  ");

@@ -13,7 +13,7 @@ static bool add_items(json_object *object, const char *key, const char *list) {
     }
     json_object *items = json_object_new_array();
     bool ok = cli_json_add(object, key, items);
-    char item[64];
+    char item[CLI_ITEM_SIZE];
     while (ok && cli_next_item(&list, item)) {
         ok = cli_json_push(items, cli_json_string(item));
     }

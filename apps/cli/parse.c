@@ -11,7 +11,7 @@
 // One flag, as it was typed.
 typedef struct flag {
     const cli_option *option;
-    char name[64];
+    char name[CLI_ITEM_SIZE];
     const char *value; // "" if it has none
     bool has_value;
 } flag;
@@ -25,7 +25,7 @@ typedef struct parser {
 
 // `list` may be NULL.
 static bool is_listed(const char *list, const char *word) {
-    char item[64];
+    char item[CLI_ITEM_SIZE];
     while (list && cli_next_item(&list, item)) {
         if (strcmp(item, word) == 0) {
             return true;
@@ -225,7 +225,7 @@ static bool refuse_unknown(const cli_command *command, const char *name, quern_e
     cli_nearest nearest = {.word = name};
     for (size_t i = 0; i < cli_option_count; i++) {
         const char *names = cli_options[i].names;
-        char item[64];
+        char item[CLI_ITEM_SIZE];
         bool is_valid = (cli_options[i].commands & command->bit) && cli_options[i].kind < CLI_UNAVAILABLE;
         while (is_valid && cli_next_item(&names, item)) {
             cli_nearest_offer(&nearest, item);

@@ -31,7 +31,7 @@ static const char *extension_of(const char *path) {
 
 static bool has_extension(const char *path, const char *extensions) {
     const char *extension = extension_of(path);
-    char item[64];
+    char item[CLI_ITEM_SIZE];
     while (*extension && cli_next_item(&extensions, item)) {
         if (strcasecmp(item, extension + 1) == 0) {
             return true;
@@ -223,19 +223,15 @@ static bool name_outputs(cli_recordings *list, const cli_settings *settings, boo
         return cli_wrong_usage(error, "-o needs a file or a folder, not an empty name");
     }
 
-    static const char *const formats[] = {"txt", "srt", "vtt", "json"};
-    const char *implied = NULL;
-    for (size_t i = 0; i < CLI_COUNT(formats) && !is_folder(output); i++) {
-        implied = has_extension(output, formats[i]) ? formats[i] : implied;
-    }
+    const char *extension = extension_of(output);
+    qn_transcript_format implied = list->format;
+    bool names_format = *extension && !is_folder(output) && qn_transcript_find_format(extension + 1, &implied);
     if (!is_many && *file_name(output) && !is_folder(output)) {
-        if (implied && !settings->transcript_format) {
-            qn_transcript_find_format(implied, &list->format);
-        }
+        list->format = settings->transcript_format ? list->format : implied;
         list->items[0].output = strdup(output);
         return list->items[0].output || cli_out_of_memory(error);
     }
-    if (implied) {
+    if (names_format) {
         return cli_wrong_usage(error, "for several recordings -o names a folder, not the file '%s'", output);
     }
 

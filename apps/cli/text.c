@@ -169,11 +169,11 @@ void cli_nearest_offer(cli_nearest *nearest, const char *candidate) {
     }
 }
 
-bool cli_next_item(const char **list, char item[64]) {
+bool cli_next_item(const char **list, char item[CLI_ITEM_SIZE]) {
     static const char separators[] = ", |";
     *list += strspn(*list, separators);
     size_t length = strcspn(*list, separators);
-    snprintf(item, 64, "%.*s", (int)smaller(length, 63), *list);
+    snprintf(item, CLI_ITEM_SIZE, "%.*s", (int)smaller(length, CLI_ITEM_SIZE - 1), *list);
     *list += length;
     return length > 0;
 }

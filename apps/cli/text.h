@@ -49,16 +49,20 @@ typedef struct cli_figure {
 cli_figure cli_grouped(uint64_t number);  // 8,192
 cli_figure cli_byte_size(uint64_t bytes); // 935.8 MiB
 
+enum {
+    CLI_ITEM_SIZE = 64 // a flag, a choice or a command. A longer one is cut, and so matches none
+};
+
 // The closest of several words to a mistyped one. Start with {.word = WORD}, then offer each candidate.
 typedef struct cli_nearest {
     const char *word;
-    char best[64]; // "" until one is offered
+    char best[CLI_ITEM_SIZE]; // "" until one is offered
     size_t distance;
 } cli_nearest;
 
 void cli_nearest_offer(cli_nearest *nearest, const char *candidate);
 
 // Copies the next item of a list such as "a, b" or "a|b" and moves `*list` past it. False at the end.
-bool cli_next_item(const char **list, char item[64]);
+bool cli_next_item(const char **list, char item[CLI_ITEM_SIZE]);
 
 #endif

@@ -32,13 +32,14 @@ static bool put_escape(writer *w, uint32_t code) {
 static bool put_string(writer *w, const char *string, size_t size) {
     bool is_well = put(w, "\"");
     size_t written = 0;
-    for (size_t at = 0, length = 0; is_well && at<size; at += length> 0 ? length : 1) {
+    for (size_t at = 0; is_well && at < size;) {
         uint32_t code = (unsigned char)string[at];
-        length = code < 0x80 ? 1 : qn_utf8_decode(string + at, size - at, &code);
+        size_t length = code < 0x80 ? 1 : qn_utf8_decode(string + at, size - at, &code);
         if (length > 0 && needs_escape(code)) {
             is_well = qn_bytes_append(&w->text, string + written, at - written, NULL) && put_escape(w, code);
             written = at + length;
         }
+        at += length > 0 ? length : 1;
     }
     return is_well && qn_bytes_append(&w->text, string + written, size - written, NULL) && put(w, "\"");
 }

@@ -78,7 +78,7 @@ bool cli_ops(const cli_settings *settings, quern_error *error) {
 
     const char *list = settings->engine.devices ? settings->engine.devices : qn_device_name(0);
     size_t failures = 0;
-    char name[64];
+    char name[CLI_ITEM_SIZE];
     bool ok = cli_next_item(&list, name) || cli_wrong_usage(error, "-dev names no device");
     do {
         ok = ok && check_device(settings, name, &failures, error);
