@@ -18,6 +18,11 @@ VOCABULARY = 261
 GREEDY = ("--temp", "0", "--ignore-eos")
 
 
+def change_json(path: Path, **members: Any) -> None:
+    """Adds or replaces members. A file that is missing starts with none."""
+    path.write_text(json.dumps((json.loads(path.read_text()) if path.exists() else {}) | members))
+
+
 @dataclass
 class Outcome:
     status: int

@@ -8,17 +8,13 @@ import time
 
 import pytest
 
-from driving import GREEDY, PATIENCE
+from driving import GREEDY, PATIENCE, change_json
 
 RECIPES = ["Q8_0", "Q6_K", "Q5_K_M", "Q4_K_M", "Q4_0"]
 
 
 def logits(cli, *arguments):
     return cli.ok("logits", *arguments, "--tokens", "1,50,200,3", "-o", "-").out
-
-
-def edit_json(path, **changes):
-    path.write_text(json.dumps((json.loads(path.read_text()) if path.exists() else {}) | changes))
 
 
 @pytest.fixture
@@ -54,7 +50,7 @@ def test_threads_do_not_change_the_bytes(cli, tiny_folder, out):
 
 
 def test_suppressed_tokens_are_never_sampled_and_come_along(cli, own_folder, out):
-    edit_json(own_folder / "generation_config.json", suppress_tokens=sorted(set(range(300)) - set(b"xy")))
+    change_json(own_folder / "generation_config.json", suppress_tokens=sorted(set(range(300)) - set(b"xy")))
     cli.ok("quantize", own_folder, out, "Q8_0")
     for model in (own_folder, out):
         reply = cli.ok("run", model, "-p", "Hello", "-n", 12, "--temp", 2).text.strip()
@@ -63,7 +59,7 @@ def test_suppressed_tokens_are_never_sampled_and_come_along(cli, own_folder, out
 
 def test_the_template_the_sampling_and_the_end_tokens_come_along(cli, own_folder, out):
     (own_folder / "chat_template.jinja").write_text("<|im_start|>the {{ messages[0].content }}")
-    edit_json(own_folder / "generation_config.json", temperature=3.0, top_k=7, eos_token_id=[260, 65])
+    change_json(own_folder / "generation_config.json", temperature=3.0, top_k=7, eos_token_id=[260, 65])
     cli.ok("quantize", own_folder, out, "Q8_0")
 
     variables = b'{"messages": [{"role": "user", "content": "end"}]}'
@@ -79,7 +75,7 @@ def test_the_template_the_sampling_and_the_end_tokens_come_along(cli, own_folder
 
 
 def test_an_added_token_with_no_embedding_is_left_out(cli, own_folder, out):
-    edit_json(own_folder / "tokenizer_config.json", added_tokens_decoder={"261": {"content": "<image_soft_token>"}})
+    change_json(own_folder / "tokenizer_config.json", added_tokens_decoder={"261": {"content": "<image_soft_token>"}})
     assert "1 added tokens are left out" in cli.ok("quantize", own_folder, out, "Q8_0").err
     assert json.loads(cli.ok("tokenize", out, "-p", "<image_soft_token>").text) == [*b"<image_soft_token>"]
 
@@ -106,7 +102,7 @@ def test_a_load_that_quantizes_says_how_to_keep_the_result(cli, tiny_folder, out
     ],
 )
 def test_what_gguf_cannot_say_is_refused_by_name(cli, own_folder, out, name, changes, words):
-    edit_json(own_folder / name, **changes)
+    change_json(own_folder / name, **changes)
     assert words in cli.fails(1, "quantize", own_folder, out, "Q8_0")
     assert not list(out.parent.iterdir())
 
@@ -154,7 +150,7 @@ def widen_feed_forward(folder, size):
         for tensor in header.values():  # or it would be taken for a download that was stopped
             file.seek(8 + len(text) + tensor["data_offsets"][1] - 4)
             file.write(struct.pack("<f", 1))
-    edit_json(folder / "config.json", intermediate_size=size)
+    change_json(folder / "config.json", intermediate_size=size)
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])

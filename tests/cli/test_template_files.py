@@ -4,6 +4,8 @@ import json
 
 import pytest
 
+from driving import change_json
+
 SOURCE = "{% for message in messages %}[{{ message.content }}]{% endfor %}"
 VARIABLES = b'{"messages": [{"role": "user", "content": "Hi"}]}'
 IMPOSTORS = {
@@ -16,10 +18,6 @@ IMPOSTORS = {
     "empty key": ('{"chat_template": ""}', "empty"),
     "cut JSON": (json.dumps({"chat_template": SOURCE})[:-1], "JSON"),
 }
-
-
-def change_json(path, **members):
-    path.write_text(json.dumps(json.loads(path.read_text()) | members))
 
 
 @pytest.mark.parametrize("impostor", IMPOSTORS)

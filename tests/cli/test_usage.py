@@ -8,22 +8,7 @@ import pytest
 from driving import GREEDY, Terminal
 
 ROOT = Path(__file__).resolve().parents[2]
-COMMANDS = [
-    "run",
-    "pull",
-    "list",
-    "rm",
-    "inspect",
-    "devices",
-    "plan",
-    "bench",
-    "tune",
-    "ops",
-    "tokenize",
-    "template",
-    "logits",
-]
-COMMANDS += ["transcribe", "serve"]
+COMMANDS = re.findall(r'{"(\w+)", CLI_', (ROOT / "apps" / "cli" / "commands.c").read_text())
 
 
 def test_the_version_is_the_projects(cli):
@@ -41,7 +26,7 @@ def test_each_command_has_help(cli, command):
 
 
 def test_each_command_stands_apart_from_its_summary(cli):
-    assert all(re.match(r"  [a-z]+  +[A-Z]", line) for line in cli.ok("--help").text.split("\n\n")[2].splitlines())
+    assert re.findall(r"(?m)^  ([a-z]+)  +[A-Z]", cli.ok("--help").text) == COMMANDS != []
 
 
 def test_the_options_page_is_current(cli):
