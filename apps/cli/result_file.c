@@ -79,8 +79,9 @@ static FILE *create_draft(cli_result_file *file) {
 }
 
 bool cli_result_file_open(cli_result_file *file, const char *path, quern_error *error) {
-    *file = (cli_result_file){.path = path ? path : "-"};
-    bool is_named = strcmp(file->path, "-") != 0;
+    path = path ? path : "-";
+    *file = (cli_result_file){.path = path};
+    bool is_named = strcmp(path, "-") != 0;
     if (!cli_check_writable(path, error)) {
         return false;
     }
