@@ -32,7 +32,7 @@ static bool check_media(server_call *call, json_object *message, size_t index) {
 static bool read_messages(server_request *request, json_object *json) {
     server_call *call = request->call;
     json_object *messages = server_member(json, "messages");
-    if (!json_object_is_type(messages, json_type_array) || json_object_array_length(messages) == 0) {
+    if (server_length(messages) == 0) {
         return server_refuse(call, "messages", "`messages` must be an array of at least one message");
     }
     for (size_t i = 0; i < json_object_array_length(messages); i++) {
@@ -50,17 +50,21 @@ static json_object *name_of(json_object *tool) {
     return server_member(server_member(tool, "function"), "name");
 }
 
-// `allowed` is the list of an allowed_tools choice, or NULL for all.
-static bool is_allowed(json_object *tool, json_object *allowed) {
-    for (size_t i = 0; allowed && i < json_object_array_length(allowed); i++) {
-        if (json_object_equal(name_of(json_object_array_get_idx(allowed, i)), name_of(tool))) {
-            return true;
+// An object whose keys are the names in `tools`. Both lists may be long, so neither is searched for each of the other.
+static json_object *gather_names(server_call *call, json_object *tools) {
+    json_object *names = server_keep(call, json_object_new_object());
+    for (size_t i = 0; names && i < server_length(tools); i++) {
+        const char *name = NULL;
+        if (!server_get_string(call, server_member(json_object_array_get_idx(tools, i), "function"), "name", &name) ||
+            (name && !server_set_member(call, names, name, json_object_new_boolean(true)))) {
+            return NULL;
         }
     }
-    return !allowed;
+    return names;
 }
 
-// Other kinds than functions are left out: clients offer those that some provider would run itself.
+// Other kinds than functions are left out: clients offer those that some provider would run itself. `allowed` has
+// the names of an allowed_tools choice, or is NULL for all.
 static bool add_tool(server_call *call, json_object *tool, size_t index, json_object *allowed, json_object *functions) {
     json_object *type = server_member(tool, "type");
     if (type && !server_is_string(type, "function")) {
@@ -69,7 +73,8 @@ static bool add_tool(server_call *call, json_object *tool, size_t index, json_ob
     if (!json_object_is_type(name_of(tool), json_type_string)) {
         return server_refuse(call, "tools", "tools[%zu] must have a `function` with a `name`", index);
     }
-    if (is_allowed(tool, allowed) && json_object_array_add(functions, json_object_get(tool)) != 0) {
+    bool is_allowed = !allowed || server_member(allowed, json_object_get_string(name_of(tool)));
+    if (is_allowed && json_object_array_add(functions, json_object_get(tool)) != 0) {
         json_object_put(tool);
         return server_out_of_memory(call);
     }
@@ -108,7 +113,11 @@ static bool read_tools(server_request *request, json_object *json) {
     bool is_read = functions && server_get_array(call, json, "tools", &tools) &&
                    server_get_bool(call, json, "parallel_tool_calls", &may_be_parallel) &&
                    read_tool_choice(request, server_member(json, "tool_choice"), &allowed);
-    for (size_t i = 0; is_read && tools && i < json_object_array_length(tools); i++) {
+    if (is_read && allowed) {
+        allowed = gather_names(call, allowed);
+        is_read = allowed != NULL;
+    }
+    for (size_t i = 0; is_read && i < server_length(tools); i++) {
         is_read = add_tool(call, json_object_array_get_idx(tools, i), i, allowed, functions);
     }
     if (!is_read) {
@@ -199,7 +208,7 @@ static bool read_variables(server_request *request, json_object *json) {
 static bool check_modalities(server_call *call, json_object *json) {
     json_object *list = NULL;
     bool is_valid = server_get_array(call, json, "modalities", &list);
-    for (size_t i = 0; is_valid && list && i < json_object_array_length(list); i++) {
+    for (size_t i = 0; is_valid && i < server_length(list); i++) {
         is_valid = server_is_string(json_object_array_get_idx(list, i), "text") ||
                    server_refuse(call, "modalities", "`modalities` may hold only text: no model here makes audio");
     }
