@@ -3,7 +3,8 @@ project(quern VERSION 0.1.0 DESCRIPTION "An inference runtime for generative mod
 
 option(QUERN_HUB "Download models from the Hugging Face hub (needs libcurl and OpenSSL)" ON)
 option(QUERN_AUDIO_FILES "Read audio files (needs libsndfile and libsoxr)" ON)
-option(QUERN_SERVER "Serve models over HTTP (needs libmicrohttpd)" ON)
+include(CMakeDependentOption)
+cmake_dependent_option(QUERN_SERVER "Serve models over HTTP (needs Linux and libmicrohttpd)" ON "NOT APPLE" OFF)
 option(QUERN_OPENCL "Run on GPUs through OpenCL, if its headers are found" ON)
 set(QUERN_CUDA AUTO CACHE STRING "Run on NVIDIA's GPUs through CUDA: ON, OFF, or AUTO for if nvcc is found")
 option(QUERN_MPI "Run across machines through Open MPI, if it is found" ON)

@@ -22,14 +22,14 @@ build_needs=(
     library:soxr:libsoxr-dev
     library:libcurl:libcurl4-openssl-dev
     library:libcrypto:libssl-dev
-    library:libmicrohttpd:libmicrohttpd-dev
     library:libedit:libedit-dev
     debian:ca-certificates:ca-certificates
 )
 
-# Apple's OpenCL is not where Quern looks for one. Its compiler does not search Homebrew's headers by itself.
+# The server needs Linux, and Apple's OpenCL is not where Quern looks for one. Apple's compiler does not search
+# Homebrew's headers by itself.
 if [[ $(uname) != Darwin ]]; then
-    build_needs+=(header:CL/cl.h:opencl-c-headers)
+    build_needs+=(library:libmicrohttpd:libmicrohttpd-dev header:CL/cl.h:opencl-c-headers)
 elif command -v brew >/dev/null; then
     CPATH=${CPATH:+$CPATH:}$(brew --prefix)/include
     export CPATH

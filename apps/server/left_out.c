@@ -7,7 +7,7 @@ static bool refuse(quern_error *error) {
     error->status = QUERN_ERROR_UNSUPPORTED;
     snprintf(error->message, sizeof error->message,
              "this build has no server: it was made with QUERN_SERVER=OFF.\n"
-             "Install libmicrohttpd, and build again with -DQUERN_SERVER=ON.");
+             "On Linux, install libmicrohttpd, and build again with -DQUERN_SERVER=ON.");
     return false;
 }
 
