@@ -8,7 +8,7 @@
 
 #include <json.h>
 
-#include "server/support.h"
+#include "server/text.h"
 
 enum {
     SERVER_STATUS_LEFT = 499, // the client has gone, and nothing is sent
@@ -91,6 +91,8 @@ void server_failure_of_memory(server_call *call);
 // Macros, so that the static analyzer sees the false.
 #define server_fail(call, status, code, ...) (server_failure_set(call, status, code, NULL, __VA_ARGS__), false)
 #define server_refuse(call, param, ...) (server_failure_set(call, 400, NULL, param, __VA_ARGS__), false)
+#define server_refuse_unsupported(call, param, cause)                                                                  \
+    (server_failure_set(call, 400, "unsupported_parameter", param, "`%s` is not supported: %s.", param, cause), false)
 #define server_fail_from(call, error) (server_failure_from(call, error), false)
 #define server_out_of_memory(call) (server_failure_of_memory(call), false)
 

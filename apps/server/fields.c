@@ -59,7 +59,7 @@ static bool check_type(server_call *call, json_object *json, const char *name, j
     return json_object_is_type(json, type) || server_refuse(call, name, "`%s` must be %s", name, wanted);
 }
 
-static bool is_number(json_object *json) {
+bool server_is_number(json_object *json) {
     return json_object_is_type(json, json_type_int) || json_object_is_type(json, json_type_double);
 }
 
@@ -75,7 +75,7 @@ bool server_as_string(server_call *call, json_object *json, const char *name, co
 // Some clients write every number with a point. json-c gives INT64_MAX for all that is larger.
 bool server_as_integer(server_call *call, json_object *json, const char *name, int64_t least, int64_t most,
                        int64_t *value) {
-    double real = is_number(json) ? json_object_get_double(json) : NAN;
+    double real = server_is_number(json) ? json_object_get_double(json) : NAN;
     bool is_whole = json_object_is_type(json, json_type_int) ? json_object_get_uint64(json) <= INT64_MAX
                                                              : real == floor(real) && fabs(real) < 0x1p63;
     *value = is_whole ? json_object_get_int64(json) : 0;
@@ -112,7 +112,7 @@ bool server_get_real(server_call *call, json_object *object, const char *key, do
     if (!member) {
         return true;
     }
-    double real = is_number(member) ? json_object_get_double(member) : NAN;
+    double real = server_is_number(member) ? json_object_get_double(member) : NAN;
     if (!(real >= least && real <= most)) {
         return server_refuse(call, key, "`%s` must be a number from %g to %g", key, least, most);
     }

@@ -1,4 +1,4 @@
-// Reading a client's JSON. Each function that returns false or NULL has failed the call, with a 400 that names the
+// Reading a client's JSON. Each function that takes a call and returns false or NULL has failed it, and named the
 // cause.
 #ifndef SERVER_FIELDS_H
 #define SERVER_FIELDS_H
@@ -29,6 +29,8 @@ bool server_copy_members(server_call *call, json_object *from, json_object *to);
 
 // NULL if it is absent or null, or if `object` is no object.
 json_object *server_member(json_object *object, const char *key);
+
+bool server_is_number(json_object *json);
 
 // Whether the value is this string.
 bool server_is_string(json_object *value, const char *string);

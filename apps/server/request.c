@@ -70,9 +70,7 @@ static bool check_supported(server_call *call, json_object *json) {
     for (size_t i = 0; i < SERVER_COUNT(unsupported); i++) {
         const char *key = unsupported[i].key;
         if (!asks_for_nothing(server_member(json, key), unsupported[i].neutral)) {
-            server_failure_set(call, 400, "unsupported_parameter", key, "`%s` is not supported: %s.", key,
-                               unsupported[i].cause);
-            return false;
+            return server_refuse_unsupported(call, key, unsupported[i].cause);
         }
     }
     return true;
@@ -157,8 +155,7 @@ static bool read_sampling(server_call *call, json_object *json, quern_sampling *
 static bool add_bias(const server_request *request, json_object *target, json_object *amount, server_text *biases) {
     server_call *call = request->call;
     bool is_ban = json_object_is_type(amount, json_type_boolean) && !json_object_get_boolean(amount);
-    bool is_number = json_object_is_type(amount, json_type_int) || json_object_is_type(amount, json_type_double);
-    if (!is_ban && !is_number) {
+    if (!is_ban && !server_is_number(amount)) {
         return server_refuse(call, "logit_bias", "each bias in `logit_bias` must be a number, or false for a ban");
     }
     float bias = is_ban ? -INFINITY : (float)fmin(fmax(json_object_get_double(amount), -1e30), 1e30);
@@ -201,7 +198,7 @@ static bool add_bias_pairs(const server_request *request, json_object *list, ser
     bool is_valid = json_object_is_type(list, json_type_array);
     for (size_t i = 0; is_valid && i < json_object_array_length(list); i++) {
         json_object *pair = json_object_array_get_idx(list, i);
-        is_valid = json_object_is_type(pair, json_type_array) && json_object_array_length(pair) == 2;
+        is_valid = server_length(pair) == 2;
         if (is_valid &&
             !add_bias(request, json_object_array_get_idx(pair, 0), json_object_array_get_idx(pair, 1), biases)) {
             return false;

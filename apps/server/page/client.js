@@ -1,7 +1,7 @@
 // The page's requests. Addresses are relative, so that it works under a proxy's prefix too.
 
 // `kind` is "gone", "key", "context", "unavailable" or "other".
-export class Failure extends Error {
+class Failure extends Error {
   constructor(kind, message) {
     super(message);
     this.kind = kind;

@@ -130,9 +130,7 @@ static bool check_supported(server_call *call, const server_form *form) {
         const char *name = unsupported[i][0];
         const server_form_field *field = server_form_find(form, name, NULL);
         if (field && field->size > 0) {
-            server_failure_set(call, 400, "unsupported_parameter", name, "`%s` is not supported: %s.", name,
-                               unsupported[i][1]);
-            return false;
+            return server_refuse_unsupported(call, name, unsupported[i][1]);
         }
     }
     return true;
@@ -230,10 +228,10 @@ bool server_check_speech(server_call *call) {
     return server_find_model(call, NULL, true) != NULL;
 }
 
-bool server_transcriptions(server_call *call) {
+bool server_audio_transcriptions(server_call *call) {
     return serve(call, false);
 }
 
-bool server_translations(server_call *call) {
+bool server_audio_translations(server_call *call) {
     return serve(call, true);
 }

@@ -30,7 +30,7 @@ static void write_token(const server_model *model, int32_t token, server_text *o
     size_t size = 0;
     char *bytes = server_token_bytes(model, token, &size, out);
     server_separate(out);
-    if (server_is_text(bytes, size)) {
+    if (server_is_utf8(bytes, size)) {
         server_quote(out, bytes, size);
     } else {
         server_append_string(out, "\"bytes:");

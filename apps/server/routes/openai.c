@@ -1,8 +1,6 @@
 // The frame of a chat or text completion, whole or in chunks.
 #include "server/routes/openai.h"
 
-#include <utf8proc.h>
-
 server_completion *server_completion_start(const server_request *request, const char *id_prefix, const char *object) {
     server_reply *reply = request ? server_reply_start(request) : NULL;
     server_completion *completion =
@@ -68,10 +66,7 @@ void server_completion_end_stream(const server_completion *completion, const ser
 }
 
 const char *server_finish_reason(const server_choice *choice) {
-    return choice->result.finish == QUERN_FINISH_NONE ? NULL
-           : server_reply_is_cut(choice)              ? "length"
-           : choice->result.tool_call_count > 0       ? "tool_calls"
-                                                      : "stop";
+    return server_reply_is_cut(choice) ? "length" : choice->result.tool_call_count > 0 ? "tool_calls" : "stop";
 }
 
 char *server_token_bytes(const server_model *model, int32_t token, size_t *size, server_text *out) {
@@ -79,21 +74,4 @@ char *server_token_bytes(const server_model *model, int32_t token, size_t *size,
     uint32_t flags = QUERN_DETOKENIZE_SPECIAL | QUERN_DETOKENIZE_BYTES;
     out->has_failed |= quern_detokenize(model->options.model, &token, 1, flags, &bytes, size, NULL) != QUERN_OK;
     return bytes;
-}
-
-void server_write_bytes(server_text *out, const char *bytes, size_t size) {
-    server_write(out, "[");
-    for (size_t i = 0; i < size; i++) {
-        server_separate(out);
-        server_write(out, "%d", (unsigned char)bytes[i]);
-    }
-    server_write(out, "]");
-}
-
-bool server_is_text(const char *bytes, size_t size) {
-    int32_t code = 0;
-    for (size_t at = 0; at < size && code >= 0;) {
-        at += (size_t)utf8proc_iterate((const uint8_t *)bytes + at, (utf8proc_ssize_t)(size - at), &code);
-    }
-    return code >= 0;
 }

@@ -32,16 +32,10 @@ void server_completion_close_chunk(const server_completion *completion, const se
 // For SERVER_EVENT_END and SERVER_EVENT_ERROR.
 void server_completion_end_stream(const server_completion *completion, const server_event *event, server_text *out);
 
-// NULL if it has not finished.
+// For one that has finished.
 const char *server_finish_reason(const server_choice *choice);
 
 // A token's own bytes, which need not be UTF-8. Give them to quern_free. NULL has marked `out` as failed.
 char *server_token_bytes(const server_model *model, int32_t token, size_t *size, server_text *out);
-
-// Appends them as an array of numbers.
-void server_write_bytes(server_text *out, const char *bytes, size_t size);
-
-// Whether they are UTF-8.
-bool server_is_text(const char *bytes, size_t size);
 
 #endif

@@ -68,7 +68,7 @@ static void write_item(const server_blocks *blocks, const server_block *block, s
 // A function is repeated with the two members that a request may leave out and a response may not.
 static void write_tool(json_object *tool, server_text *out) {
     server_separate(out);
-    if (!server_is_string(server_member(tool, "type"), "function")) {
+    if (!server_has_type(tool, "function")) {
         server_write_json(out, tool);
         return;
     }

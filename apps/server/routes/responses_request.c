@@ -13,17 +13,12 @@ enum {
 
 // ---- What cannot be done --------------------------------------------------------------------------------------------
 
-static bool refuse_field(server_call *call, const char *key, const char *cause) {
-    server_failure_set(call, 400, "unsupported_parameter", key, "`%s` is not supported: %s.", key, cause);
-    return false;
-}
-
 static bool check_supported(server_call *call) {
     static const char *const stateful[] = {"previous_response_id", "conversation", "prompt", "background"};
     for (size_t i = 0; i < SERVER_COUNT(stateful); i++) {
         json_object *value = server_member(call->json, stateful[i]);
         if (json_object_is_type(value, json_type_object) || json_object_get_boolean(value)) {
-            return refuse_field(call, stateful[i], NO_STATE);
+            return server_refuse_unsupported(call, stateful[i], NO_STATE);
         }
     }
 
@@ -35,8 +30,8 @@ static bool check_supported(server_call *call) {
     for (size_t i = 0; i < server_length(extras); i++) {
         wants_scores |= server_is_string(json_object_array_get_idx(extras, i), "message.output_text.logprobs");
     }
-    return !wants_scores ||
-           refuse_field(call, "top_logprobs", "only /v1/chat/completions and /v1/completions have logprobs");
+    return !wants_scores || server_refuse_unsupported(call, "top_logprobs",
+                                                      "only /v1/chat/completions and /v1/completions have logprobs");
 }
 
 // ---- Tools ----------------------------------------------------------------------------------------------------------

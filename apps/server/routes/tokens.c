@@ -13,7 +13,7 @@ static void write_piece(const server_model *model, int32_t token, server_text *o
     size_t size = 0;
     char *bytes = server_token_bytes(model, token, &size, out);
     server_write(out, "{'id':%d,'piece':", token);
-    (server_is_text(bytes, size) ? server_quote : server_write_bytes)(out, bytes, size);
+    (server_is_utf8(bytes, size) ? server_quote : server_write_bytes)(out, bytes, size);
     server_write(out, "}");
     quern_free(bytes);
 }
