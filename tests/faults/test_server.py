@@ -10,7 +10,7 @@ import pytest
 from injection import Injector, Mode, check_reach
 from recordings import wav
 from scripted import CALLS, SAYS_JSON, THINKS_AND_CALLS, raw_prompt
-from serving import Server, user, wait_until
+from serving import Server, multipart, user, wait_until
 
 CITY = {"type": "object", "properties": {"city": {"type": "string"}}}
 WEATHER = {"name": "weather", "parameters": CITY}
@@ -41,12 +41,6 @@ STREAM = {"stream": True}
 FORMAT = {"type": "json_schema", "json_schema": {"name": "a", "schema": CITY}}
 
 
-def form(**fields):
-    parts = [(name, value.encode()) for name, value in fields.items()] + [("file", wav())]
-    head = '--cut\r\nContent-Disposition: form-data; name="{}"\r\n\r\n'
-    return b"".join(head.format(name).encode() + value + b"\r\n" for name, value in parts) + b"--cut--\r\n"
-
-
 REQUESTS = {
     "health": ("/health", None),
     "models": ("/v1/models", None),
@@ -64,9 +58,12 @@ REQUESTS = {
     "messages": ("/v1/messages", MESSAGE),
     "messages-stream": ("/v1/messages", MESSAGE | STREAM),
     "count-tokens": ("/v1/messages/count_tokens", MESSAGE),
-    "audio": ("/v1/audio/transcriptions", form(response_format="verbose_json", timestamp_granularities="word")),
-    "audio-stream": ("/v1/audio/transcriptions", form(stream="true")),
-    "audio-cues": ("/v1/audio/translations", form(response_format="srt")),
+    "audio": (
+        "/v1/audio/transcriptions",
+        multipart(wav(), response_format="verbose_json", timestamp_granularities="word"),
+    ),
+    "audio-stream": ("/v1/audio/transcriptions", multipart(wav(), stream="true")),
+    "audio-cues": ("/v1/audio/translations", multipart(wav(), response_format="srt")),
 }
 
 VARYING = re.compile(r"(^|_)id$|^created|_at$|^timings$|^sequence_number$|cache|^input_tokens$")

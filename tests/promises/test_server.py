@@ -8,7 +8,7 @@ import pytest
 
 from ledger import shape
 from scripted import SCRIPTS, THINKS, THINKS_AND_CALLS, write_scripted
-from serving import Server, user
+from serving import FORM, Server, multipart, user
 from test_transcribe import LOW
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -25,12 +25,6 @@ def requests_of(prompt):
         "/v1/responses": {"input": prompt, "tools": [{"type": "function"} | WEATHER]},
         "/v1/messages": {"messages": user(prompt), "tools": [{"name": "weather", "input_schema": CITY}]},
     }
-
-
-def form(**fields):
-    head = '--cut\r\nContent-Disposition: form-data; name="{}"\r\n\r\n'
-    parts = {name: value.encode() for name, value in fields.items()} | {"file": LOW}
-    return b"".join(head.format(name).encode() + value + b"\r\n" for name, value in parts.items()) + b"--cut--\r\n"
 
 
 @pytest.fixture(scope="module")
@@ -63,9 +57,9 @@ def calls():
 
     words = {"timestamp_granularities[]": "word"}
     for fields in {}, {"stream": "true"}, {"response_format": "verbose_json"} | words:
-        yield "/v1/audio/transcriptions", form(**fields), 200
+        yield "/v1/audio/transcriptions", multipart(LOW, **fields), 200
     for fields in {}, {"response_format": "verbose_json"}:
-        yield "/v1/audio/translations", form(**fields), 200
+        yield "/v1/audio/translations", multipart(LOW, **fields), 200
 
     yield "/v1/messages/count_tokens", {"messages": user("Hello")}, 200
     yield "/tokenize", {"content": "Hello"}, 200
@@ -78,7 +72,7 @@ def calls():
 def test_the_replies(promised, server):
     facts = []
     for path, body, status in calls():
-        headers = {"Content-Type": "multipart/form-data; boundary=cut"} if isinstance(body, bytes) else None
+        headers = FORM if isinstance(body, bytes) else None
         answer = server.call("GET" if body is None else "POST", path, body, headers)
         assert answer.status == status, (path, answer.body)
         is_stream = answer.headers["Content-Type"] == "text/event-stream"

@@ -1,12 +1,10 @@
 """What the tests of /v1/responses and /v1/messages share."""
 
 import json
-import os
-import signal
 from pathlib import Path
 from typing import Any
 
-from serving import Answer, Server
+from serving import Answer, Server, kill_worker
 
 CITY = {
     "type": "object",
@@ -34,11 +32,6 @@ def template_input(server: Server, path: str, body: dict[str, Any]) -> list[Any]
     message = answer.json["error"]["message"]
     variables, _ = json.JSONDecoder().raw_decode(message, message.index("[[{"))
     return variables[:4]
-
-
-def kill_worker(server: Server) -> None:
-    [worker] = Path(f"/proc/{server.process.pid}/task/{server.process.pid}/children").read_text().split()
-    os.kill(int(worker), signal.SIGKILL)
 
 
 def lose_device(serve: Any, model: Path, path: str, body: dict[str, Any]) -> list[dict[str, Any]]:

@@ -4,9 +4,12 @@ import json
 from dataclasses import dataclass, field
 from typing import Any
 
+import pytest
+
 from serving import Answer, Server, user
 
 CHAT = "/v1/chat/completions"
+BOTH_WAYS = pytest.mark.parametrize("stream", [False, True], ids=["whole", "streamed"])
 
 
 @dataclass

@@ -43,6 +43,15 @@ TEMPLATE = """
 {%- if add_generation_prompt %}{{ '<|im_start|>assistant\\n' }}{% endif %}
 """.strip()
 
+# The same with Qwen's tags for calls.
+TAGS = """
+        {{- '<tool_call>\\n<function=' ~ call.function.name ~ '>\\n' }}
+        {%- for key, value in call.function.arguments.items() %}
+            {{- '<parameter=' ~ key ~ '>\\n' ~ value ~ '\\n</parameter>\\n' }}
+        {%- endfor %}
+        {{- '</function>\\n</tool_call>' }}"""
+TEMPLATE_WITH_TAGS = re.sub(r"(?s)\n +{{- '<tool_call>.*</tool_call>' }}", lambda _: TAGS, TEMPLATE)
+
 Script = str | list[str | bytes]
 
 

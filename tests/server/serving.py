@@ -19,6 +19,9 @@ PATIENCE = 60  # seconds; only a hang takes this long
 LONG_CONTEXT = ("-c", 1 << 20)
 ENDLESS = {"prompt": "a", "ignore_eos": True}
 
+RUNNING, WAITING = "llamacpp:requests_processing", "llamacpp:requests_deferred"
+FORM = {"Content-Type": "multipart/form-data; boundary=cut"}
+
 
 def wait_until(condition: Callable[[], Any]) -> None:
     end = time.monotonic() + PATIENCE
@@ -89,6 +92,14 @@ class Server:
         wait_until(lambda: "Serving at" in self.log or self.process.poll() is not None)
         assert self.process.poll() is None, self.log
 
+    def finish_loading(self, template: str) -> None:
+        """For one that was started with `--chat-template-file -`, and so waits for its standard input."""
+        assert self.process.stdin
+        self.process.stdin.write(template.encode())
+        self.process.stdin.close()
+        self.process.stdin = None
+        self.wait_until_ready()
+
     def connection(self) -> http.client.HTTPConnection:
         return http.client.HTTPConnection("127.0.0.1", self.port, timeout=PATIENCE)
 
@@ -101,6 +112,16 @@ class Server:
         """Sends a request and leaves its answer unread. A dict is sent as JSON."""
         connection = self.connection()
         connection.request(method, path, json.dumps(body).encode() if isinstance(body, dict) else body, headers or {})
+        return connection
+
+    def begin_lagging(self, path: str, body: dict[str, Any]) -> http.client.HTTPConnection:
+        """The same with a small buffer, so that the server soon waits for the answer to be read."""
+        connection = self.connection()
+        connection.sock = socket.socket()
+        connection.sock.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4096)
+        connection.sock.settimeout(PATIENCE)
+        connection.sock.connect(("127.0.0.1", self.port))
+        connection.request("POST", path, json.dumps(body))
         return connection
 
     def call(self, method: str, path: str, body: Any = None, headers: dict[str, str] | None = None) -> Answer:
@@ -132,6 +153,24 @@ def is_closed(raw: socket.socket) -> bool:
         return raw.recv(1) == b""
     except ConnectionError:
         return True
+
+
+def worker_of(server: Server) -> int:
+    [worker] = Path(f"/proc/{server.process.pid}/task/{server.process.pid}/children").read_text().split()
+    return int(worker)
+
+
+def kill_worker(server: Server) -> None:
+    os.kill(worker_of(server), signal.SIGKILL)
+
+
+def multipart(file: bytes | None, **fields: Any) -> bytes:
+    """A body for the headers FORM."""
+    parts = [(name, str(value).encode()) for name, value in fields.items()]
+    if file is not None:
+        parts.append(("file", file))
+    head = '--cut\r\nContent-Disposition: form-data; name="{}"\r\n\r\n'
+    return b"".join(head.format(name).encode() + value + b"\r\n" for name, value in parts) + b"--cut--\r\n"
 
 
 def user(content: Any) -> list[dict[str, Any]]:

@@ -24,11 +24,10 @@ from pathlib import Path
 from typing import Any
 
 from scripted import ANSWER, CALLS_TWICE, SAYS_JSON, SCRIPTS, THINKS, raw_prompt, write_scripted
-from serving import Answer, Server, finish, user, wait_until
+from serving import FORM, RUNNING, Answer, Server, finish, multipart, user, wait_until
 
 CLIENTS = 12
 SETTLING_SECONDS = 200  # in a shorter run, the swings of caches and pools look like growth
-FORM = {"Content-Type": "multipart/form-data; boundary=cut"}
 PARAMETERS = {"type": "object"}
 TOOLS = [{"type": "function", "function": {"name": name, "parameters": PARAMETERS}} for name in ("weather", "time")]
 CALLED = 'Both:weather{"city": "Oslo"}time{"zone": "CET"}'
@@ -65,7 +64,7 @@ def upload(seconds: int) -> bytes:
     with wave.open(buffer, "wb") as file:
         file.setparams((1, 2, 8000, 0, "NONE", ""))
         file.writeframes(array("h", tone) * seconds)
-    return b'--cut\r\nContent-Disposition: form-data; name="file"\r\n\r\n' + buffer.getvalue() + b"\r\n--cut--\r\n"
+    return multipart(buffer.getvalue())
 
 
 def any_value(chance: random.Random, depth: int = 0) -> Any:
@@ -154,12 +153,7 @@ class Load:
 
     def lag(self, chance: random.Random) -> None:
         body = {"model": "scripted", "messages": user("Hi"), "stream": True, "ignore_eos": True, "max_tokens": 400}
-        connection = self.server.connection()
-        connection.sock = socket.socket()
-        connection.sock.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4096)
-        connection.sock.settimeout(connection.timeout)
-        connection.sock.connect(("127.0.0.1", self.server.port))
-        connection.request("POST", "/v1/chat/completions", json.dumps(body | {"logprobs": True, "top_logprobs": 100}))
+        connection = self.server.begin_lagging("/v1/chat/completions", body | {"logprobs": True, "top_logprobs": 100})
         time.sleep(3 * chance.random())
         if chance.random() < 0.5:
             assert text_of(finish(connection)) == ANSWER * 50
@@ -246,7 +240,7 @@ def soak(server: Server, seconds: int, seed: int) -> None:
     done = sum(counts, Counter())
     print(", ".join(f"{name} {count}" for name, count in done.most_common()))
     assert not failures, f"{failures[0]}\n{server.log[-4000:]}"
-    wait_until(lambda: server.metric("quern_requests") + server.metric("llamacpp:requests_processing") == 0)
+    wait_until(lambda: server.metric("quern_requests") + server.metric(RUNNING) == 0)
     wait_until(lambda: server.metric("quern_body_bytes") + server.metric("quern_upload_bytes") == 0)
     wait_until(lambda: open_files(server) <= files)
     if seconds >= SETTLING_SECONDS:

@@ -16,13 +16,11 @@ from pathlib import Path
 import openai
 import pytest
 
-from agents import kill_worker
 from chatting import chat, refusal
 from scripted import ANSWER
-from serving import PATIENCE, finish, wait_until
+from serving import FORM, PATIENCE, finish, kill_worker, multipart, wait_until
 
 PATH = "/v1/audio/transcriptions"
-FORM = {"Content-Type": "multipart/form-data; boundary=cut"}
 
 
 def recording(seconds, pitch=300, rate=16000):
@@ -41,9 +39,7 @@ HOUR = recording(3600, rate=1000)  # longer than any test waits for
 
 
 def form(file=SHORT, **fields):
-    parts = [(name, str(value).encode()) for name, value in fields.items()] + [("file", file)] * (file is not None)
-    head = '--cut\r\nContent-Disposition: form-data; name="{}"\r\n\r\n'
-    return b"".join(head.format(name).encode() + value + b"\r\n" for name, value in parts) + b"--cut--\r\n"
+    return multipart(file, **fields)
 
 
 @pytest.fixture(scope="module")
@@ -195,12 +191,10 @@ def test_json_and_an_upload_past_the_limit_are_refused(both, conforms):
     assert "536870912 bytes" in refusal(both.post(PATH, None, headers), conforms, 413)["message"]
 
 
-def test_a_kind_of_model_that_is_not_loaded_is_named(server, serve, tiny_model, conforms):
+def test_a_missing_speech_model_is_named_before_the_upload_is_sent(server, conforms):
     assert "no speech model" in refusal(server.post(PATH, form(), FORM), conforms, 404)["message"]
     unsent = FORM | {"Content-Length": str(512 << 20), "Expect": "100-continue"}
     assert "no speech model" in refusal(server.post(PATH, None, unsent), conforms, 404)["message"]
-    with serve(tiny_model("speech")) as own:
-        assert "no language model" in refusal(own.post("/v1/responses", {"input": "Hi"}), conforms, 404)["message"]
 
 
 def test_more_uploads_than_run_at_once_all_get_their_own_text(both, expected):

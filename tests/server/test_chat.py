@@ -6,11 +6,9 @@ import math
 import openai
 import pytest
 
-from chatting import CHAT, chat, chat_body, choices_of, refusal, variables
+from chatting import BOTH_WAYS, CHAT, chat, chat_body, choices_of, refusal, variables
 from scripted import ANSWER, SCRIPTS, SPLITS, THINKING, THINKS
 from serving import user
-
-both_ways = pytest.mark.parametrize("stream", [False, True])
 
 
 def test_the_official_client_gets_the_answer(client):
@@ -28,24 +26,24 @@ def test_the_official_client_streams_it(client):
     assert (reply.choices[0].message.content, reply.usage.completion_tokens) == (ANSWER, 9)
 
 
-@both_ways
+@BOTH_WAYS
 def test_reasoning_comes_apart_from_the_answer(server, conforms, stream):
     reply = chat(server, conforms, THINKS, stream=stream)
     assert (reply.reasoning, reply.text) == (THINKING, "It is four.")
 
 
-@both_ways
+@BOTH_WAYS
 def test_every_piece_is_whole_characters(server, conforms, stream):
     assert chat(server, conforms, SPLITS, stream=stream).text == "a武b\ufffdc\0\u2028"
 
 
-@both_ways
+@BOTH_WAYS
 def test_reasoning_can_stay_in_the_content(server, conforms, stream):
     reply = chat(server, conforms, THINKS, stream=stream, reasoning_format="none")
     assert (reply.reasoning, reply.text) == ("", SCRIPTS[THINKS])
 
 
-@both_ways
+@BOTH_WAYS
 @pytest.mark.parametrize(
     ("stop", "text"),
     [
@@ -59,7 +57,7 @@ def test_a_reply_ends_before_a_stop_string(server, conforms, stream, stop, text)
     assert (reply.text, reply.finish) == (text, "stop")
 
 
-@both_ways
+@BOTH_WAYS
 @pytest.mark.parametrize(
     "limits",
     [{"max_tokens": 2}, {"max_completion_tokens": 2.0}, {"n_predict": 2, "max_tokens": -1}]
@@ -98,7 +96,7 @@ def test_the_last_chunk_has_the_timings_and_any_usage(server, wants_usage):
     assert timings["predicted_per_second"] == pytest.approx(8000 / timings["predicted_ms"])
 
 
-@both_ways
+@BOTH_WAYS
 def test_scores_spell_the_reply_in_bytes(server, conforms, stream):
     scores = chat(server, conforms, SPLITS, stream=stream, logprobs=True, top_logprobs=3).scores
     assert [bytes(score["bytes"]) for score in scores] == SCRIPTS[SPLITS]
@@ -107,7 +105,7 @@ def test_scores_spell_the_reply_in_bytes(server, conforms, stream):
         assert math.exp(score["logprob"]) == pytest.approx(1)
 
 
-@both_ways
+@BOTH_WAYS
 def test_each_choice_is_what_its_seed_gives_alone(random_server, conforms, stream):
     fields = {"max_tokens": 12, "temperature": 1.5, "logprobs": True}
     choices = choices_of(random_server.post(CHAT, chat_body("Hi", n=3, seed=7, stream=stream, **fields)), conforms)

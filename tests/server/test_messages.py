@@ -9,14 +9,13 @@ import pytest
 from anthropic.types import ErrorResponse, Message, RawMessageStreamEvent
 
 from agents import CITY, UNENFORCEABLE, ZONE, call_of, lose_device, named_events, template_input
-from chatting import CHAT
+from chatting import BOTH_WAYS, CHAT
 from scripted import ANSWER, CALLS, CALLS_TWICE, SAYS_JSON, SPLITS, THINKS, THINKS_AND_CALLS
 from serving import PATIENCE, user
 
 PATH = "/v1/messages"
 TOOLS = [{"name": "weather", "input_schema": CITY}, {"name": "time", "input_schema": ZONE}]
 EVENT = pydantic.TypeAdapter(RawMessageStreamEvent)
-BOTH_WAYS = pytest.mark.parametrize("stream", [False, True], ids=["whole", "streamed"])
 
 
 def connect(server, key="none"):

@@ -10,7 +10,7 @@ from selenium import webdriver
 from selenium.webdriver import Keys
 
 from scripted import write_scripted
-from serving import PATIENCE, wait_until
+from serving import PATIENCE, RUNNING, wait_until
 
 GUIDE = """## Sorting a list
 
@@ -226,6 +226,15 @@ def test_markdown_is_the_same_whole_and_as_it_grows(page, site):
     assert all("end" in html for html in page.run(RENDER, runaways, False))
 
 
+def test_markdown_past_its_limits_stays_text(page, site):
+    tables = ["a|" * count + "\n" + "-|" * count for count in (64, 65)]
+    texts = ["> " * 17 + "a", "- " * 17 + "a", "*a " * 33 + "b* " * 33, *tables]
+    quotes, lists, marks, widest, too_wide = page.open(site).run(RENDER, texts, False)
+    assert (quotes.count("<blockquote>"), lists.count("<ul>"), marks.count("<em>")) == (16, 16, 32)
+    assert "<p>&gt; a</p>" in quotes and "<p>- a</p>" in lists and marks.count("*") == 2
+    assert (widest.count("<th>"), too_wide) == (64, f"<p>{tables[1]}</p>".replace("\n", "<br>"))
+
+
 def test_enter_sends_unless_it_picks_a_word_or_has_shift(page, site):
     page.open(site).press("a", Keys.SHIFT, Keys.ENTER, Keys.NULL, "b")
     for detail in {"isComposing": True}, {"keyCode": 229}:
@@ -305,9 +314,7 @@ def test_loading_and_a_wrong_key_are_explained(page, serve, model):
     with serve(model, "--api-key", "secr€t", "--chat-template-file", "-", waits=False) as own:
         page.open(own)
         wait_until(lambda: page.notice == ["The model is loading."])
-        own.process.stdin.write(template.encode())
-        own.process.stdin.close()
-        own.process.stdin = None
+        own.finish_loading(template)
         wait_until(lambda: page.notice == ["This server needs an API key."])
 
         page.set(key="sec")
@@ -327,7 +334,7 @@ def test_a_reply_that_is_stopped_or_loses_its_server_is_kept(page, serve, model)
         wait_until(lambda: page.texts("[aria-busy=true] p:not(:empty)"))
         page.press(Keys.ESCAPE)
         assert page.texts(".remark, #send") == ["Stopped.", "Send"] and page.texts(".answer p")
-        wait_until(lambda: own.metric("llamacpp:requests_processing") == 0)
+        wait_until(lambda: own.metric(RUNNING) == 0)
 
         page.find(".regenerate").click()
         wait_until(lambda: page.texts("[aria-busy=true] p:not(:empty)"))

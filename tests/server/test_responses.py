@@ -8,7 +8,7 @@ import pydantic
 import pytest
 
 from agents import CITY, UNENFORCEABLE, ZONE, call_of, lose_device, named_events, template_input
-from chatting import CHAT, refusal
+from chatting import BOTH_WAYS, CHAT, refusal
 from scripted import ANSWER, CALLS, CALLS_TWICE, SAYS_JSON, SPLITS, THINKING, THINKS, THINKS_AND_CALLS, write_scripted
 from serving import user
 
@@ -17,7 +17,6 @@ TOOLS = [
     {"type": "function", "name": "weather", "parameters": CITY},
     {"type": "function", "name": "time", "description": "Says\u2028the time.", "parameters": ZONE},
 ]
-BOTH_WAYS = pytest.mark.parametrize("stream", [False, True], ids=["whole", "streamed"])
 
 
 def check_stream(events, conforms):

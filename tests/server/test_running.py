@@ -10,13 +10,10 @@ from pathlib import Path
 import openai
 import pytest
 
-from agents import kill_worker
 from chatting import CHAT, chat, chat_body, choices_of, refusal
 from driving import Program
 from scripted import ANSWER, SCRIPTS, TEMPLATE, THINKS, write_scripted
-from serving import ENDLESS, LONG_CONTEXT, PATIENCE, finish, is_closed, wait_until
-
-RUNNING = "llamacpp:requests_processing"
+from serving import ENDLESS, LONG_CONTEXT, PATIENCE, RUNNING, finish, is_closed, kill_worker, wait_until
 
 
 @pytest.fixture
@@ -28,10 +25,7 @@ def test_it_answers_while_it_loads(serve, scripted, conforms):
     with serve(scripted, "--chat-template-file", "-", waits=False) as loading:
         for answer in (loading.get("/health"), loading.get("/v1/models"), loading.post(CHAT, chat_body("Hi"))):
             assert refusal(answer, conforms, 503)["code"] == "loading" and answer.headers["Retry-After"] == "1"
-        loading.process.stdin.write(TEMPLATE.encode())
-        loading.process.stdin.close()
-        loading.process.stdin = None
-        loading.wait_until_ready()
+        loading.finish_loading(TEMPLATE)
         assert loading.get("/health").json == loading.get("/v1/health").json == {"status": "ok"}
         assert loading.call("HEAD", "/health").status == 200
 

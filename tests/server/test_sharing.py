@@ -1,15 +1,13 @@
 """Many clients on one engine: batches, the prefix cache, the queue, and clients that leave or lag."""
 
 import json
-import socket
 
 import pytest
 
-from chatting import CHAT, chat, chat_body, choices_of, refusal
+from chatting import BOTH_WAYS, CHAT, chat, chat_body, choices_of, refusal
 from scripted import ANSWER
-from serving import ENDLESS, LONG_CONTEXT, finish, user, wait_until
+from serving import ENDLESS, LONG_CONTEXT, RUNNING, WAITING, finish, user, wait_until
 
-RUNNING, WAITING = "llamacpp:requests_processing", "llamacpp:requests_deferred"
 COMPLETIONS = "/v1/completions"
 
 
@@ -57,7 +55,7 @@ def one_slot(serve, tiny_model):
         yield running
 
 
-@pytest.mark.parametrize("stream", [False, True])
+@BOTH_WAYS
 def test_a_client_that_leaves_frees_its_place(one_slot, stream):
     left = one_slot.metric('quern_http_requests_total{status="499"}')
     endless = one_slot.begin("POST", COMPLETIONS, ENDLESS | {"stream": stream})
@@ -69,7 +67,7 @@ def test_a_client_that_leaves_frees_its_place(one_slot, stream):
     wait_until(lambda: one_slot.metric('quern_http_requests_total{status="499"}') == left + 1)
 
 
-@pytest.mark.parametrize("stream", [False, True])
+@BOTH_WAYS
 def test_a_client_that_leaves_during_its_prompt_can_resume(one_slot, stream):
     prompt = f"{stream} " + "0123456789" * 90_000
     steps = one_slot.metric("llamacpp:n_decode_total")
@@ -128,13 +126,8 @@ def test_an_idle_model_takes_more_choices_than_its_queue_holds(one_slot):
 
 def lag(server):
     """Asks for a stream of 10 MB, which is more than the system holds for a socket, and reads none of it."""
-    connection = server.connection()
-    connection.sock = socket.socket()
-    connection.sock.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4096)
-    connection.sock.connect(("127.0.0.1", server.port))
     body = chat_body("Hi", stream=True, ignore_eos=True, max_tokens=1600, logprobs=True, top_logprobs=100)
-    connection.request("POST", CHAT, json.dumps(body))
-    return connection
+    return server.begin_lagging(CHAT, body)
 
 
 def test_a_slow_reader_holds_up_no_one_and_loses_nothing(server, conforms):

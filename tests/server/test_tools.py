@@ -5,22 +5,21 @@ import json
 import jsonschema
 import pytest
 
-from agents import named_events
-from chatting import CHAT, chat, chat_body, choices_of, refusal, variables
+from agents import UNENFORCEABLE, named_events
+from chatting import BOTH_WAYS, CHAT, chat, chat_body, choices_of, refusal, variables
 from scripted import (
     ANSWER,
     CALLS,
     CALLS_TWICE,
     SAYS_JSON,
     TEMPLATE,
+    TEMPLATE_WITH_TAGS,
     THINKS,
     THINKS_AND_CALLS,
     TURN_TOKENS,
     write_scripted,
 )
 from serving import user
-
-both_ways = pytest.mark.parametrize("stream", [False, True])
 
 
 def closed(**properties):
@@ -37,7 +36,7 @@ NO_THINKING = {"logit_bias": [["<think>", False]]}  # denied its script, the mod
 OSLO, CET = ("weather", {"city": "Oslo"}), ("time", {"zone": "CET"})
 
 
-@both_ways
+@BOTH_WAYS
 def test_the_official_client_goes_through_a_whole_loop(client, stream):
     def ask(messages):
         if not stream:
@@ -60,7 +59,7 @@ def test_the_official_client_goes_through_a_whole_loop(client, stream):
     assert second.usage.prompt_tokens_details.cached_tokens >= first.usage.prompt_tokens - 1
 
 
-@both_ways
+@BOTH_WAYS
 def test_a_call_may_follow_reasoning(server, conforms, stream):
     reply = chat(server, conforms, THINKS_AND_CALLS, tools=TOOLS, stream=stream)
     assert (reply.reasoning, reply.text, reply.functions) == ("I need a tool.", "", [("weather", {"city": "Rome"})])
@@ -71,7 +70,7 @@ def test_a_reply_of_calls_alone_has_no_content(server):
     assert server.post(CHAT, chat_body(CALLS, tools=TOOLS)).json["choices"][0]["message"]["content"] is None
 
 
-@both_ways
+@BOTH_WAYS
 def test_parallel_calls_can_be_forbidden(server, conforms, stream):
     reply = chat(server, conforms, CALLS_TWICE, tools=TOOLS, parallel_tool_calls=False, stream=stream)
     assert (reply.functions, reply.finish) == ([OSLO], "tool_calls")
@@ -110,7 +109,7 @@ def test_other_kinds_of_tool_are_ignored(server, conforms):
     assert chat(server, conforms, "Hi", tools=[{"type": "web_search"}], tool_choice="none").text == ANSWER
 
 
-@both_ways
+@BOTH_WAYS
 def test_a_call_that_was_cut_can_be_sent_back(server, conforms, stream):
     cut = chat(server, conforms, CALLS_TWICE, tools=TOOLS, max_tokens=5, stream=stream)
     assert (cut.finish, cut.calls[0]["function"]["arguments"]) == ("length", '{"city": "Os')
@@ -138,14 +137,14 @@ def muser(serve, tmp_path_factory):
         yield running
 
 
-@both_ways
+@BOTH_WAYS
 def test_a_call_counts_in_thinking_that_is_left_open_but_not_in_thinking_that_closes(muser, conforms, stream):
     assert chat(muser, conforms, "1", tools=TOOLS, stream=stream).functions == [CET]
     quoted = chat(muser, conforms, "2", tools=TOOLS, stream=stream)
     assert (quoted.calls, quoted.text, quoted.finish) == ([], "No.", "stop") and '"time"' in quoted.reasoning
 
 
-@both_ways
+@BOTH_WAYS
 def test_a_call_that_goes_astray_is_reported_as_cut_by_every_api(muser, conforms, stream):
     def last(path, body):
         answer = muser.post(path, body | {"stream": stream})
@@ -163,26 +162,17 @@ def test_a_call_that_goes_astray_is_reported_as_cut_by_every_api(muser, conforms
     assert (response["status"], response["incomplete_details"], statuses) == ("incomplete", None, ["incomplete"])
 
 
-@both_ways
+@BOTH_WAYS
 def test_each_choice_has_its_calls(server, conforms, stream):
     choices = choices_of(server.post(CHAT, chat_body(CALLS_TWICE, tools=TOOLS, n=3, stream=stream)), conforms)
     assert [(choice.functions, choice.finish) for choice in choices] == [([OSLO, CET], "tool_calls")] * 3
 
 
-@both_ways
+@BOTH_WAYS
 def test_an_argument_between_tags_arrives_exactly(serve, conforms, tmp_path, stream):
-    start = TEMPLATE.index("        {{- '<tool_call>")
-    template = (
-        TEMPLATE[:start]
-        + """{{- '<tool_call>\\n<function=' ~ call.function.name ~ '>\\n' }}
-        {%- for key, value in call.function.arguments.items() %}
-            {{- '<parameter=' ~ key ~ '>\\n' ~ value ~ '\\n</parameter>\\n' }}
-        {%- endfor %}{{- '</function>\\n</tool_call>' }}"""
-        + TEMPLATE[TEMPLATE.index("    {%- endfor %}", start) :]
-    )
     value = '  say "</parameter>" twice\n'
     script = f"<tool_call>\n<function=write>\n<parameter=text>\n{value}\n</parameter>\n</function>\n</tool_call>"
-    with serve(write_scripted(tmp_path, {"": ["Unused"], "1": script}, template)) as tagging:
+    with serve(write_scripted(tmp_path, {"": ["Unused"], "1": script}, TEMPLATE_WITH_TAGS)) as tagging:
         reply = chat(tagging, conforms, "1", tools=[tool("write", closed(text={"type": "string"}))], stream=stream)
     assert reply.functions == [("write", {"text": value})]
 
@@ -190,7 +180,6 @@ def test_an_argument_between_tags_arrives_exactly(serve, conforms, tmp_path, str
 # ---- Schemas ---------------------------------------------------------------------------------------------------------
 
 TRIP = closed(city=SHORT, days={"type": "integer", "minimum": 1, "maximum": 9})
-UNENFORCEABLE = closed(tags={"type": "array", "uniqueItems": True})
 
 
 def formatted(schema):
@@ -222,7 +211,7 @@ def test_reasoning_before_the_json_stays_free(server, conforms):
     jsonschema.validate(json.loads(reply.text), TRIP)
 
 
-@both_ways
+@BOTH_WAYS
 def test_a_keyword_that_cannot_be_enforced_is_named(server, conforms, stream):
     for fields in (formatted(UNENFORCEABLE), {"tools": [tool("tag", UNENFORCEABLE, strict=True)]}):
         assert (
