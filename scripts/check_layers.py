@@ -112,7 +112,7 @@ def check_client(root: Path, file: Path) -> Iterator[str]:
 
 def sources(root: Path, *folders: str) -> list[Path]:
     paths = (path for folder in folders for path in (root / folder).rglob("*"))
-    return sorted(path.relative_to(root) for path in paths if path.suffix in (".c", ".h", ".inc"))
+    return sorted(path.relative_to(root) for path in paths if path.suffix in (".c", ".h", ".cu"))
 
 
 def main() -> int:
