@@ -34,6 +34,9 @@ endif()
 add_executable(write_tiny_model tools/write_tiny_model.c)
 target_link_libraries(write_tiny_model PRIVATE test_support)
 
+add_executable(pass_limit tools/pass_limit.c)
+target_link_libraries(pass_limit PRIVATE libquern)
+
 add_executable(walk_schemas tools/walk_schemas.c)
 target_link_libraries(walk_schemas PRIVATE test_support)
 

@@ -5,9 +5,9 @@ import struct
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from trying import ARRAY, STRING, U32, Trial, gguf, key, safetensors, string
-
-KIB, MIB, GIB = 1 << 10, 1 << 20, 1 << 30
+import long_attempts as long
+from hub_fixtures import FOLDER_REPO, GGUF
+from trying import ARRAY, GIB, KIB, MIB, STRING, U32, Trial, gguf, key, safetensors, string, tool, wav
 
 
 @dataclass
@@ -20,23 +20,35 @@ class Refused:
 
 
 @dataclass
-class Kept:
-    """A figure that is no refusal, or that would take hardware, minutes or gigabytes to reach. A source file must have
-    its `definition`. `test` names one elsewhere that passes it, or a smaller value of it, if there is one."""
+class Counted:
+    """Input past the figure is not refused. The attempt counts what is kept: `count`, or else the figure."""
 
     figure: str
+    attempt: Callable[[Trial], int]
+    count: int | range | None = None
+
+
+@dataclass
+class Survived:
+    """Input past the figure is dealt with under the caps, but nothing shows the figure. So a source file must have its
+    `definition`."""
+
+    figure: str
+    attempt: Callable[[Trial], object]
+    source: str
+    definition: str
+
+
+@dataclass
+class Kept:
+    """No input passes the figure here, for the `reason`. A source file must have its `definition`. `test` is in the
+    name of a test elsewhere that passes it, or a smaller value of it, if there is one."""
+
+    figure: str
+    reason: str
     source: str
     definition: str
     test: str = ""
-
-
-def tool(name: str) -> dict:
-    return {"type": "function", "function": {"name": name}}
-
-
-def wav(rate: int) -> bytes:
-    layout = struct.pack("<IHHIIHH", 16, 1, 1, rate, 2 * rate, 2, 16)
-    return b"RIFF" + struct.pack("<I", 236) + b"WAVEfmt " + layout + b"data" + struct.pack("<I", 200) + bytes(200)
 
 
 def transcribe(trial: Trial, rate: int, *flags: object, status: int = 1) -> str:
@@ -64,9 +76,17 @@ RUNAWAY = "{% for a in range(9999) %}{% for b in range(9999) %}{% endfor %}{% en
 CHAIN_OF_REFS = {"$ref": "#/$defs/0", "$defs": {n: {"$ref": f"#/$defs/{n + 1}"} for n in range(64)} | {64: {}}}
 COMBINATIONS = {"allOf": [{"anyOf": [{"required": [f"a{n}"]}, {"required": [f"b{n}"]}]} for n in range(40)]}
 MANY_CALLS = {"role": "assistant", "tool_calls": [{"id": "a", "function": {"name": "f", "arguments": "{}"}}] * 1025}
-SHARDS = json.dumps({"weight_map": {n: f"{n}.safetensors" for n in range(10_001)}}).encode()
+MANY_TOOLS = [tool(f"f{n}") for n in range(4097)]
+MANY_ALLOWED = {"allowed_tools": {"mode": "auto", "tools": [0] * MIB + MANY_TOOLS}}
+LONG_READING = "{% set text = 'a' * 100000 %}{% for a in range(99999) %}{{ text|int }}{% endfor %}"
+MANY_FILES = json.dumps([{"path": f"{n}"} for n in range(100_001)]).encode()
+POST = "POST /tokenize HTTP/1.1\r\n"
 
-CASES: dict[str, dict[str, list[Refused | Kept]]] = {
+IN_A_CACHE = "nothing outside shows what the cache holds"
+IN_A_BROWSER = "it needs a browser"
+PART_OF_THE_STEPS = "it is part of the count of steps, which the case beside it passes"
+
+CASES: dict[str, dict[str, list[Refused | Counted | Survived | Kept]]] = {
     "Model files": {
         "a GGUF header": [
             Refused(
@@ -127,7 +147,7 @@ CASES: dict[str, dict[str, list[Refused | Kept]]] = {
     },
     "Tokenizers": {
         "text to encode": [
-            Kept("256 MiB", "src/text/tokenizer/encode.c", "MAX_TEXT_SIZE = 1 << 28", "text_past_the_limit_is_refused"),
+            Refused("256 MiB", lambda t: t.through_the_library("text"), "268,435,456"),
         ],
         "a vocabulary": [
             Refused("4,194,304 tokens", lambda t: t.tokenizer(vocab={"far": 4 * MIB})),
@@ -174,17 +194,20 @@ CASES: dict[str, dict[str, list[Refused | Kept]]] = {
                 lambda t: t.template(RUNAWAY, {"a": "bcd"}),
                 "20,040,080 steps",
             ),
-            Kept("1 billion", "src/text/jinja/run.h", "JINJA_MAX_STEPS = 1000 * 1000 * 1000"),
+            Refused("1 billion", lambda t: t.template(LONG_READING, {"a": [0] * 50_000}), "1,000,000,000 steps"),
         ],
         "integers": [Refused("64 bits", lambda t: t.template("{{ 2 ** 63 }}"))],
         "the precision": [Refused("1,000 digits", lambda t: t.template("{{ '%.1001f' % 1.5 }}"))],
     },
     "Tool calls": {
-        "tools of": [Refused("4,096", lambda t: t.chat(tools=[tool(f"f{n}") for n in range(4097)]), "limit is 4096")],
+        "tools of": [
+            Refused("4,096", lambda t: t.chat(tools=MANY_TOOLS), "limit is 4096"),
+            Refused("4,096", lambda t: t.chat(tools=MANY_TOOLS, tool_choice=MANY_ALLOWED), "limit is 4096"),
+        ],
         "a tool's name": [Refused("128 bytes", lambda t: t.chat(tools=[tool("f" * 129)]), "limit is 128")],
         "calls in a message": [Refused("1,024", lambda t: t.chat(messages=[MANY_CALLS]), "limit is 1024")],
         "calls in a reply": [
-            Kept("1,024", "src/text/tools/scanner.h", "QN_MAX_TOOL_CALLS = 1024", "ends_at_the_limit_of_calls"),
+            Counted("1,024", long.calls_of_an_endless_reply),
         ],
     },
     "Schemas": {
@@ -194,24 +217,26 @@ CASES: dict[str, dict[str, list[Refused | Kept]]] = {
         ],
         "compiling a": [Refused("200 million", lambda t: t.schema(COMBINATIONS), "200,000,000 units")],
         "compiling its": [
-            Kept(
+            Survived(
                 "50 million, and up to 20 million of another 50",
+                long.lose_a_pattern,
                 "src/text/grammar/schema/jobs.c",
                 "for_rules = {50000000, 50000000, 20000000}",
-                "starve_no_other",
             )
         ],
         "finding": [
-            Kept(
+            Survived(
                 "10, 5 and 10 million",
+                long.lose_a_type,
                 "src/text/grammar/schema/jobs.c",
                 "for_keys = {10000000, 10000000, 5000000}",
-                "are_read_within_a_budget",
             )
         ],
         "compiled": [
-            Kept("last 8", "src/engine/request/grammar_cache.h", "IDLE_GRAMMARS = 8", "the_last_few_are_kept"),
-            Kept("64 MiB", "src/engine/request/grammar_cache.h", "IDLE_GRAMMAR_BYTES = 64 << 20"),
+            Kept(
+                "last 8", IN_A_CACHE, "src/engine/request/grammar_cache.h", "IDLE_GRAMMARS = 8", "the_last_few_are_kept"
+            ),
+            Kept("64 MiB", IN_A_CACHE, "src/engine/request/grammar_cache.h", "IDLE_GRAMMAR_BYTES = 64 << 20"),
         ],
         "`$ref`": [Refused("64 levels", lambda t: t.schema(CHAIN_OF_REFS), "more than 64 schemas")],
         "a pattern": [
@@ -226,8 +251,20 @@ CASES: dict[str, dict[str, list[Refused | Kept]]] = {
             Refused("4", lambda t: t.schema({"patternProperties": dict.fromkeys("abcde", True)}), "at most 4 patterns"),
         ],
         "following": [
-            Kept("20,000", "src/text/grammar/matcher.c", "LEAST_ALLOWANCE = 20000", "adds_up_over_the_tokens"),
-            Kept("and 4", "src/text/grammar/matcher.c", "ALLOWANCE_PER_PREFIX = 4", "is_within_the_allowance"),
+            Kept(
+                "20,000",
+                PART_OF_THE_STEPS,
+                "src/text/grammar/matcher.c",
+                "LEAST_ALLOWANCE = 20000",
+                "adds_up_over_the_tokens",
+            ),
+            Kept(
+                "and 4",
+                PART_OF_THE_STEPS,
+                "src/text/grammar/matcher.c",
+                "ALLOWANCE_PER_PREFIX = 4",
+                "is_within_the_allowance",
+            ),
             Refused(
                 "30 million steps",
                 lambda t: t.chat(
@@ -244,55 +281,66 @@ CASES: dict[str, dict[str, list[Refused | Kept]]] = {
     "Engines and requests": {
         "context": [Refused("16,777,216", lambda t: t.options("-c", 16 * MIB + 1))],
         "tokens in a step": [Refused("65,536", lambda t: t.options("-b", 65_537, "-ub", 65_537))],
-        "parallel": [Kept("1,024", "src/engine/setup/settings.h", "QN_MAX_PARALLEL = 1024", "100,000 parallel")],
+        "parallel": [Refused("1,024", lambda t: t.through_the_library("parallel"))],
         "threads": [Refused("1,024", lambda t: t.options("-t", 1025, status=2))],
         "events": [
-            Kept("524,288", "src/plan/profile.h", "QN_PROFILE_EVENTS = 1 << 19", "a_full_timeline_says_that_it_is_cut"),
+            Counted("524,288", long.events_of_a_long_profile, range(524_288 - 20, 524_288 + 1)),
         ],
         "stop strings": [Refused("1,024", lambda t: t.chat(stop=["a"] * 1025), "limit is 1024")],
-        "`user_message`": [Kept("2 GiB", "src/engine/request/prompt.c", "and the limit is 2 GiB")],
+        "`user_message`": [
+            Refused("2 GiB", lambda t: t.through_the_library("user")),
+            Refused("2 GiB", lambda t: t.through_the_library("system")),
+        ],
     },
     "Reusing a prompt": {
         "checkpoints kept": [
-            Kept("256 MiB", "src/engine/setup/budget.c", "CHECKPOINT_BYTES = 256 << 20"),
-            Kept("from 6", "src/engine/setup/budget.c", "FEWEST_CHECKPOINTS = 6"),
-            Kept("to 32", "src/engine/setup/budget.c", "MOST_CHECKPOINTS = 32"),
-            Kept("2 more", "src/engine/setup/budget.c", "CHECKPOINTS_PER_REQUEST = 2"),
+            Counted("256 MiB", lambda t: long.checkpoints(t, 15), 256 // 15),
+            Counted("from 6", lambda t: long.checkpoints(t, 64)),
+            Counted("to 32", lambda t: long.checkpoints(t, 1)),
+            Counted("2 more", lambda t: long.checkpoints(t, 1, parallel=2), 32 + 2),
         ],
-        "checkpoints taken": [Kept("16", "src/state/state.h", "QN_MOST_MARKS = 16")],
+        "checkpoints taken": [
+            Kept(
+                "16",
+                "their gaps double, so it takes a prompt of half a million tokens",
+                "src/state/state.h",
+                "QN_MOST_MARKS = 16",
+            )
+        ],
         "a generation prompt": [
-            Kept("32 tokens", "src/engine/request/marks.c", "LONGEST_GENERATION_PROMPT = 32"),
-            Kept("8 tokens", "src/engine/request/marks.c", "UNMARKED_TAIL = 8"),
+            Counted("32 tokens", lambda t: long.longest_free_rewrite(t, "<|im_end|>")),
+            Counted("8 tokens", lambda t: long.longest_free_rewrite(t, "")),
         ],
     },
     "GPUs": {
         "devices": [Refused("16", lambda t: t.options("-dev", ",".join("abcdefghijklmnopq")), "at most 16 devices")],
         "an attention head": [
-            Kept("512", "src/device/gpu/launch.h", "QN_GPU_LARGEST_HEAD = 512"),
-            Kept("256", "src/device/gpu/launch.h", "QN_GPU_LARGEST_DELTA_KEY = 256"),
+            Counted("512", lambda t: long.largest_run(t, "opencl0", long.with_head, 512, 2)),
+            Counted("256", lambda t: long.largest_run(t, "opencl0", long.with_delta_key, 256, 1)),
         ],
         "a matrix, one": [
-            Kept("largest buffer", "src/device/registry.h", "largest_buffer", "what_no_buffer_holds_is_announced"),
+            Refused(
+                "largest buffer", lambda t: long.refuse_a_huge_table(t, "opencl0", 8192, "at most"), "in one buffer"
+            ),
         ],
         "a wait": [
             Kept(
                 "600 s",
+                "it takes ten minutes",
                 "src/device/device.c",
                 "lost_after = 600ULL * 1000 * 1000 * 1000",
                 "work_that_never_ends_runs_out_of_time",
             )
         ],
-        "silence": [
-            Kept(
-                "10 s",
-                "src/device/remote/remote.h",
-                "QN_REMOTE_SILENCE (10ULL * 1000 * 1000 * 1000)",
-                "gone_silent_confused",
-            )
-        ],
+        "silence": [Refused("10 s", long.silence_a_worker, "10 seconds")],
         "memory of": [
-            Kept("2,032 MiB", "src/device/hexagon/dsp/requests.c", "MEMORY = 2032 << 20"),
-            Kept("131,072", "src/device/hexagon/dsp/strips.h", "MOST_COLUMNS = 1 << 17"),
+            Survived(
+                "2,032 MiB",
+                lambda t: long.refuse_a_huge_table(t, "hexagon", 128, "GiB to give"),
+                "src/device/hexagon/dsp/requests.c",
+                "MEMORY = 2032 << 20",
+            ),
+            Counted("131,072", lambda t: long.largest_run(t, "hexagon", long.with_columns, 131_072, 32)),
         ],
         "matching a pattern": [
             Refused(
@@ -306,7 +354,9 @@ CASES: dict[str, dict[str, list[Refused | Kept]]] = {
             Refused("1 to 768 kHz", lambda t: transcribe(t, 999), "1000 to 768000"),
             Refused("768 kHz", lambda t: transcribe(t, 768_001), "1000 to 768000"),
         ],
-        "anything but": [Kept("16 GiB", "apps/audio/reader.h", "QN_AUDIO_PIPE_LIMIT_GIB = 16")],
+        "anything but": [
+            Kept("16 GiB", "it takes 16 GiB of disk", "apps/audio/reader.h", "QN_AUDIO_PIPE_LIMIT_GIB = 16")
+        ],
         "`--prompt`": [  # the tiny model's context is 80
             Refused("223 tokens", lambda t: transcribe(t, 16_000, "--prompt", "a" * 39), "the limit is 39"),
         ],
@@ -318,15 +368,14 @@ CASES: dict[str, dict[str, list[Refused | Kept]]] = {
             Refused("512 MiB", lambda t: t.announce("/v1/audio/translations", 512 * MIB + 1), str(512 * MIB))
         ],
         "the fields": [
-            Refused("256", lambda t: t.form({f"a{n}": "" for n in range(257)}), "256 fields"),
-            Refused("64 KiB", lambda t: t.form({"file": "a", "prompt": "a" * (64 * KIB + 1)}), "65536 bytes"),
+            Refused("256", lambda t: t.form(None, **{f"a{n}": "" for n in range(257)}), "256 fields"),
+            Refused("64 KiB", lambda t: t.form(b"a", prompt="a" * (64 * KIB + 1)), "65536 bytes"),
         ],
         "transcriptions": [
-            Kept(
+            Refused(
                 "4 run. They and those that wait may number its `-np`, by default 10",
-                "apps/server/speech.h",
-                "SERVER_MOST_TRANSCRIPTIONS = 4",
-                "count_uploads() == 10 + 4",
+                long.crowd_a_speech_model,
+                "10 requests",
             ),
         ],
         "a function's name": [
@@ -336,14 +385,31 @@ CASES: dict[str, dict[str, list[Refused | Kept]]] = {
             ),
         ],
         "Markdown": [
-            Kept("16 levels", "apps/server/page/markdown.js", "DEEPEST = 16", "runaways = "),
-            Kept("32 open marks", "apps/server/page/inline.js", "MOST_OPEN_MARKS = 32", "runaways = "),
-            Kept("64 columns", "apps/server/page/markdown.js", "MOST_COLUMNS = 64", "runaways = "),
+            Kept("16 levels", IN_A_BROWSER, "apps/server/page/markdown.js", "DEEPEST = 16", "markdown_past_its_limits"),
+            Kept(
+                "32 open marks",
+                IN_A_BROWSER,
+                "apps/server/page/inline.js",
+                "MOST_OPEN_MARKS = 32",
+                "markdown_past_its_limits",
+            ),
+            Kept(
+                "64 columns",
+                IN_A_BROWSER,
+                "apps/server/page/markdown.js",
+                "MOST_COLUMNS = 64",
+                "markdown_past_its_limits",
+            ),
         ],
-        "all uploads": [Kept("1 GiB", "apps/server/account.h", "POOL_LIMIT = 1 << 30", "uploads_have_their_own")],
+        "all uploads": [
+            Refused("1 GiB", lambda t: long.fill_a_pool(t, long.UPLOADS, "quern_upload_bytes", 512 * MIB), "1073741824")
+        ],
         "the bodies": [
-            Kept("1 GiB", "apps/server/account.h", "POOL_LIMIT = 1 << 30", "under_way_share_a_pool"),
-            Kept("1 MiB", "apps/server/account.h", "ALLOWANCE = 1 << 20", "under_way_share_a_pool"),
+            Refused(
+                "1 GiB. A request that needs under 1 MiB",
+                lambda t: long.fill_a_pool(t, "/tokenize", "quern_body_bytes", 32 * MIB),
+                "1073741824",
+            ),
         ],
         "stop strings": [
             Refused("1,024", lambda t: t.chat(stop=["a"] * 1025), "limit is 1024"),
@@ -356,9 +422,18 @@ CASES: dict[str, dict[str, list[Refused | Kept]]] = {
                 "8388608",
             )
         ],
-        "the time for": [Kept("`--timeout`", "apps/server/http.c", "idle_seconds", "is_silent_or_trickles_is_closed")],
+        "the time for": [
+            Survived(
+                "`--timeout`", lambda t: long.trickle(t, f"{POST}A: ", 4 * KIB), "apps/server/http.c", "idle_seconds"
+            )
+        ],
         "a body that": [
-            Kept("1 KiB", "apps/server/http.c", "SLOWEST_BODY = 1 << 10", "is_silent_or_trickles_is_closed")
+            Survived(
+                "1 KiB",
+                lambda t: long.trickle(t, f"{POST}Content-Length: {MIB}\r\n\r\n", KIB // 2),
+                "apps/server/http.c",
+                "SLOWEST_BODY = 1 << 10",
+            )
         ],
         "a request's line": [Refused("128 KiB", lambda t: t.post("/tokenize", b"", {"A": "a" * 128 * KIB}), "431 ")],
         "JSON": [
@@ -373,27 +448,34 @@ CASES: dict[str, dict[str, list[Refused | Kept]]] = {
             Refused("100", lambda t: t.chat(logprobs=True, top_logprobs=101), "to 100"),
             Refused("262,144", lambda t: t.chat(logit_bias=[[1, 1]] * (256 * KIB + 1)), "262144 tokens"),
         ],
-        "connections": [Refused("512", lambda t: t.allow(5 * GIB).connections(513))],  # each has a thread's stack
-        "choices that wait": [Kept("256", "apps/cli/parse.c", ".max_queue = 256", "a_full_queue_says_when_to_retry")],
-        "a client that": [Kept("60 s", "apps/cli/parse.c", ".idle_seconds = 60", "is_silent_or_trickles_is_closed")],
+        "connections": [Refused("512", long.pass_the_connections)],
+        "choices that wait": [Refused("256", long.overfill_the_queue, "256 may wait")],
+        "a client that": [Survived("60 s", lambda t: long.trickle(t, "", 0), "apps/cli/parse.c", ".idle_seconds = 60")],
     },
     "Downloads": {
         "tries": [
-            Kept("5", "apps/hub/network/http.c", "MAX_TRIES = 5", "tries_that_get_no_further_come_to_an_end"),
-            Kept("2", "apps/hub/network/http.c", "MAX_TRIES_UNANSWERED = 2", "an_unreachable_hub_is_named"),
+            Counted("5", lambda t: long.tries(t, is_answered=True)),
+            Counted("2", lambda t: long.tries(t, is_answered=False)),
         ],
-        "a pause": [Kept("60 s", "apps/hub/network/http.c", "MAX_PAUSE_SECONDS = 60")],
-        "redirects": [Kept("10", "apps/hub/network/http.c", "MAX_REDIRECTS = 10", "redirects more than")],
+        "a pause": [Refused("60 s", lambda t: long.pull_with_headers(t, 429, "", {"Retry-After": "61"}))],
+        "redirects": [Refused("10", lambda t: long.pull_with_headers(t, 302, GGUF, {"Location": GGUF}), "10 times")],
         "a listing": [
-            Kept("100,000 files", "apps/hub/support.h", "QN_HUB_MAX_FILES = 100000"),
-            Kept("1,000 pages", "apps/hub/network/remote.c", "MAX_PAGES = 1000", "a_listing_that_never_ends"),
-            Kept("32 MiB", "apps/hub/network/remote.c", "MAX_PAGE_BYTES = 32 << 20"),
+            Refused("100,000 files", lambda t: long.pull_listing(t, MANY_FILES), "100000 files"),
+            Refused("1,000 pages", lambda t: long.pull_listing(t, b"[]", {"Link": "<?again>; rel=next"}), "1000 pages"),
+            Refused("32 MiB", lambda t: long.pull_listing(t, b"[]".ljust(32 * MIB + 1))),
         ],
-        "a file's name": [Kept("255 bytes", "apps/hub/support.h", "QN_HUB_FILE_SIZE = 256")],
+        "a file's name": [Counted("255 bytes", long.longest_name_fetched)],
         "shards": [
-            Refused("10,000", lambda t: t.pull_shards(SHARDS), "10000 shards"),
+            Refused("10,000", lambda t: long.pull_shards(t, 10_001), "10000 shards"),
         ],
-        "a file other": [Kept("256 MiB", "apps/hub/network/fetch.c", "MAX_TEXT_FILE_SIZE = 256 << 20")],
+        "a file other": [
+            Refused(
+                "256 MiB",
+                lambda t: long.pull_with_headers(
+                    t, 200, "/config.json", {"X-Linked-Size": str(256 * MIB + 1)}, FOLDER_REPO
+                ),
+            )
+        ],
     },
     "The command line": {
         "a text file": [
@@ -405,6 +487,6 @@ CASES: dict[str, dict[str, list[Refused | Kept]]] = {
         ],
         "values given": [Refused("256", lambda t: t.run("run", "m", *["-r", "a"] * 257, status=2))],
         "`-np`": [Refused("256", lambda t: t.options("-np", 257, status=2))],
-        "chat history": [Kept("1,000 lines", "apps/cli/editor.c", "HISTORY_SIZE = 1000")],
+        "chat history": [Counted("1,000 lines", lambda t: long.lines_recalled(t, 1005))],
     },
 }

@@ -1,20 +1,23 @@
 """Ways to give the program too much, under caps on memory and time. Each returns the message that it got."""
 
 import contextlib
+import functools
 import json
+import math
 import resource
 import struct
 import subprocess
+from array import array
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from driving import Program
-from hub_fixtures import FOLDER_REPO, sharded
+from driving import Outcome, Program
 from hub_server import Hub, User
-from serving import Answer, Server, finish, user
+from serving import FORM, Answer, Server, multipart, user
 
-MEMORY = 512 << 20
+KIB, MIB, GIB = 1 << 10, 1 << 20, 1 << 30
+MEMORY = 512 * MIB
 SECONDS = 5  # of processor time, which other work on the machine does not use up
 U32, STRING, ARRAY = 4, 8, 9
 
@@ -35,6 +38,18 @@ def safetensors(header: Any) -> bytes:
     return string(json.dumps(header))
 
 
+def tool(name: str, **members: Any) -> dict[str, Any]:
+    return {"type": "function", "function": {"name": name} | members}
+
+
+def wav(rate: int, seconds: float = 0.01) -> bytes:
+    """A square wave that comes and goes as syllables do."""
+    second = array("h", [(9000 if at % 4 < 2 else -9000) * (at % (rate // 4) < rate // 7) for at in range(rate)])
+    data = (second * math.ceil(seconds))[: int(rate * seconds)].tobytes()
+    layout = b"WAVEfmt " + struct.pack("<IHHIIHH", 16, 1, 1, rate, 2 * rate, 2, 16)
+    return b"RIFF" + struct.pack("<I", 36 + len(data)) + layout + b"data" + struct.pack("<I", len(data)) + data
+
+
 class Trial:
     def __init__(self, program: Path, folder: Path, start_hub: Callable[[], Hub]) -> None:
         self.cli = Program(program, folder)
@@ -42,8 +57,9 @@ class Trial:
         self.start_hub = start_hub
         self.caps = {resource.RLIMIT_DATA: MEMORY, resource.RLIMIT_CPU: SECONDS}
 
-    def allow(self, memory: int) -> "Trial":
-        """For a limit that is itself a large amount of memory."""
+    def allow(self, memory: int, seconds: int = 0) -> "Trial":
+        """For a limit that is itself a large amount of memory, which takes time to fill."""
+        self.caps[resource.RLIMIT_CPU] += seconds
         self.caps[resource.RLIMIT_DATA] += memory
         return self
 
@@ -57,6 +73,13 @@ class Trial:
 
     def run(self, *arguments: Any, status: int = 1, **options: Any) -> str:
         return self.cli.fails(status, *arguments, preexec_fn=self.cap, **options)
+
+    def ok(self, *arguments: Any) -> Outcome:
+        return self.cli.ok(*arguments, preexec_fn=self.cap)
+
+    def through_the_library(self, limit: str) -> str:
+        program = Program(self.cli.path.parent / "tests" / "pass_limit", self.folder)
+        return program.fails(1, self.model(), limit, preexec_fn=self.cap)
 
     def write(self, name: str | Path, content: bytes | str, size: int = 0) -> Path:
         """A file that goes on with a hole, up to `size`."""
@@ -81,12 +104,28 @@ class Trial:
 
     def warning(self, name: str, content: Any) -> str:
         self.write(self.model() / name, json.dumps(content))
-        return self.cli.ok("run", "m", "-p", "a", "-n", 1, "-t", 1, preexec_fn=self.cap).err
+        return self.ok("run", "m", "-p", "a", "-n", 1, "-t", 1).err
 
-    def config(self, variant: str, **members: Any) -> str:
+    def configured(self, variant: str, **members: Any) -> Path:
         path = self.model(variant) / "config.json"
         path.write_text(json.dumps(json.loads(path.read_text()) | members))
-        return self.run("plan", "m", "-t", 1)
+        return path.parent
+
+    def config(self, variant: str, **members: Any) -> str:
+        return self.run("plan", self.configured(variant, **members), "-t", 1)
+
+    def resized(self, variant: str, sizes: dict[int, int], **members: Any) -> Path:
+        """With `sizes` replaced in its tensors' shapes. They are a hole, so it can only be planned."""
+        path = self.configured(variant, **members) / "model.safetensors"
+        content = path.read_bytes()
+        tensors = json.loads(content[8 : 8 + int.from_bytes(content[:8], "little")])
+        del tensors["__metadata__"]
+        end = 0
+        for tensor in tensors.values():
+            tensor["shape"] = [sizes.get(size, size) for size in tensor["shape"]]
+            tensor["data_offsets"] = end, (end := end + 4 * math.prod(tensor["shape"]))
+        header = safetensors(tensors)
+        return self.write(path, header, len(header) + end).parent
 
     def tokenizer(self, text: str = "a", vocab: dict[str, int] | None = None, **members: Any) -> str:
         content = json.loads((self.model() / "tokenizer.json").read_text()) | members
@@ -118,9 +157,9 @@ class Trial:
         return self.run("plan", self.model(), *arguments, status=status)
 
     @contextlib.contextmanager
-    def server(self, variant: str = "aligned", *flags: Any) -> Iterator[Server]:
-        """It must still be running afterwards."""
-        with Server(self.cli.path, self.model(variant), *flags) as running:
+    def server(self, model: str | Path = "aligned", *flags: Any) -> Iterator[Server]:
+        """Of a variant or a folder. It must still be running afterwards."""
+        with Server(self.cli.path, self.model(model) if isinstance(model, str) else model, *flags) as running:
             self.cap(running.process.pid)
             yield running
             assert running.process.poll() is None
@@ -135,23 +174,21 @@ class Trial:
     def announce(self, path: str, size: int) -> str:
         return self.post(path, None, {"Content-Length": str(size), "Expect": "100-continue"})
 
-    def form(self, fields: dict[str, str]) -> str:
-        part = '--cut\r\nContent-Disposition: form-data; name="{}"\r\n\r\n{}\r\n'
-        body = "".join(part.format(*field) for field in fields.items()) + "--cut--\r\n"
-        return self.post(
-            "/v1/audio/transcriptions", body.encode(), {"Content-Type": "multipart/form-data; boundary=cut"}
-        )
+    def form(self, file: bytes | None, **fields: str) -> str:
+        return self.post("/v1/audio/transcriptions", multipart(file, **fields), FORM)
 
-    def connections(self, count: int) -> str:
-        with self.server() as running, contextlib.ExitStack() as open_ones:
-            for _ in range(count - 1):
-                open_ones.enter_context(running.socket())
-            return describe(finish(running.begin("GET", "/v1/models")))
+    # ---- Downloads ----
 
-    def pull_shards(self, index: bytes) -> str:
-        hub = self.start_hub()
-        hub.repos[FOLDER_REPO] = sharded(hub.repos[FOLDER_REPO]) | {"model.safetensors.index.json": index}
-        return User(self.cli.path, hub, self.folder).refused("pull", FOLDER_REPO, preexec_fn=self.cap)
+    @functools.cached_property
+    def hub(self) -> Hub:
+        return self.start_hub()
+
+    @property
+    def hub_user(self) -> User:
+        return User(self.cli.path, self.hub, self.folder)
+
+    def refused_pull(self, repo: str) -> str:
+        return self.hub_user.refused("pull", repo, preexec_fn=self.cap)
 
 
 def describe(answer: Answer) -> str:

@@ -333,7 +333,8 @@ bool qn_hub_http_wait_to_retry(qn_hub_http *http, const qn_hub_response *respons
         return false;
     }
     if (asked > MAX_PAUSE_SECONDS) {
-        return qn_hub_fail(error, QUERN_ERROR_IO, "%s. It asks for a pause of %ld s", error->message, asked);
+        return qn_hub_fail(error, QUERN_ERROR_IO, "%s. It asks for a pause of %ld s, and Quern waits at most %d s",
+                           error->message, asked, MAX_PAUSE_SECONDS);
     }
 
     if (http->answered) {
