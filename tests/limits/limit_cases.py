@@ -76,6 +76,8 @@ RUNAWAY = "{% for a in range(9999) %}{% for b in range(9999) %}{% endfor %}{% en
 CHAIN_OF_REFS = {"$ref": "#/$defs/0", "$defs": {n: {"$ref": f"#/$defs/{n + 1}"} for n in range(64)} | {64: {}}}
 COMBINATIONS = {"allOf": [{"anyOf": [{"required": [f"a{n}"]}, {"required": [f"b{n}"]}]} for n in range(40)]}
 MANY_CALLS = {"role": "assistant", "tool_calls": [{"id": "a", "function": {"name": "f", "arguments": "{}"}}] * 1025}
+IN_A_NAMESPACE = {"type": "namespace", "name": "n" * 64, "tools": [{"type": "function", "name": "f" * 63}]}
+EARLIER_CALL = {"type": "function_call", "call_id": "a", "name": "f" * 512, "arguments": "{}"}
 MANY_TOOLS = [tool(f"f{n}") for n in range(4097)]
 MANY_ALLOWED = {"allowed_tools": {"mode": "auto", "tools": [0] * MIB + MANY_TOOLS}}
 LONG_READING = "{% set text = 'a' * 100000 %}{% for a in range(99999) %}{{ text|int }}{% endfor %}"
@@ -380,9 +382,11 @@ CASES: dict[str, dict[str, list[Refused | Counted | Survived | Kept]]] = {
         ],
         "a function's name": [
             Refused(
-                "511",
-                lambda t: t.post("/v1/responses", {"input": "a", "tools": [{"type": "function", "name": "f" * 512}]}),
+                "128 bytes",
+                lambda t: t.post("/v1/responses", {"input": "a", "tools": [IN_A_NAMESPACE]}),
+                "limit is 128",
             ),
+            Refused("511", lambda t: t.post("/v1/responses", {"input": [EARLIER_CALL]})),
         ],
         "Markdown": [
             Kept("16 levels", IN_A_BROWSER, "apps/server/page/markdown.js", "DEEPEST = 16", "markdown_past_its_limits"),
