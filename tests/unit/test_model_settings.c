@@ -288,6 +288,7 @@ static void quantizing_spares_the_output_matrix_the_vectors_and_unaligned_rows(v
         {{"aligned", .tensors = COPY_OF_ALIGNED_TABLE}, "Q8_0", "none", "Q4_0", {.quantized = 15}},
         {{"aligned", TINY_GGUF, .tensors = own_output}, "Q4_0", "Q8_0", "Q4_0", {.quantized = 16}},
         {{.variant = "llama"}, "F32", "F32", "F32", {.unaligned = 16}},
+        {{.variant = "gemma4"}, "F32", "none", "F32", {.unaligned = 43}}, // of 44: no recipe sees one
     };
     for (size_t index = 0; index < QN_COUNT(rows); index++) {
         quern_error error;
