@@ -2,7 +2,6 @@
 
 import json
 import struct
-import subprocess
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -10,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from hub_server import PATIENCE, Hub, User
+from tiny_files import write_tiny_model
 
 FOLDER_REPO = "org/tiny"
 GGUF_REPO = "org/tiny-GGUF"
@@ -53,7 +53,7 @@ def hub_models(build_dir: Path, tmp_path_factory: pytest.TempPathFactory) -> Pat
     """A folder that holds one model twice, as `tiny` and as `tiny.gguf`."""
     folder = tmp_path_factory.mktemp("hub-models")
     for name in ("tiny", "tiny.gguf"):
-        subprocess.run([build_dir / "tests" / "write_tiny_model", "aligned", folder / name], check=True)
+        write_tiny_model(build_dir, "aligned", folder / name)
     return folder
 
 

@@ -2,13 +2,13 @@
 
 import os
 import shutil
-import subprocess
 from pathlib import Path
 
 import pytest
 
 import speech_models
 from driving import Program
+from tiny_files import write_tiny_model
 
 
 @pytest.fixture
@@ -28,21 +28,16 @@ def opencl(cli) -> None:
         pytest.skip("there is no OpenCL device")
 
 
-def write_model(build_dir: Path, variant: str, path: Path) -> Path:
-    subprocess.run([build_dir / "tests" / "write_tiny_model", variant, path], check=True)
-    return path
-
-
 @pytest.fixture(scope="session")
 def tiny_gguf(build_dir, tmp_path_factory) -> Path:
     """A llama with random weights. Ids 0 to 255 are bytes, its template is ChatML and its context 1024."""
-    return write_model(build_dir, "aligned", tmp_path_factory.mktemp("models") / "tiny.gguf")
+    return write_tiny_model(build_dir, "aligned", tmp_path_factory.mktemp("models") / "tiny.gguf")
 
 
 @pytest.fixture(scope="session")
 def tiny_folder(build_dir, tmp_path_factory) -> Path:
     """The same model as a Hugging Face folder."""
-    return write_model(build_dir, "aligned", tmp_path_factory.mktemp("models") / "tiny")
+    return write_tiny_model(build_dir, "aligned", tmp_path_factory.mktemp("models") / "tiny")
 
 
 @pytest.fixture

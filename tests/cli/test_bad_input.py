@@ -5,9 +5,10 @@ import os
 import re
 import resource
 import struct
-import subprocess
 
 import pytest
+
+from tiny_files import write_tiny_model
 
 LOADING = [("run", "-p", "Hi"), ("plan",), ("bench", "-p", 4, "-n", 0), ("logits", "--tokens", 1, "-o", "out.npy")]
 POINTER = b"version https://git-lfs.github.com/spec/v1\noid sha256:" + b"0" * 64 + b"\nsize 1000\n"
@@ -192,7 +193,7 @@ def test_a_file_that_cannot_be_written_is_a_failure(cli, tiny_gguf, tmp_path):
 
 def test_commands_for_text_refuse_a_speech_model(cli, build_dir, tiny_gguf, tmp_path):
     folder = tmp_path / "whisper"
-    subprocess.run([build_dir / "tests" / "write_tiny_model", "whisper", folder], check=True)
+    write_tiny_model(build_dir, "whisper", folder)
     for command, *flags in [*LOADING, ("quantize", "out.gguf", "Q8_0")]:
         if command != "plan":
             assert "is a speech model (whisper)" in cli.fails(1, command, folder, *flags)

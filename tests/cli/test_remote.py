@@ -19,6 +19,7 @@ import pytest
 
 from driving import GREEDY, PATIENCE, Program, Terminal
 from test_transcribe import LOW
+from tiny_files import write_tiny_model
 
 SILENCE = 10  # seconds, as docs/remote.md states
 FAMILIES = shlex.split(
@@ -92,7 +93,7 @@ def endless(model):
 def family(request, cli, build_dir):
     """A tiny model's name, with its logits on the CPU."""
     name = request.param + (".gguf" if request.param in ("llama3", "gpt-oss", "qwen35moe") else "")
-    subprocess.run([build_dir / "tests" / "write_tiny_model", request.param, cli.folder / name], check=True)
+    write_tiny_model(build_dir, request.param, cli.folder / name)
     cli.ok("logits", name, *TOKENS, "-dev", "cpu", "-o", "cpu.npy")
     return name, (cli.folder / "cpu.npy").read_bytes()
 

@@ -2,12 +2,12 @@
 
 import os
 import re
-import subprocess
 from pathlib import Path
 
 import pytest
 
 from driving import Program
+from tiny_files import write_tiny_model
 
 BUILD = Path(os.environ.get("QUERN_PROGRAM") or Path(__file__).parents[2] / "build" / "quern").resolve().parent
 STAND_IN = BUILD / "tests" / "cuda" / "stand_in"
@@ -48,5 +48,4 @@ def cli(quern, stand_in, tmp_path) -> Program:
 @pytest.fixture(scope="session")
 def model(stand_in, tmp_path_factory) -> Path:
     path = tmp_path_factory.mktemp("models") / "tiny.gguf"
-    subprocess.run([BUILD / "tests" / "write_tiny_model", "aligned", path], check=True)
-    return path
+    return write_tiny_model(BUILD, "aligned", path)

@@ -1,13 +1,13 @@
 """The models that the fault tests share."""
 
 import functools
-import subprocess
 from collections.abc import Callable
 from pathlib import Path
 
 import pytest
 
 from scripted import SCRIPTS, write_scripted
+from tiny_files import write_tiny_model
 
 
 @pytest.fixture(scope="session")
@@ -17,8 +17,7 @@ def tiny(build_dir, tmp_path_factory) -> Callable[[str], Path]:
 
     @functools.cache
     def write(name: str) -> Path:
-        subprocess.run([build_dir / "tests" / "write_tiny_model", Path(name).stem, folder / name], check=True)
-        return folder / name
+        return write_tiny_model(build_dir, Path(name).stem, folder / name)
 
     return write
 

@@ -13,6 +13,7 @@ import pytest
 
 from driving import PATIENCE, Program
 from test_remote import REPLY, SILENCE, assert_times_add_up, children, endless, has_ended, held_reply, trips
+from tiny_files import write_tiny_model
 
 LIMIT = 2e-3  # of the NMSE against the CPU
 RECIPES = Path(__file__).parents[1] / "fixtures" / "models"
@@ -40,8 +41,7 @@ def phone(cli, build_dir) -> Program:
 
 
 def tiny(build_dir: Path, variant: str, folder: Path) -> Path:
-    subprocess.run([build_dir / "tests" / "write_tiny_model", variant, folder / variant], check=True)
-    return folder / variant
+    return write_tiny_model(build_dir, variant, folder / variant)
 
 
 @pytest.fixture(scope="session")

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from scripted import SCRIPTS, write_scripted
+from tiny_files import write_tiny_model
 
 
 @pytest.fixture(scope="session")
@@ -30,5 +31,4 @@ def scripted(tmp_path_factory) -> Path:
 @pytest.fixture(scope="session")
 def speech(build_dir, tmp_path_factory) -> Path:
     path = tmp_path_factory.mktemp("models") / "speech"
-    subprocess.run([build_dir / "tests" / "write_tiny_model", "speech", path], check=True)
-    return path
+    return write_tiny_model(build_dir, "speech", path)

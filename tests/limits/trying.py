@@ -6,7 +6,6 @@ import json
 import math
 import resource
 import struct
-import subprocess
 from array import array
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -15,6 +14,7 @@ from typing import Any
 from driving import Outcome, Program
 from hub_server import Hub, User
 from serving import FORM, Answer, Server, multipart, user
+from tiny_files import write_tiny_model
 
 KIB, MIB, GIB = 1 << 10, 1 << 20, 1 << 30
 MEMORY = 512 * MIB
@@ -90,8 +90,7 @@ class Trial:
         return path
 
     def model(self, variant: str = "aligned") -> Path:
-        subprocess.run([self.cli.path.parent / "tests" / "write_tiny_model", variant, self.folder / "m"], check=True)
-        return self.folder / "m"
+        return write_tiny_model(self.cli.path.parent, variant, self.folder / "m")
 
     # ---- Models ----
 

@@ -1,6 +1,5 @@
 """Fixtures for comparing with what is recorded, or with --record for adding to it."""
 
-import subprocess
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
@@ -8,6 +7,7 @@ import pytest
 
 import ledger
 from driving import Program
+from tiny_files import write_tiny_model
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -34,5 +34,5 @@ def models(build_dir, tmp_path_factory) -> Path:
     """A folder with aligned.gguf, a llama, and speech, a Whisper. Their weights are random."""
     folder = tmp_path_factory.mktemp("models")
     for name in "aligned.gguf", "speech":
-        subprocess.run([build_dir / "tests" / "write_tiny_model", Path(name).stem, folder / name], check=True)
+        write_tiny_model(build_dir, Path(name).stem, folder / name)
     return folder

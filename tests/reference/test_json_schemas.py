@@ -17,6 +17,8 @@ import jsonschema
 import pydantic
 import pytest
 
+from tiny_files import write_tiny_model
+
 REFUSAL = re.compile(r'the keyword "([^"]+)" at #\S* cannot be enforced')
 CONTRADICTION = "no value can meet it"
 
@@ -66,8 +68,7 @@ def walk(build_dir: Path, model: Path, jobs: list[dict]) -> list[dict]:
 @pytest.fixture(scope="module")
 def byte_model(build_dir, tmp_path_factory) -> Path:
     path = tmp_path_factory.mktemp("schemas") / "tiny.gguf"
-    subprocess.run([build_dir / "tests" / "write_tiny_model", "llama", path], check=True)
-    return path
+    return write_tiny_model(build_dir, "llama", path)
 
 
 # ---- The official suite ----------------------------------------------------------------------------------------------

@@ -3,7 +3,6 @@
 import functools
 import gzip
 import json
-import subprocess
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -14,6 +13,7 @@ import pytest
 
 from scripted import SCRIPTS, write_scripted
 from serving import PATIENCE, Server
+from tiny_files import write_tiny_model
 
 
 @pytest.fixture(scope="session")
@@ -23,8 +23,7 @@ def tiny_model(build_dir, tmp_path_factory) -> Callable[[str], Path]:
     @functools.cache
     def write(recipe: str) -> Path:
         path = tmp_path_factory.mktemp("models") / recipe
-        subprocess.run([build_dir / "tests" / "write_tiny_model", recipe, path], check=True)
-        return path
+        return write_tiny_model(build_dir, recipe, path)
 
     return write
 

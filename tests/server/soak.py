@@ -10,7 +10,6 @@ import random
 import socket
 import statistics
 import struct
-import subprocess
 import sys
 import tempfile
 import threading
@@ -25,6 +24,7 @@ from typing import Any
 
 from scripted import ANSWER, CALLS_TWICE, SAYS_JSON, SCRIPTS, THINKS, raw_prompt, write_scripted
 from serving import FORM, RUNNING, Answer, Server, finish, multipart, user, wait_until
+from tiny_files import write_tiny_model
 
 CLIENTS = 12
 SETTLING_SECONDS = 200  # in a shorter run, the swings of caches and pools look like growth
@@ -275,7 +275,7 @@ def main() -> None:
         models = [write_scripted(Path(folder, "scripted"), SCRIPTS)]
         for name, recipe in (("dense", "aligned"), ("hybrid", "qwen35"), ("speech", "speech")):
             models.append(Path(folder, name))
-            subprocess.run([arguments.program.parent / "tests" / "write_tiny_model", recipe, models[-1]], check=True)
+            write_tiny_model(arguments.program.parent, recipe, models[-1])
         flags = ["-dev", "cpu", "-c", 2048, "-n", 300, "-np", 4, "-ub", 128, "-t", 2, "--sse-ping-interval", 1]
         with Server(arguments.program, *models, *flags) as server:
             soak(server, arguments.seconds, arguments.seed)
