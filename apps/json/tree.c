@@ -33,8 +33,7 @@ bool qn_tree_read_file(const char *path, json_object **object, quern_error *erro
         *object = qn_json_parse_object(text.data, text.size, QN_JSON_HUGE_AS_FLOAT | QN_JSON_NUL_IN_KEYS, &cause);
     }
     qn_bytes_release(&text);
-    return (cause.status != QUERN_ERROR_MEMORY && cause.status != QUERN_ERROR_IO) ||
-           qn_fail(error, cause.status, "%s", cause.message);
+    return (cause.status != QUERN_ERROR_MEMORY && cause.status != QUERN_ERROR_IO) || qn_fail_with(error, &cause);
 }
 
 bool qn_tree_set(json_object *object, const char *key, json_object *value) {

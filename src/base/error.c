@@ -35,6 +35,10 @@ void qn_error_set(quern_error *error, quern_status status, const char *format, .
     error->status = status;
 }
 
+void qn_error_copy(quern_error *error, const quern_error *cause) {
+    qn_error_set(error, cause->status, "%s", cause->message);
+}
+
 void qn_error_prefix(quern_error *error, const char *format, ...) {
     if (!error) {
         return;

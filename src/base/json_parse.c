@@ -38,7 +38,7 @@ static bool fail_at(const parser *p, size_t position, quern_status status, const
     size_t column = 1;
     for (size_t at = 0; at < position && at < p->size; at++) {
         line += p->text[at] == '\n';
-        column = p->text[at] == '\n' ? 1 : column + ((p->text[at] & 0xc0) != 0x80);
+        column = p->text[at] == '\n' ? 1 : column + !qn_utf8_is_continuation(p->text[at]);
     }
     return qn_fail(p->error, status, "%s at line %zu, column %zu: %s",
                    status == QUERN_ERROR_FORMAT ? "invalid JSON" : "cannot read the JSON", line, column, cause);

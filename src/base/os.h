@@ -13,6 +13,10 @@ void qn_os_unmap(void *pages, size_t size);
 // A clock that never goes back, in nanoseconds.
 uint64_t qn_os_time(void);
 
+static inline double qn_milliseconds(uint64_t nanoseconds) {
+    return (double)nanoseconds / 1e6;
+}
+
 // Differs from call to call and from process to process. Not for secrets.
 uint64_t qn_os_seed(void);
 

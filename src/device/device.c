@@ -3,21 +3,18 @@
 
 #include <string.h>
 
-// Far longer than any step takes on working hardware.
-static const uint64_t lost_after = 600ULL * 1000 * 1000 * 1000;
-
 bool qn_fence_wait(qn_fence fence, quern_error *error) {
     if (!fence.device) {
         return true;
     }
     fence.device->waits++;
-    return fence.device->class->wait(fence.device, fence.sequence, lost_after, error);
+    return fence.device->class->wait(fence.device, fence.sequence, QN_LOST_AFTER, error);
 }
 
 bool qn_device_copy_now(qn_device *device, const qn_copy *copy, quern_error *error) {
     qn_fence fence = {0};
     return device->class->copy(device, copy, &fence, error) &&
-           device->class->wait(device, fence.sequence, lost_after, error);
+           device->class->wait(device, fence.sequence, QN_LOST_AFTER, error);
 }
 
 void qn_device_close(qn_device *device) {

@@ -116,7 +116,10 @@ struct qn_device {
     uint64_t copy_time;
 };
 
-// Waits for a fence, for at most the time after which a device counts as lost.
+// The nanoseconds after which a device counts as lost: far longer than any step takes on working hardware.
+#define QN_LOST_AFTER (600ULL * 1000 * 1000 * 1000)
+
+// Waits for a fence, for at most QN_LOST_AFTER.
 bool qn_fence_wait(qn_fence fence, quern_error *error);
 
 // For loading: a copy that is done when this returns, and does not count among the device's waits.

@@ -3,6 +3,7 @@
 
 #include "base/alloc.h"
 #include "base/checked.h"
+#include "base/lock.h"
 #include "base/os.h"
 #include "engine/boundary.h"
 #include "engine/setup/budget.h"
@@ -167,8 +168,7 @@ static quern_engine *create(const quern_model *model, const quern_engine_options
     if (!engine) {
         return NULL;
     }
-    if (pthread_mutex_init(&engine->lock, NULL) != 0) {
-        qn_error_set(error, QUERN_ERROR_MEMORY, "out of memory: could not make a lock");
+    if (!qn_lock_init(&engine->lock, error)) {
         qn_free(engine);
         return NULL;
     }

@@ -138,10 +138,6 @@ struct quern_engine {
     atomic_bool interrupt;
 };
 
-static inline double qn_milliseconds(uint64_t nanoseconds) {
-    return (double)nanoseconds / 1e6;
-}
-
 static inline bool qn_request_is_replying(const quern_request *request) {
     return request->length > request->prompt_length && request->computed + 1 == request->length;
 }

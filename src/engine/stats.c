@@ -1,5 +1,6 @@
 // An engine's figures and its profile, as the public functions give them.
 #include "base/checked.h"
+#include "base/os.h"
 #include "engine/boundary.h"
 #include "engine/engine.h"
 #include "engine/speech/speech.h"

@@ -107,7 +107,7 @@ bool qn_gguf_finish(qn_gguf_writer *writer, quern_error *error) {
     start_once(writer);
     qn_gguf_append(writer, padding, (ALIGNMENT - writer->header.size % ALIGNMENT) % ALIGNMENT);
     if (writer->error.status != QUERN_OK) {
-        return qn_fail(error, writer->error.status, "%s", writer->error.message);
+        return qn_fail_with(error, &writer->error);
     }
 
     const uint64_t counts[] = {writer->tensor_count, writer->key_count};

@@ -67,8 +67,7 @@ static bool open_folder(qn_model_file *file, const char *path, const char *chose
     const char *weights = chosen ? chosen : survey.weights;
     if (!weights[0]) {
         qn_folder_explain(path, &survey, &file->weights_error);
-        return survey.has_config || survey.has_tokenizer ||
-               qn_fail(error, file->weights_error.status, "%s", file->weights_error.message);
+        return survey.has_config || survey.has_tokenizer || qn_fail_with(error, &file->weights_error);
     }
     bool use_index = chosen ? survey.has_index : strcmp(weights, QN_INDEX_NAME) == 0;
     if (!read_weights(file, weights, use_index, &file->weights_error)) {
@@ -191,8 +190,7 @@ const char *qn_model_file_path(const qn_model_file *file) {
 bool qn_model_file_tensors(const qn_model_file *file, const qn_tensor **tensors, size_t *count, quern_error *error) {
     *tensors = file->list.tensors;
     *count = file->list.count;
-    return file->weights_error.status == QUERN_OK ||
-           qn_fail(error, file->weights_error.status, "%s", file->weights_error.message);
+    return file->weights_error.status == QUERN_OK || qn_fail_with(error, &file->weights_error);
 }
 
 const qn_tensor *qn_model_file_find_tensor(const qn_model_file *file, const char *name) {

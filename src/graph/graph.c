@@ -19,7 +19,7 @@ qn_graph *qn_graph_create(quern_error *error) {
     qn_graph_add_value(graph, &(qn_value_info){.kind = QN_VALUE_NONE});
     qn_begin_block(graph, "input");
     if (qn_graph_failed(graph)) {
-        qn_error_set(error, graph->error.status, "%s", graph->error.message);
+        qn_error_copy(error, &graph->error);
         qn_graph_destroy(graph);
         return NULL;
     }
@@ -189,7 +189,7 @@ bool qn_graph_finish(qn_graph *graph, qn_value logits, quern_error *error) {
     const qn_value_info *result = &graph->values[logits];
     if (!qn_graph_require(graph, result->kind == QN_VALUE_COMPUTED && result->axis == QN_AXIS_LOGITS,
                           "the result does not have a row for each logit row")) {
-        return qn_fail(error, graph->error.status, "%s", graph->error.message);
+        return qn_fail_with(error, &graph->error);
     }
     graph->logits = logits;
     return true;

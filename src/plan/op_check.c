@@ -239,8 +239,7 @@ static bool compare(const trial *t, qn_device *device, qn_device *ref, qn_op_res
     }
 
     qn_free(expected);
-    return result->supported || failure.status == QUERN_ERROR_UNSUPPORTED ||
-           qn_fail(error, failure.status, "%s", failure.message);
+    return result->supported || failure.status == QUERN_ERROR_UNSUPPORTED || qn_fail_with(error, &failure);
 }
 
 static void choose_lengths(const qn_op_case *op_case, bool quick, uint32_t lengths[SEQUENCES]) {

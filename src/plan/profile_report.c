@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/alloc.h"
+#include "base/os.h"
 #include "plan/profile_state.h"
 
 static const char *const phase_names[QN_PHASE_COUNT] = {
@@ -13,10 +14,6 @@ static const double least_share = 0.005;
 
 static double ratio(double amount, uint64_t time) {
     return time > 0 ? amount / (double)time : 0;
-}
-
-static double milliseconds(uint64_t time) {
-    return (double)time / 1e6;
 }
 
 static uint64_t wall_time(const qn_profile *profile, qn_phase phase) {
@@ -41,7 +38,7 @@ static bool print_csv_row(const qn_profile *profile, const qn_profile_row *row, 
     return qn_bytes_print(text, error, "%s,%s,%s,%s,%s,%s,%llu,%.6f,%.6f,%.6f,%.3f,%.3f\n", phase_names[phase],
                           row->name, row->op, row->optimized_out ? "OPTIMIZED_OUT" : status,
                           row->optimized_out ? "" : device, row->kernel, (unsigned long long)counters->calls,
-                          milliseconds(counters->host_time), milliseconds(counters->device_time),
+                          qn_milliseconds(counters->host_time), qn_milliseconds(counters->device_time),
                           ratio((double)own_time(counters), wall), ratio(counters->bytes, counters->device_time),
                           ratio(counters->operations, counters->device_time));
 }
@@ -141,9 +138,9 @@ static bool print_accelerators(const qn_profile *profile, qn_phase phase, qn_byt
         }
         if (!profile->devices[device].is_host && !profile->is_remote[device] && busy > 0) {
             uint64_t copying = profile->rows[profile->transfer_rows[device]].phases[phase].device_time;
-            printed =
-                qn_bytes_print(text, error, "  beside the host, %s computed for %.1f ms and copied for %.1f ms\n",
-                               profile->devices[device].name, milliseconds(busy - copying), milliseconds(copying));
+            printed = qn_bytes_print(text, error, "  beside the host, %s computed for %.1f ms and copied for %.1f ms\n",
+                                     profile->devices[device].name, qn_milliseconds(busy - copying),
+                                     qn_milliseconds(copying));
         }
     }
     return printed;
@@ -165,14 +162,15 @@ static bool print_far_sides(const qn_profile *profile, qn_phase phase, qn_bytes 
             *(index == profile->transfer_rows[row->device] ? &transport : &computing) += row->phases[phase].device_time;
         }
     }
-    return computing == 0 || qn_bytes_print(text, error, "  host %.2f ms + transport %.2f ms + device %.2f ms\n",
-                                            milliseconds(host), milliseconds(transport), milliseconds(computing));
+    return computing == 0 ||
+           qn_bytes_print(text, error, "  host %.2f ms + transport %.2f ms + device %.2f ms\n", qn_milliseconds(host),
+                          qn_milliseconds(transport), qn_milliseconds(computing));
 }
 
 static bool print_phase(const qn_profile *profile, qn_phase phase, group *groups, qn_bytes *text, quern_error *error) {
     uint64_t wall = wall_time(profile, phase);
     bool printed =
-        qn_bytes_print(text, error, "%s: %.1f ms, steps %s, rows %s\n", phase_names[phase], milliseconds(wall),
+        qn_bytes_print(text, error, "%s: %.1f ms, steps %s, rows %s\n", phase_names[phase], qn_milliseconds(wall),
                        qn_grouped(profile->steps[phase]).text, qn_grouped(profile->tokens[phase]).text);
 
     const group *end = groups + gather(profile, phase, groups);
@@ -184,7 +182,7 @@ static bool print_phase(const qn_profile *profile, qn_phase phase, group *groups
         }
         printed =
             qn_bytes_print(text, error, "  %-13s %-20s %9.1f ms %5.1f%%%s\n", line->first->op, line->first->kernel,
-                           milliseconds(line->time), 100 * ratio((double)line->time, wall), rates);
+                           qn_milliseconds(line->time), 100 * ratio((double)line->time, wall), rates);
     }
     return printed && print_accelerators(profile, phase, text, error) && print_far_sides(profile, phase, text, error);
 }

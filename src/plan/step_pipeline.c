@@ -296,7 +296,7 @@ void qn_step_pipeline_settle(qn_step_pipeline *pipeline) {
 }
 
 static bool is_sound(const lane *l, quern_error *error) {
-    return l->failure.status == QUERN_OK || qn_fail(error, l->failure.status, "%s", l->failure.message);
+    return l->failure.status == QUERN_OK || qn_fail_with(error, &l->failure);
 }
 
 // Frees the oldest lane, and adds its times to its plan's.

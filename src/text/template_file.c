@@ -39,7 +39,7 @@ static bool read_settings(const qn_bytes *text, json_object **settings, quern_er
     *settings = qn_json_parse_object(text->data, text->size, QN_JSON_HUGE_AS_FLOAT | QN_JSON_NUL_IN_KEYS, &cause);
     if (!*settings) {
         bool may_be_jinja = cause.status != QUERN_ERROR_MEMORY && !strstr(text->data, "\"chat_template\"");
-        return may_be_jinja || qn_fail(error, cause.status, "%s", cause.message);
+        return may_be_jinja || qn_fail_with(error, &cause);
     }
     if (qn_json_member(*settings, "chat_template")) {
         return true;

@@ -329,8 +329,8 @@ CASES: dict[str, dict[str, list[Refused | Counted | Survived | Kept]]] = {
             Kept(
                 "600 s",
                 "it takes ten minutes",
-                "src/device/device.c",
-                "lost_after = 600ULL * 1000 * 1000 * 1000",
+                "src/device/device.h",
+                "QN_LOST_AFTER (600ULL * 1000 * 1000 * 1000)",
                 "work_that_never_ends_runs_out_of_time",
             )
         ],

@@ -53,7 +53,7 @@ static void load_share(void *context, qn_worker *worker) {
         quern_error error;
         if (!load_chunk(l, (uint32_t)chunk * l->chunk_strips, l->buffers + worker->index * l->buffer_bytes, &error) &&
             !atomic_exchange(&l->failed, true)) {
-            qn_error_set(l->error, error.status, "%s", error.message);
+            qn_error_copy(l->error, &error);
         }
     }
 }

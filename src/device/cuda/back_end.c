@@ -34,7 +34,7 @@ void qn_cuda_log(const qn_cuda *cuda, quern_log_level level, const char *format,
 static uint32_t count_devices(quern_error *error) {
     const qn_cuda_system *system = qn_cuda_load();
     if (system->device_count == 0) {
-        qn_error_set(error, system->fault.status, "%s", system->fault.message);
+        qn_error_copy(error, &system->fault);
     }
     return system->device_count;
 }
@@ -92,7 +92,7 @@ static bool start(qn_cuda *cuda, quern_error *error) {
 static qn_gpu_driver *open_driver(uint32_t index, const qn_device_options *options, quern_error *error) {
     const qn_cuda_system *system = qn_cuda_load();
     if (system->fault.status != QUERN_OK) {
-        qn_error_set(error, system->fault.status, "%s", system->fault.message);
+        qn_error_copy(error, &system->fault);
         return NULL;
     }
     qn_cuda *cuda = qn_alloc(1, sizeof *cuda, error);

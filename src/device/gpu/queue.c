@@ -13,7 +13,6 @@
 static const uint64_t eager_time = 2ULL * 1000 * 1000;
 static const uint64_t shortest_nap = 20ULL * 1000;
 static const uint64_t longest_nap = 2ULL * 1000 * 1000;
-static const uint64_t drain_timeout = 600ULL * 1000 * 1000 * 1000;
 
 bool qn_gpu_open_queue(qn_gpu *gpu, quern_error *error) {
     for (uint32_t i = 0; i < QN_GPU_FENCES; i++) {
@@ -141,10 +140,10 @@ bool qn_gpu_wait(qn_device *device, uint64_t sequence, uint64_t timeout, quern_e
 
 bool qn_gpu_drain(qn_gpu *gpu, quern_error *error) {
     quern_error cause;
-    if (!qn_gpu_wait(&gpu->device, gpu->queued, drain_timeout, error)) {
+    if (!qn_gpu_wait(&gpu->device, gpu->queued, QN_LOST_AFTER, error)) {
         return false;
     }
-    return !gpu->has_streamed || wait_for_event(gpu, gpu->streamed, drain_timeout, &cause) || lose(gpu, &cause, error);
+    return !gpu->has_streamed || wait_for_event(gpu, gpu->streamed, QN_LOST_AFTER, &cause) || lose(gpu, &cause, error);
 }
 
 bool qn_gpu_begin_work(qn_gpu *gpu, qn_fence fence, quern_error *error) {
@@ -205,7 +204,7 @@ bool qn_gpu_copy(qn_device *device, const qn_copy *copy, qn_fence *fence, quern_
         return qn_gpu_end_work(gpu, queue_copy(gpu, QN_GPU_COMPUTE, copy, &cause), &cause, fence, error);
     }
 
-    if (!qn_gpu_wait(device, gpu->queued, drain_timeout, error)) {
+    if (!qn_gpu_wait(device, gpu->queued, QN_LOST_AFTER, error)) {
         return false;
     }
     memmove((char *)copy->to->host + copy->to_offset, (char *)copy->from->host + copy->from_offset, copy->size);

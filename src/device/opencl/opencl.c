@@ -30,7 +30,7 @@ struct qn_gpu_event {
 static uint32_t count_devices(quern_error *error) {
     const qn_opencl_system *system = qn_opencl_load();
     if (system->device_count == 0) {
-        qn_error_set(error, system->absence.status, "%s", system->absence.message);
+        qn_error_copy(error, &system->absence);
     }
     return system->device_count;
 }

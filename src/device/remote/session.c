@@ -2,12 +2,10 @@
 #include "device/remote/session.h"
 
 #include "base/os.h"
-
-// For a far side that still sends pulses, as for any device.
-static const uint64_t longest_request = 600ULL * 1000 * 1000 * 1000;
+#include "device/device.h"
 
 static bool report(const qn_session *s, quern_error *error) {
-    return qn_fail(error, s->failure.status, "%s", s->failure.message);
+    return qn_fail_with(error, &s->failure);
 }
 
 static bool lose(qn_session *s, const char *cause) {
@@ -167,25 +165,25 @@ static bool send_request(qn_session *s, const qn_call *call) {
 }
 
 bool qn_session_queue(qn_session *s, const qn_call *call, quern_error *error) {
-    return qn_session_wait(s, must_wait(s, call->kind) ? s->link->requests : 0, longest_request, error) &&
+    return qn_session_wait(s, must_wait(s, call->kind) ? s->link->requests : 0, QN_LOST_AFTER, error) &&
            (send_request(s, call) || report(s, error));
 }
 
 bool qn_session_call(qn_session *s, const qn_call *call, quern_error *error) {
     quern_error refusal = {0};
-    if (!qn_session_wait(s, s->link->requests, longest_request, error)) {
+    if (!qn_session_wait(s, s->link->requests, QN_LOST_AFTER, error)) {
         return false;
     }
-    if (!send_request(s, call) || !take_reply(s, longest_request, &refusal)) {
+    if (!send_request(s, call) || !take_reply(s, QN_LOST_AFTER, &refusal)) {
         return report(s, error);
     }
-    return refusal.status == QUERN_OK || qn_fail(error, refusal.status, "%s", refusal.message);
+    return refusal.status == QUERN_OK || qn_fail_with(error, &refusal);
 }
 
 void qn_session_end(qn_session *s) {
-    qn_session_wait(s, s->link->requests, longest_request, NULL);
+    qn_session_wait(s, s->link->requests, QN_LOST_AFTER, NULL);
     if (!s->is_lost && send_request(s, &(qn_call){.kind = QN_WIRE_CLOSE})) {
-        take_reply(s, longest_request, &(quern_error){0});
+        take_reply(s, QN_LOST_AFTER, &(quern_error){0});
     }
     s->link->class->close(s->link, s->is_lost);
 }

@@ -5,6 +5,7 @@
 
 #include "base/alloc.h"
 #include "base/hash.h"
+#include "base/lock.h"
 
 struct qn_grammar_cache {
     pthread_mutex_t lock; // not the engine's, since requests end both with and without that
@@ -13,8 +14,7 @@ struct qn_grammar_cache {
 
 qn_grammar_cache *qn_grammar_cache_create(quern_error *error) {
     qn_grammar_cache *cache = qn_alloc(1, sizeof *cache, error);
-    if (cache && pthread_mutex_init(&cache->lock, NULL) != 0) {
-        qn_error_set(error, QUERN_ERROR_MEMORY, "out of memory: could not make a lock");
+    if (cache && !qn_lock_init(&cache->lock, error)) {
         qn_free(cache);
         return NULL;
     }

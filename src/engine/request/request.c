@@ -1,5 +1,6 @@
 // What a caller does with a request once it is submitted.
 #include "base/alloc.h"
+#include "base/os.h"
 #include "engine/boundary.h"
 #include "engine/scheduler/queue.h"
 

@@ -8,6 +8,7 @@
 #include "audio/mel.h"
 #include "base/alloc.h"
 #include "base/checked.h"
+#include "base/lock.h"
 #include "base/os.h"
 #include "graph/graph.h"
 #include "state/kv_pages.h"
@@ -61,8 +62,7 @@ qn_speech *qn_speech_create(quern_engine *engine, quern_error *error) {
     if (!speech) {
         return NULL;
     }
-    if (pthread_mutex_init(&speech->turn, NULL) != 0) {
-        qn_error_set(error, QUERN_ERROR_MEMORY, "out of memory: could not make a lock");
+    if (!qn_lock_init(&speech->turn, error)) {
         qn_free(speech);
         return NULL;
     }

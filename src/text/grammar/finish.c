@@ -59,7 +59,7 @@ static void move_node(qn_grammar *g, qn_rule_node *node) {
 }
 
 static bool check(const qn_workshop *shop, quern_error *error) {
-    return !qn_has_failed(shop) || qn_fail(error, shop->error.status, "%s", shop->error.message);
+    return !qn_has_failed(shop) || qn_fail_with(error, &shop->error);
 }
 
 bool qn_grammar_finish(qn_grammar *grammar, qn_rule root, quern_error *error) {

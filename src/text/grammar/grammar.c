@@ -96,7 +96,7 @@ qn_grammar *qn_grammar_create(quern_error *error) {
     add_node(grammar, (qn_rule_node){.kind = QN_KIND_CHOICE});
     add_node(grammar, (qn_rule_node){.kind = QN_KIND_SEQUENCE});
     if (qn_has_failed(&grammar->shop)) {
-        qn_error_set(error, grammar->shop.error.status, "%s", grammar->shop.error.message);
+        qn_error_copy(error, &grammar->shop.error);
         qn_grammar_destroy(grammar);
         return NULL;
     }

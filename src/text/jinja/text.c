@@ -136,10 +136,6 @@ jinja_value qn_jinja_substring(jinja_value string, size_t from, size_t to) {
     return string;
 }
 
-static bool is_continuation(char byte) {
-    return ((uint8_t)byte & 0xC0) == 0x80;
-}
-
 uint32_t qn_jinja_next_character(jinja_value string, size_t *offset) {
     uint32_t character = (uint8_t)string.text[*offset];
     *offset +=
@@ -150,7 +146,7 @@ uint32_t qn_jinja_next_character(jinja_value string, size_t *offset) {
 uint32_t qn_jinja_previous_character(jinja_value string, size_t *offset) {
     do {
         --*offset;
-    } while (*offset > 0 && is_continuation(string.text[*offset]));
+    } while (*offset > 0 && qn_utf8_is_continuation(string.text[*offset]));
 
     size_t start = *offset;
     return qn_jinja_next_character(string, &start);
@@ -160,7 +156,7 @@ size_t qn_jinja_character_count(jinja_run *run, jinja_value string) {
     qn_jinja_spend_bytes(run, string.size);
     size_t count = 0;
     for (size_t i = 0; i < string.size; i++) {
-        count += !is_continuation(string.text[i]);
+        count += !qn_utf8_is_continuation(string.text[i]);
     }
     return count;
 }

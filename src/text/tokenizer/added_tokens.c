@@ -129,7 +129,7 @@ static size_t passes_after(qn_marked_text text, size_t at, bool (*test)(uint32_t
 static size_t passes_before(qn_marked_text text, size_t at, bool (*test)(uint32_t)) {
     while (at > 0) {
         at--;
-        if (((uint8_t)text.text[at] & 0xC0) != 0x80) {
+        if (!qn_utf8_is_continuation(text.text[at])) {
             return passes_after(text, at, test);
         }
     }

@@ -45,7 +45,7 @@ static float stage_query(const float *query, uint32_t size, float scale, uint32_
         qn_floats rounded = qn_fma(qn_load_some(query + i, size - i), qn_splat(1 / unit), qn_splat(QN_ROUNDER));
         qn_store_shorts(tile + qn_row_index(index % QN_TILE_QUERIES, i), (qn_ints)rounded);
     }
-    return unit * scale * 1.44269504F; // scores are powers of 2
+    return unit * scale * QN_LOG2_E; // scores are powers of 2
 }
 
 // Below, `whole` says that every query of the tile sees all of the span.

@@ -6,6 +6,9 @@
 #include "device/cpu/kernels.h"
 #include "device/cpu/kernels/vector.h"
 
+#define QN_QUOTE(name) #name
+#define QN_NAME_OF(isa) QN_QUOTE(isa)
+
 enum {
     QN_STRIP_VECTORS = QN_STRIP_ROWS / QN_LANES,
     QN_CACHE_LINE = 64,
@@ -58,6 +61,13 @@ QN_INLINE void qn_prefetch(const void *near, ptrdiff_t distance) {
     __builtin_prefetch((const void *)((uintptr_t)near + (uintptr_t)distance), 0, 2);
 }
 
+QN_INLINE void qn_prefetch_run(const void *near, ptrdiff_t distance, size_t bytes) {
+    QN_UNROLL
+    for (size_t line = 0; line < bytes; line += QN_CACHE_LINE) {
+        qn_prefetch(near, distance + (ptrdiff_t)line);
+    }
+}
+
 // Asks for the starts of streams that are `gap` strips apart: the part that a kernel's own requests are ahead of.
 QN_INLINE void qn_start_streams(const qn_matmul *matmul, size_t gap) {
     enum {
@@ -71,6 +81,11 @@ QN_INLINE void qn_start_streams(const qn_matmul *matmul, size_t gap) {
             }
         }
     }
+}
+
+// The units in a group of a row. The last group may be short.
+QN_INLINE uint32_t qn_units_of(const qn_matmul *m, size_t group) {
+    return (uint32_t)qn_min(m->depth - group * QN_GROUP_SIZE, QN_GROUP_SIZE) / QN_UNIT_SIZE;
 }
 
 QN_INLINE void qn_zero_output(const qn_matmul *matmul) {

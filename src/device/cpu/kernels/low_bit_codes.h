@@ -25,7 +25,7 @@ typedef struct qn_part {
 } qn_part;
 
 typedef int8_t qn_signed_bytes __attribute__((vector_size(4 * QN_LANES)));
-typedef uint8_t qn_bytes __attribute__((vector_size(4 * QN_LANES)));
+typedef uint8_t qn_unsigned_bytes __attribute__((vector_size(4 * QN_LANES)));
 
 QN_INLINE bool qn_is_lattice(qn_type type) {
     return QN_IS_STAGED_ACROSS(type) && type != QN_TYPE_Q1_0 && type != QN_TYPE_Q2_0;
@@ -192,10 +192,10 @@ QN_INLINE qn_part qn_q1_0_part(const qn_low_bit_block *block, uint32_t unit, uin
 // A byte is a fraction of 256, so tripling it drops its top digit in base 3. That digit is then found by comparing:
 // with the top bit flipped, which tripling keeps, so that the comparison is of signed bytes.
 QN_INLINE qn_ints qn_ternary_digit(qn_ints run, uint32_t digit) {
-    qn_bytes rest = (qn_bytes)(run ^ 0x80808080);
+    qn_unsigned_bytes rest = (qn_unsigned_bytes)(run ^ 0x80808080);
     QN_UNROLL
     for (uint32_t i = 0; i < digit; i++) {
-        rest += (qn_bytes)qn_pin((qn_ints)(rest + rest));
+        rest += (qn_unsigned_bytes)qn_pin((qn_ints)(rest + rest));
     }
     return (qn_ints)(QN_LEVEL_OFFSET - 1 - ((qn_signed_bytes)rest >= 86 - 128) - ((qn_signed_bytes)rest >= 171 - 128));
 }

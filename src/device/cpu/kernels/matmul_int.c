@@ -13,6 +13,7 @@ QN_INLINE size_t unit_share(qn_tile_format format) {
     return qn_tile_bytes(format) / format.units;
 }
 
+// qn_units_of in 32 bits. Its 64-bit arithmetic would change how the loops below are compiled.
 QN_INLINE uint32_t units_of(const qn_matmul *m, uint32_t group) {
     return (uint32_t)qn_min(m->depth - group * QN_GROUP_SIZE, QN_GROUP_SIZE) / QN_UNIT_SIZE;
 }
@@ -27,20 +28,13 @@ QN_INLINE qn_tile tile_at(qn_tile_format format, const qn_matmul *m, uint32_t gr
     };
 }
 
-QN_INLINE void prefetch_run(const void *near, ptrdiff_t distance, size_t bytes) {
-    QN_UNROLL
-    for (size_t line = 0; line < bytes; line += QN_CACHE_LINE) {
-        qn_prefetch(near, distance + (ptrdiff_t)line);
-    }
-}
-
 // The staged rows of a long prompt are in the last-level cache at best. So the tiles of some strips, between them, ask
 // for the rows of the tile after next.
 QN_INLINE void prefetch_rows(const qn_tile *tile, size_t strip, size_t unit, size_t units) {
     const size_t rows_bytes = QN_INT_TILE_ROWS * sizeof(qn_int_group);
     const size_t share = rows_bytes / PANEL_STRIPS / GROUP_UNITS;
-    prefetch_run(tile->groups, (ptrdiff_t)(2 * rows_bytes + (strip % PANEL_STRIPS * GROUP_UNITS + unit) * share),
-                 units * share);
+    qn_prefetch_run(tile->groups, (ptrdiff_t)(2 * rows_bytes + (strip % PANEL_STRIPS * GROUP_UNITS + unit) * share),
+                    units * share);
 }
 
 // Strips that are read abreast, since one core cannot keep memory busy from one stream: `count` of them, `gap` strips
@@ -69,8 +63,8 @@ QN_INLINE void one_row(qn_tile_format format, const qn_matmul *m, streams s, uin
     for (uint32_t unit = 0; unit < units_of(m, group); unit += qn_turn_units(format)) {
         for (uint32_t i = 0; i < s.count; i++) {
             tile.tiles = tiles[i].tiles;
-            prefetch_run(tile.tiles, (ptrdiff_t)(lead + unit * unit_share(format) + m->reading.prefetch),
-                         qn_turn_units(format) * unit_share(format));
+            qn_prefetch_run(tile.tiles, (ptrdiff_t)(lead + unit * unit_share(format) + m->reading.prefetch),
+                            qn_turn_units(format) * unit_share(format));
             qn_tile_turn(kind, &tile, unit, scales[i], sums[i]);
         }
     }
@@ -99,7 +93,7 @@ QN_INLINE void some_rows(qn_tile_kind kind, const qn_matmul *m, streams s, uint3
 #pragma GCC unroll 1
         for (uint32_t unit = 0; unit < units_of(m, group); unit += turn_units) {
             if (row == 0) {
-                prefetch_run(first, (ptrdiff_t)(across + along), turn_bytes);
+                qn_prefetch_run(first, (ptrdiff_t)(across + along), turn_bytes);
                 bool is_last = across + gap_bytes == s.count * gap_bytes;
                 across = is_last ? 0 : across + gap_bytes;
                 along += is_last ? turn_bytes : 0;
@@ -142,7 +136,7 @@ QN_INLINE void decoding_rows(qn_tile_format format, const qn_matmul *m, uint32_t
 // Also asks for the strip's next group, which then arrives while this one is being multiplied.
 QN_INLINE void expand(qn_tile_format format, const qn_tile *tile, uint32_t units) {
     for (uint32_t unit = 0; unit < units; unit++) {
-        prefetch_run(tile->tiles, (ptrdiff_t)((GROUP_UNITS + unit) * unit_share(format)), unit_share(format));
+        qn_prefetch_run(tile->tiles, (ptrdiff_t)((GROUP_UNITS + unit) * unit_share(format)), unit_share(format));
         QN_UNROLL
         for (uint32_t step = 0; step < QN_UNIT_STEPS; step++) {
             for (uint32_t v = 0; v < QN_STRIP_VECTORS; v++) {

@@ -101,10 +101,6 @@ QN_INLINE size_t group_bytes_of(qn_low_bit_format format) {
     return (size_t)QN_STRIP_ROWS * format.block_bytes * (QN_GROUP_SIZE / QN_UNIT_SIZE / format.units);
 }
 
-QN_INLINE uint32_t units_of(const qn_matmul *m, size_t group) {
-    return (uint32_t)qn_min(m->depth - group * QN_GROUP_SIZE, QN_GROUP_SIZE) / QN_UNIT_SIZE;
-}
-
 QN_INLINE qn_lanes lanes_of(const qn_matmul *m, size_t group_bytes, size_t group, uint32_t column) {
     return (qn_lanes){m->strips + column / QN_STRIP_ROWS * m->strip_bytes + group * group_bytes,
                       column % QN_STRIP_ROWS};
@@ -121,7 +117,7 @@ QN_INLINE void one_row(qn_low_bit_format format, const qn_matmul *m) {
 
     for (uint32_t first = 0; first < m->strip_count * QN_STRIP_ROWS; first += QN_STRIP_ROWS) {
         for (size_t group = 0; group * QN_GROUP_SIZE < m->depth; group++) {
-            w.units = units_of(m, group);
+            w.units = qn_units_of(m, group);
 #pragma GCC unroll 1
             for (uint32_t column = first; column < first + QN_STRIP_ROWS; column += QN_LANES) {
                 sink to = {.multiplies = true, .group = staged(m, group)};
@@ -211,7 +207,7 @@ static void many_rows(expander *expand, size_t group_bytes, const qn_matmul *m) 
         const uint32_t vectors = (uint32_t)qn_min(m->strip_count - strip, PANEL_STRIPS) * QN_STRIP_VECTORS;
 
         for (size_t group = 0; group * QN_GROUP_SIZE < m->depth; group++) {
-            w.units = units_of(m, group);
+            w.units = qn_units_of(m, group);
             for (uint32_t v = 0; v < vectors; v++) {
                 w.from = lanes_of(m, group_bytes, group, first + v * QN_LANES);
                 expand(&w, panel + (size_t)v * GROUP_PARTS);

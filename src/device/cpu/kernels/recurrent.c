@@ -66,7 +66,7 @@ QN_INLINE void read_tokens(const qn_scan_run *s, const size_t *offsets, const si
     QN_UNROLL
     for (uint32_t i = 0; i < count; i++) {
         qn_floats x = qn_load_some(s->x + offsets[i], lanes);
-        tokens[i].step = steps[i] * 1.44269504F;
+        tokens[i].step = steps[i] * QN_LOG2_E;
         tokens[i].input = steps[i] * x;
         tokens[i].sum = x * qn_load_some(s->d + channels[i], lanes);
         tokens[i].gate /= 1.0F + decays[i];

@@ -70,7 +70,7 @@ static inline void qn_merge_partials(float *partial, const float *next, uint32_t
 
 static inline void qn_finish_partial(const float *partial, uint32_t value_size, const float *sink, float *output) {
     const float *maximum = partial + qn_head_padding(value_size);
-    float inverse = 1 / (sink ? maximum[1] + exp2f(*sink * 1.44269504F - *maximum) : maximum[1]);
+    float inverse = 1 / (sink ? maximum[1] + exp2f(*sink * QN_LOG2_E - *maximum) : maximum[1]);
     for (size_t i = 0; i < value_size; i += QN_LANES) {
         qn_store_some(output + i, qn_load(partial + i) * inverse, value_size - i);
     }

@@ -2,9 +2,6 @@
 #include "device/cpu/kernels/bounded.h"
 #include "device/cpu/kernels/low_bit.h"
 
-#define QUOTE(name) #name
-#define NAME_OF(isa) QUOTE(isa)
-
 static qn_matmul_kernel matmul_of(qn_type type) {
     if (type == QN_TYPE_Q8_N) {
         return (qn_matmul_kernel){QN_STAGING_BOUNDED, QN_OF_ISA(bounded_matmul)};
@@ -15,7 +12,7 @@ static qn_matmul_kernel matmul_of(qn_type type) {
 }
 
 const qn_cpu_kernels QN_OF_ISA(kernels) = {
-    .name = NAME_OF(QN_ISA),
+    .name = QN_NAME_OF(QN_ISA),
     .row = &QN_OF_ISA(row_kernels),
     .stagers = QN_OF_ISA(stagers),
     .matmul = matmul_of,

@@ -62,6 +62,9 @@ typedef int16_t qn_signed_shorts __attribute__((vector_size(4 * QN_LANES)));
 // Adding this to a float of magnitude under 2^22 rounds it to an integer, which the sum's low bits then hold.
 #define QN_ROUNDER 0x1.8p23F
 
+// A power of e is a power of 2 with its exponent times this.
+#define QN_LOG2_E 1.44269504F
+
 #ifndef QN_NEON
 #define QN_NEON 0
 #endif
@@ -208,7 +211,7 @@ QN_INLINE void qn_exp_batch(qn_floats *x, uint32_t count) {
     QN_UNROLL
     for (uint32_t i = 0; i < count; i++) {
         qn_floats capped = qn_minimum(qn_splat(88), x[i]);
-        qn_floats shifted = qn_fma(capped, qn_splat(1.44269504F), qn_splat(QN_ROUNDER));
+        qn_floats shifted = qn_fma(capped, qn_splat(QN_LOG2_E), qn_splat(QN_ROUNDER));
         qn_floats twos = shifted - QN_ROUNDER;
         qn_ints vanishes = (qn_ints)(capped < -80.0F);
         powers[i] = (qn_floats)(((qn_ints)shifted + 127) << 23 & ~vanishes);

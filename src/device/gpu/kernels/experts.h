@@ -4,9 +4,10 @@
 
 #include "device/gpu/kernels/group.h"
 
-// A NaN comes last. Every rank must have one expert whatever the scores, or `chosen` would have a gap.
+// A NaN comes first, and so spoils the weights rather than go unnoticed. Every rank must have one expert whatever the
+// scores, or `chosen` would have a gap.
 QN_FUNCTION float qn_ordered(float score) {
-    return score >= -INFINITY ? score : -INFINITY;
+    return score >= -INFINITY ? score : INFINITY;
 }
 
 // A group takes a row, and each thread counts the experts that beat its own.

@@ -47,7 +47,7 @@ static float stage_query(const float *query, uint32_t size, float scale, uint32_
     float *floats = (float *)((uint8_t *)codes + index * padded * QUERY_BYTES);
     qn_floats magnitudes = {0};
     for (size_t i = 0; i < size; i += QN_LANES) {
-        qn_floats scaled = qn_load_some(query + i, size - i) * (scale * 1.44269504F); // scores are powers of 2
+        qn_floats scaled = qn_load_some(query + i, size - i) * (scale * QN_LOG2_E); // scores are powers of 2
         magnitudes += (qn_floats)((qn_ints)scaled & 0x7fffffff);
         qn_store(floats + i, scaled);
     }

@@ -65,10 +65,6 @@ bool QN_OF_ISA(low_bit_type)(qn_type type, qn_integer_type *found);
 // Adds the product to the output, from expanded weights.
 void QN_OF_ISA(panel_matmul)(const qn_integer_type *type, const qn_matmul *matmul);
 
-QN_INLINE uint32_t qn_units_of(const qn_matmul *m, size_t group) {
-    return (uint32_t)qn_min(m->depth - group * QN_GROUP_SIZE, QN_GROUP_SIZE) / QN_UNIT_SIZE;
-}
-
 QN_INLINE const qn_staged_group *qn_staged(const qn_matmul *m, size_t group) {
     return (const qn_staged_group *)(m->groups + group * m->group_stride);
 }
@@ -80,13 +76,6 @@ QN_INLINE float qn_sum_of_part(qn_part_form form, const qn_staged_group *group, 
 // Makes the compiler load again what it has loaded before. Left alone it keeps such values, and runs out of registers.
 QN_INLINE void qn_forget_loads(void) {
     __asm__ volatile("" ::: "memory");
-}
-
-QN_INLINE void qn_prefetch_run(const void *near, size_t distance, size_t bytes) {
-    QN_UNROLL
-    for (size_t line = 0; line < bytes; line += QN_CACHE_LINE) {
-        qn_prefetch((const uint8_t *)near, (ptrdiff_t)(distance + line));
-    }
 }
 
 QN_INLINE qn_ints qn_less_offset(qn_ints codes, uint32_t offset) {

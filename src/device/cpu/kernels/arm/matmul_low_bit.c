@@ -54,7 +54,7 @@ QN_INLINE size_t group_bytes_of(qn_low_bit_format format) {
 // A strip's four vectors share out the requests for its next group.
 QN_INLINE void take_columns(qn_low_bit_format format, bool multiplies, columns *c) {
     const size_t share = group_bytes_of(format) / QN_STRIP_VECTORS;
-    qn_prefetch_run(c->tiles + c->vector * share, group_bytes_of(format), share);
+    qn_prefetch_run(c->tiles + c->vector * share, (ptrdiff_t)group_bytes_of(format), share);
 
     qn_low_bit_block block = {.from = {c->tiles, c->vector * QN_LANES}, .lattices = c->lattices};
     for (uint32_t first = 0; first < (format.units == QN_GROUP_UNITS ? QN_GROUP_UNITS : c->units);

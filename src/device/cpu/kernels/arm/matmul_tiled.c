@@ -66,7 +66,7 @@ QN_INLINE void expand(qn_tile_format format, const uint8_t *restrict tiles, uint
 #pragma GCC unroll 1
     for (size_t unit = 0; unit < units; unit++) {
         const uint8_t *block = tiles + unit * qn_unit_share(format);
-        qn_prefetch_run(block, QN_GROUP_UNITS * qn_unit_share(format), qn_unit_share(format));
+        qn_prefetch_run(block, (ptrdiff_t)(QN_GROUP_UNITS * qn_unit_share(format)), qn_unit_share(format));
 
         QN_UNROLL
         for (uint32_t step = 0; step < QN_UNIT_STEPS; step++) {

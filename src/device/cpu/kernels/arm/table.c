@@ -1,9 +1,6 @@
 // One ARM ISA's tables of kernels: without 16-bit float arithmetic, and with it.
 #include "device/cpu/kernels/arm/integers.h"
 
-#define QUOTE(name) #name
-#define NAME_OF(isa) QUOTE(isa)
-
 enum {
     MOST_DECODING_ROWS = QN_NEON == QN_SMMLA ? 4 : UINT16_MAX // past this, smmla repays expanding any type
 };
@@ -33,7 +30,7 @@ static qn_matmul_kernel matmul_of(qn_type type) {
 // NOLINTBEGIN(bugprone-macro-parentheses): strings are joined
 #define KERNELS(suffix, matmul_lookup, attention_kernels, peak_kernels)                                                \
     {                                                                                                                  \
-        .name = NAME_OF(QN_ISA) suffix, .row = &QN_OF_ISA(row_kernels), .stagers = QN_OF_ISA(stagers),                 \
+        .name = QN_NAME_OF(QN_ISA) suffix, .row = &QN_OF_ISA(row_kernels), .stagers = QN_OF_ISA(stagers),              \
         .matmul = (matmul_lookup), .attention = &(attention_kernels), .recurrent = &QN_OF_ISA(recurrent_kernels),      \
         .peak = &(peak_kernels),                                                                                       \
     }
