@@ -432,6 +432,38 @@ static void test_what_cannot_be_done_is_refused_by_name(void **state) {
     close_bench(&bench);
 }
 
+static void test_a_strict_tool_is_refused_if_its_key_could_not_be_read_back(void **state) {
+    (void)state;
+    static const struct {
+        const char *family;
+        const char *strict;
+        int size;
+        bool is_refused;
+    } cases[] = {
+        {"qwen3-coder", "true", 128, false}, {"qwen3-coder", "true", 129, true}, {"qwen3-coder", "false", 129, false},
+        {"gemma4", "true", 128, false},      {"gemma4", "true", 129, true},      {"qwen2.5", "true", 129, false},
+    };
+    for (size_t i = 0; i < QN_COUNT(cases); i++) {
+        char tools[512];
+        qn_print(tools, sizeof tools,
+                 "[{'type': 'function', 'function': {'name': 'f', 'description': 'A', 'strict': %s, 'parameters': "
+                 "{'type': 'object', 'properties': {'%0*d': {'type': 'integer'}}}}}]",
+                 cases[i].strict, cases[i].size, 0);
+        tool_bench bench = open_bench(family_named(cases[i].family));
+        quern_request_options options = choosing(tools, QUERN_TOOL_CHOICE_REQUIRED, NULL);
+        quern_request *request = NULL;
+        quern_error error;
+        bool is_taken = quern_engine_submit(bench.engine, &options, &request, &error) == QUERN_OK;
+        if (cases[i].is_refused) {
+            assert_refused(is_taken, &error, "more than 128 bytes");
+        } else {
+            assert_succeeded(is_taken, &error);
+            quern_request_release(request);
+        }
+        close_bench(&bench);
+    }
+}
+
 static void test_many_tools_with_long_strings_are_accepted(void **state) {
     (void)state;
     qn_bytes tools = {0};
@@ -526,6 +558,7 @@ int main(void) {
         cmocka_unit_test(test_random_replies_are_read_back_as_valid_calls),
         cmocka_unit_test(test_a_model_with_random_weights_calls_the_named_tool),
         cmocka_unit_test(test_what_cannot_be_done_is_refused_by_name),
+        cmocka_unit_test(test_a_strict_tool_is_refused_if_its_key_could_not_be_read_back),
         cmocka_unit_test(test_many_tools_with_long_strings_are_accepted),
         cmocka_unit_test(test_lenient_tools_keep_their_keys_and_starve_no_other),
         cmocka_unit_test(test_tools_that_nothing_enforces_are_read_within_a_budget),

@@ -57,6 +57,10 @@ qn_rule qn_grammar_space(qn_grammar *grammar);
 qn_rule qn_grammar_free_text(qn_grammar *grammar, const char *const *texts, size_t text_count, const int32_t *tokens,
                              size_t token_count);
 
+enum {
+    QN_LONGEST_BARE_KEY = 128 // in bytes, of a key that a schema names and a style writes without quotes
+};
+
 // How a value is spelled. A zeroed one is plain JSON.
 typedef struct qn_json_style {
     bool is_object;     // the value is an object, whatever else the schema allows

@@ -7,6 +7,8 @@
 #include "base/strings.h"
 #include "text/grammar/opening.h"
 
+_Static_assert((int)QN_LONGEST_BARE_KEY == (int)QN_LONGEST_TOOL_NAME, "the scanner reads a key as it does a name");
+
 typedef struct call_builder {
     qn_grammar *g;
     const qn_call_demands *demands;

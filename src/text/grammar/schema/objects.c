@@ -182,14 +182,19 @@ static bool has_bare_keys(const shape *s) {
     return has_tags(s) || s->compiler->style.quote != QN_RULE_NEVER;
 }
 
-// Whether a reader would take all of the name for the key.
-static bool can_be_bare(const shape *s, const char *name) {
+// Why a reader would not take all of the name for the key, or NULL.
+static const char *fault_as_bare_key(const shape *s, const char *name) {
     const char *end = has_tags(s) ? s->compiler->style.after_key : ":";
     const char *at = name;
     while ((uint8_t)*at >= ' ' && *at != *end) {
         at++;
     }
-    return at != name && *at == '\0';
+    if (at == name || *at != '\0') {
+        return "this model writes keys without quotes, and one is empty or has a character that ends a key";
+    }
+    _Static_assert(QN_LONGEST_BARE_KEY == 128, "the message states it");
+    return at - name > QN_LONGEST_BARE_KEY ? "this model writes keys without quotes, and one has more than 128 bytes"
+                                           : NULL;
 }
 
 static qn_rule compile_member(shape *s, const char *name, qn_rule key, qn_cases cases) {
@@ -215,10 +220,10 @@ static qn_rule compile_property(shape *s, const char *name) {
         return QN_RULE_NEVER;
     }
 
-    if (has_bare_keys(s) && !can_be_bare(s, name)) {
+    const char *fault = has_bare_keys(s) ? fault_as_bare_key(s, name) : NULL;
+    if (fault) {
         json_object *owner = qn_case_schema_with(s->c, "properties");
-        qn_refuse_keyword(&s->compiler->document, owner ? owner : s->compiler->document.root, "properties",
-                          "this model writes keys without quotes, and one is empty or has a character that ends a key");
+        qn_refuse_keyword(&s->compiler->document, owner ? owner : s->compiler->document.root, "properties", fault);
     }
     qn_rule key = qn_grammar_text(s->compiler->grammar, has_bare_keys(s) ? name : qn_spell_string(shop, text).bytes);
     return compile_member(s, name, key, value_cases(s, name, patterns_matched(s, name)));
