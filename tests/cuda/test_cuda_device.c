@@ -47,14 +47,8 @@ static void assert_matches_cpu(const quern_model *model, quern_engine *engine, c
     run_prompt(engine, length, length, &records[1]);
     quern_engine_destroy(on_cpu);
 
-    double sums[2] = {0};
-    for (uint32_t i = 0; i < STEPS * TINY_VOCABULARY; i++) {
-        double expected = records[0].rows[length - 1 + i / TINY_VOCABULARY][i % TINY_VOCABULARY];
-        double miss = records[1].rows[length - 1 + i / TINY_VOCABULARY][i % TINY_VOCABULARY] - expected;
-        sums[0] += expected * expected;
-        sums[1] += miss * miss;
-    }
-    assert_true(sums[1] < (quant ? 2e-3 : 1e-4) * sums[0]);
+    double miss = nmse_of(records[1].rows[length - 1], records[0].rows[length - 1], (size_t)STEPS * TINY_VOCABULARY);
+    assert_true(miss < (quant ? 2e-3 : 1e-4));
 }
 
 static void run_once(const quern_model *model, const quern_engine_options *options) {

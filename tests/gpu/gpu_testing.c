@@ -27,14 +27,3 @@ qn_device *open_gpu(const char *name) {
     assert_succeeded(device != NULL, &error);
     return device;
 }
-
-double nmse_of(const float *actual, const float *expected, size_t count) {
-    double errors = 0;
-    double squares = 0;
-    for (size_t i = 0; i < count; i++) {
-        errors += ((double)actual[i] - expected[i]) * ((double)actual[i] - expected[i]);
-        squares += (double)expected[i] * expected[i];
-    }
-    assert_true(squares > 0);
-    return errors / squares;
-}

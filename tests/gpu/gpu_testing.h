@@ -12,6 +12,4 @@ const char *tested_gpu(void);
 void require_gpu(const char *name);
 qn_device *open_gpu(const char *name);
 
-double nmse_of(const float *actual, const float *expected, size_t count);
-
 #endif

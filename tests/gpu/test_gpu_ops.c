@@ -138,10 +138,22 @@ static void an_expert_or_a_head_that_does_not_exist_is_harmless(void **state) {
     qn_device_close(device);
 }
 
+// The second score is NaN, and the others are 1.
+static void a_score_that_is_nan_wins(void **state) {
+    (void)state;
+    const qn_command route = {QN_OP_ROUTE, .attributes.renormalized = true,
+                              .inputs = {{NUMBERS - sizeof(float), QN_SLOT_ARENA, QN_TYPE_F32, 1, 2}},
+                              .output = {RESULTS, QN_SLOT_ARENA, QN_TYPE_F32, 1, 2}};
+    qn_device *device = open_gpu(tested_gpu());
+    assert_true(first_result(device, &route, 1, NAN) == 1);
+    qn_device_close(device);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_op_and_type_matches_the_reference),
         cmocka_unit_test(an_expert_or_a_head_that_does_not_exist_is_harmless),
+        cmocka_unit_test(a_score_that_is_nan_wins),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -88,3 +88,14 @@ void test_write_file(const char *path, const void *bytes, size_t size) {
     assert_int_equal(fwrite(bytes, 1, size, file), size);
     assert_int_equal(fclose(file), 0);
 }
+
+double nmse_of(const float *actual, const float *expected, size_t count) {
+    double errors = 0;
+    double squares = 0;
+    for (size_t i = 0; i < count; i++) {
+        errors += ((double)actual[i] - expected[i]) * ((double)actual[i] - expected[i]);
+        squares += (double)expected[i] * expected[i];
+    }
+    assert_true(squares > 0);
+    return errors / squares;
+}

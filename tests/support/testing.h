@@ -33,4 +33,7 @@ void test_scratch_path(char path[TEST_PATH_SIZE], const char *name);
 
 void test_write_file(const char *path, const void *bytes, size_t size);
 
+// The mean squared error over the mean square of `expected`, which must not be all zeros.
+double nmse_of(const float *actual, const float *expected, size_t count);
+
 #endif

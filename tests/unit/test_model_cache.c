@@ -23,7 +23,8 @@ static char warning[TEST_PATH_SIZE];
 static quern_engine_options options;
 static logit_record expected;
 
-static void keep_warning(void *user_data, quern_log_level level, const char *message) {
+// Not into the user data, which the tests of progress need.
+static void keep_last_warning(void *user_data, quern_log_level level, const char *message) {
     (void)user_data;
     if (level == QUERN_LOG_WARNING) {
         qn_print(warning, sizeof warning, "%s", message);
@@ -50,7 +51,7 @@ static int start_afresh(void **state) {
     test_new_folder(folder);
     options = engine_options();
     options.model_cache = folder;
-    options.on_log = keep_warning;
+    options.on_log = keep_last_warning;
     expect_logits_of(*state);
     return 0;
 }

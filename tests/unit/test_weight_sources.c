@@ -6,19 +6,13 @@
 #include "engine/engine.h"
 #include "support/engine_testing.h"
 #include "support/file_writer.h"
+#include "support/splits.h"
 
 enum {
     PROMPT = 20
 };
 
-static char warning[TEST_PATH_SIZE];
-
-static void keep_warning(void *user_data, quern_log_level level, const char *message) {
-    (void)user_data;
-    if (level == QUERN_LOG_WARNING && strstr(message, "every token")) {
-        qn_print(warning, sizeof warning, "%s", message);
-    }
-}
+static logged warnings;
 
 static quern_engine_options small_options(const char *quant) {
     quern_engine_options options = engine_options();
@@ -27,6 +21,7 @@ static quern_engine_options small_options(const char *quant) {
     options.disable = "prefix-cache,speculation";
     options.quant = quant;
     options.on_log = keep_warning;
+    options.user_data = &warnings;
     return options;
 }
 
@@ -38,7 +33,7 @@ typedef struct outcome {
 static outcome compute(const quern_model *model, const quern_engine_options *options, uint64_t memory,
                        logit_record *record) {
     quern_error error;
-    *warning = '\0';
+    *warnings.text = '\0';
     quern_engine *engine = qn_engine_create(model, options, memory, &error);
     assert_succeeded(engine, &error);
 
@@ -62,11 +57,11 @@ static void check_every_source(const char *path, const char *quant, bool can_sta
     quern_model *model = open_model(path);
     quern_engine_options options = small_options(quant);
     uint64_t too_little = compute(model, &options, UINT64_MAX, &held).weight_bytes;
-    assert_string_equal(warning, "");
+    assert_null(strstr(warnings.text, "every token"));
 
     if (can_stay_in_file) {
         compute(model, &options, too_little, &found);
-        assert_non_null(strstr(warning, "read from its file"));
+        assert_contains(warnings.text, "read from its file for every token");
         assert_same_logits(&found, &held);
     }
 
@@ -78,7 +73,7 @@ static void check_every_source(const char *path, const char *quant, bool can_sta
                          start > 0);
         assert_same_logits(&found, &held);
     }
-    assert_non_null(strstr(warning, "read from the model cache"));
+    assert_contains(warnings.text, "read from the model cache for every token");
     quern_model_close(model);
 }
 
