@@ -1,5 +1,6 @@
 # The program, and the libraries that only it uses.
 
+add_subdirectory(common)
 add_subdirectory(json)
 add_subdirectory(audio)
 add_subdirectory(hub)

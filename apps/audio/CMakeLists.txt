@@ -6,7 +6,7 @@ file(GLOB sources CONFIGURE_DEPENDS *.c)
 list(FILTER sources EXCLUDE REGEX "/no_decoding\\.c$")
 add_library(quern_audio STATIC ${sources})
 target_include_directories(quern_audio PUBLIC ..)
-target_link_libraries(quern_audio PUBLIC libquern PRIVATE PkgConfig::AUDIO_TEXT m)
+target_link_libraries(quern_audio PUBLIC libquern quern_common PRIVATE PkgConfig::AUDIO_TEXT m)
 
 # Compiled in every build, so that it is checked in every build.
 add_library(audio_no_decoding OBJECT no_decoding.c)

@@ -46,12 +46,12 @@ bool qn_held_text_open(qn_held_text *held, quern_error *error) {
     if (!held->file && append(held, "", 0)) {
         held->file = open_file(held);
     }
-    return held->file || qn_audio_out_of_memory(error);
+    return held->file || app_out_of_memory(error);
 }
 
 bool qn_held_text_settle(qn_held_text *held, quern_error *error) {
     return qn_held_text_open(held, error) &&
-           ((fflush(held->file) == 0 && !ferror(held->file)) || qn_audio_out_of_memory(error));
+           ((fflush(held->file) == 0 && !ferror(held->file)) || app_out_of_memory(error));
 }
 
 void qn_held_text_release(qn_held_text *held) {

@@ -3,8 +3,8 @@
 #include "audio/support.h"
 
 static bool refuse(const char *name, quern_error *error) {
-    return qn_audio_fail(error, QUERN_ERROR_UNSUPPORTED,
-                         "%.300s: this program was built with QUERN_AUDIO_FILES=OFF, so it cannot read audio", name);
+    return app_fail(error, QUERN_ERROR_UNSUPPORTED,
+                    "%.300s: this program was built with QUERN_AUDIO_FILES=OFF, so it cannot read audio", name);
 }
 
 qn_audio_reader *qn_audio_open(const char *path, const qn_audio_options *options, quern_error *error) {

@@ -33,7 +33,7 @@ static const struct {
 };
 
 bool qn_transcript_find_format(const char *name, qn_transcript_format *format) {
-    for (size_t i = 0; i < QN_AUDIO_COUNT(formats); i++) {
+    for (size_t i = 0; i < APP_COUNT(formats); i++) {
         if (strcasecmp(name, formats[i].name) == 0) {
             *format = (qn_transcript_format)i;
             return true;

@@ -10,7 +10,7 @@ target_link_libraries(cli_diagnostics PRIVATE quern_internals quern_hub quern_js
 file(GLOB sources CONFIGURE_DEPENDS *.c)
 add_executable(quern ${sources} $<TARGET_OBJECTS:cli_diagnostics>)
 set_target_properties(quern PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
-target_link_libraries(quern PRIVATE quern_audio quern_hub quern_json quern_server quern_worker libquern
+target_link_libraries(quern PRIVATE quern_audio quern_common quern_hub quern_json quern_server quern_worker libquern
                                     PkgConfig::CLI_DEPENDENCIES Threads::Threads m)
 
 install(TARGETS quern)

@@ -5,8 +5,8 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "clock.h"
 #include "commands.h"
+#include "common/common.h"
 #include "output.h"
 #include "reports.h"
 
@@ -49,7 +49,7 @@ static bool submit(const bench *state, const cli_bench_test *test, uint32_t sequ
 
     int32_t *tokens = calloc((size_t)total + 1, sizeof *tokens);
     if (!tokens) {
-        return cli_out_of_memory(error);
+        return app_out_of_memory(error);
     }
     for (uint32_t i = 0; i <= total; i++) {
         tokens[i] = pick_token(state, sequence + (i < test->depth ? 0 : state->run_count), i);
@@ -75,11 +75,11 @@ static bool submit(const bench *state, const cli_bench_test *test, uint32_t sequ
 static bool check_work(const cli_bench_test *test, const quern_result *result, quern_error *error) {
     uint32_t fed = result->prompt_tokens + (result->generated_tokens > 0 ? result->generated_tokens - 1 : 0);
     if (fed != test->depth + test->prompt + test->generation || result->cached_tokens > test->depth) {
-        return cli_fail(error, QUERN_ERROR_DEVICE, "%s ran over %u tokens, of which %u were cached: it has no result",
+        return app_fail(error, QUERN_ERROR_DEVICE, "%s ran over %u tokens, of which %u were cached: it has no result",
                         cli_bench_name_of(test).text, fed, result->cached_tokens);
     }
     if (test->parallel > 1 && test->prompt + test->generation > 0 && result->cached_tokens < test->depth) {
-        return cli_fail(error, QUERN_ERROR_UNSUPPORTED,
+        return app_fail(error, QUERN_ERROR_UNSUPPORTED,
                         "-d with -np needs the prefix cache to hold every sequence, and it held %u of %u tokens",
                         result->cached_tokens, test->depth);
     }
@@ -96,16 +96,16 @@ static void add_latencies(const cli_bench_test *test, const quern_result *result
 // One sequence is timed by the engine, which leaves the depth out. Several are timed from the first step to the last.
 static bool run_sequences(bench *state, const cli_bench_test *test, cli_bench_run *run, quern_error *error) {
     quern_request **requests = calloc(test->parallel, sizeof(quern_request *));
-    bool ok = requests || cli_out_of_memory(error);
+    bool ok = requests || app_out_of_memory(error);
     state->run_count++;
     for (uint32_t i = 0; ok && i < test->parallel; i++) {
         ok = submit(state, test, i, &requests[i], error);
     }
 
-    double start = cli_seconds();
+    double start = app_seconds();
     while (ok && quern_engine_step(state->session.engine)) {
     }
-    *run = (cli_bench_run){.seconds = cli_seconds() - start};
+    *run = (cli_bench_run){.seconds = app_seconds() - start};
 
     for (uint32_t i = 0; requests && i < test->parallel; i++) {
         quern_result result;
@@ -274,7 +274,7 @@ static bool run_models(bench *state, const char *list, quern_error *error) {
 bool cli_bench(const cli_settings *settings, quern_error *error) {
     bench state = {.settings = settings, .lists = settings->bench};
     state.runs = calloc(settings->bench.repetitions, sizeof *state.runs);
-    bool ok = (state.runs || cli_out_of_memory(error)) && list_tests(&state, error);
+    bool ok = (state.runs || app_out_of_memory(error)) && list_tests(&state, error);
     for (size_t i = 0; ok && i < settings->operands.count; i++) {
         ok = run_models(&state, settings->operands.items[i], error);
     }

@@ -274,7 +274,7 @@ static void print_markdown(const json_object *row, const cli_bench_settings *ben
         {"first ms", 9, true, .key = "first_token_ms"},
         {"next ms", 8, true, .key = "next_token_ms"},
     };
-    for (markdown_column *column = columns; column < columns + CLI_COUNT(columns); column++) {
+    for (markdown_column *column = columns; column < columns + APP_COUNT(columns); column++) {
         if (column->write) {
             column->write(row, column->text, sizeof column->text);
         } else if (json_object_is_type(json_object_object_get(row, column->key), json_type_double)) {
@@ -285,7 +285,7 @@ static void print_markdown(const json_object *row, const cli_bench_settings *ben
     }
 
     for (int line = is_first ? TITLES : VALUES; line <= VALUES; line++) {
-        print_markdown_line(columns, CLI_COUNT(columns), (markdown_line)line);
+        print_markdown_line(columns, APP_COUNT(columns), (markdown_line)line);
     }
 }
 
@@ -317,7 +317,7 @@ bool cli_bench_report(const cli_session *session, const cli_bench_test *test, co
     bool is_whole = add_setup(fields, session) && add_test(fields, test) &&
                     add_times(fields, test, runs, bench->repetitions) &&
                     add_latencies(fields, runs, bench->repetitions);
-    bool ok = is_whole ? print_row(fields, bench, row == 0, error) : cli_out_of_memory(error);
+    bool ok = is_whole ? print_row(fields, bench, row == 0, error) : app_out_of_memory(error);
     json_object_put(fields);
     return ok;
 }

@@ -70,7 +70,7 @@ static bool build_request(const chat *state, size_t skipped, const char *message
 
     request->messages_json = *owner = ok ? qn_tree_text(list, false) : NULL;
     json_object_put(list);
-    return request->messages_json || cli_out_of_memory(error);
+    return request->messages_json || app_out_of_memory(error);
 }
 
 static bool count_tokens(const chat *state, size_t skipped, const char *message, size_t *count, quern_error *error) {
@@ -128,7 +128,7 @@ static bool make_room(chat *state, const char *message, quern_error *error) {
         return false;
     }
     if (count >= context) {
-        return cli_fail(error, QUERN_ERROR_CONTEXT,
+        return app_fail(error, QUERN_ERROR_CONTEXT,
                         "this message makes a prompt of %s tokens, and the context holds %s.\n"
                         "Shorten it, or start again with a larger -c.",
                         cli_grouped(count).text, cli_grouped(context).text);
@@ -155,7 +155,7 @@ static bool take_turn(chat *state, const char *message, quern_error *error) {
     // What the user saw of a stopped reply is kept. A message that got no answer is taken back.
     if (ok && !state->is_raw && (reply.finish != QUERN_FINISH_CANCELLED || reply.answer.size > 0)) {
         ok = (push_message(state->messages, "user", message, strlen(message)) && push_reply(state, &reply)) ||
-             cli_out_of_memory(error);
+             app_out_of_memory(error);
     }
     state->is_over = ok && state->session->settings->single_turn;
     cli_replied_release(&reply);
@@ -203,7 +203,7 @@ static void perform_command(chat *state, const char *line) {
     char name[CLI_ITEM_SIZE];
     cli_next_item(&line, name);
     cli_nearest nearest = {.word = name};
-    for (size_t i = 0; i < CLI_COUNT(chat_commands); i++) {
+    for (size_t i = 0; i < APP_COUNT(chat_commands); i++) {
         if (strcmp(name, chat_commands[i].name) == 0) {
             chat_commands[i].action(state);
             return;
@@ -238,7 +238,7 @@ bool cli_chat(cli_session *session, const quern_request_options *request, bool i
 
     // A faulty template or faulty variables would fail every turn, so they are found before the user types.
     size_t count = 0;
-    bool ok = (state.messages || cli_out_of_memory(error)) && count_tokens(&state, 0, "Hello", &count, error) &&
+    bool ok = (state.messages || app_out_of_memory(error)) && count_tokens(&state, 0, "Hello", &count, error) &&
               cli_editor_open(error);
     if (ok) {
         cli_note("Type %s. /help shows the commands, and Ctrl-D leaves.",

@@ -43,7 +43,7 @@ const cli_command cli_commands[] = {
     {"help", CLI_HELP, cli_help, 0, 1, "[COMMAND]", "Show the options of a command.", "quern help run"},
 };
 
-const size_t cli_command_count = CLI_COUNT(cli_commands);
+const size_t cli_command_count = APP_COUNT(cli_commands);
 
 // What other programs call the same thing.
 static const char *const synonyms[][2] = {
@@ -61,15 +61,15 @@ const cli_command *cli_find_command(const char *name, quern_error *error) {
     }
 
     const char *suggestion = nearest.best;
-    for (size_t i = 0; i < CLI_COUNT(synonyms); i++) {
+    for (size_t i = 0; i < APP_COUNT(synonyms); i++) {
         if (strcmp(name, synonyms[i][0]) == 0) {
             suggestion = synonyms[i][1];
         }
     }
     if (strpbrk(name, "/.")) {
-        cli_error_set(error, QUERN_ERROR_ARGUMENT, "a command comes first. Did you mean `quern run %s`?", name);
+        app_error_set(error, QUERN_ERROR_ARGUMENT, "a command comes first. Did you mean `quern run %s`?", name);
     } else {
-        cli_error_set(error, QUERN_ERROR_ARGUMENT,
+        app_error_set(error, QUERN_ERROR_ARGUMENT,
                       "unknown command '%s'. The nearest is '%s'.\n`quern --help` lists the commands.", name,
                       suggestion);
     }

@@ -23,7 +23,7 @@ static value_kind kind_of(const cli_option *option) {
         {"MODEL", VALUE_MODEL},
         {"ORG/REPO[:QUANT]", VALUE_MODEL},
     };
-    for (size_t i = 0; i < CLI_COUNT(kinds); i++) {
+    for (size_t i = 0; i < APP_COUNT(kinds); i++) {
         if (strcmp(option->value, kinds[i].value) == 0) {
             return kinds[i].kind;
         }

@@ -1,7 +1,7 @@
 // Draws the bar of a download, and shows the hub's notices.
 #include "downloads.h"
 
-#include "clock.h"
+#include "common/common.h"
 #include "output.h"
 
 typedef struct download {
@@ -14,7 +14,7 @@ static void draw_download(const download *state, const qn_hub_progress *progress
     char detail[96];
     int length = snprintf(detail, sizeof detail, "%s", cli_byte_size(progress->done).text);
 
-    double seconds = cli_seconds() - state->start;
+    double seconds = app_seconds() - state->start;
     if (seconds > 0.5 && progress->done > state->start_bytes && progress->total >= progress->done) {
         double rate = (double)(progress->done - state->start_bytes) / seconds;
         uint64_t left = (uint64_t)((double)(progress->total - progress->done) / rate);
@@ -31,7 +31,7 @@ static void show_download(void *context, const qn_hub_progress *progress) {
                  cli_byte_size(progress->total).text);
     }
     if (!state->is_announced || progress->done < state->start_bytes) {
-        *state = (download){.is_announced = true, .start = cli_seconds(), .start_bytes = progress->done};
+        *state = (download){.is_announced = true, .start = app_seconds(), .start_bytes = progress->done};
     }
 
     if (progress->finished) {

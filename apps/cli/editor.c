@@ -153,7 +153,7 @@ static unsigned char on_new_line(EditLine *line, wint_t key) {
 static unsigned char on_paste(EditLine *line, wint_t key) {
     (void)key;
     static const wchar_t closing[] = L"\033[201~";
-    const size_t closing_length = CLI_COUNT(closing) - 1;
+    const size_t closing_length = APP_COUNT(closing) - 1;
 
     wchar_t character = 0;
     while (next_character(&character)) {
@@ -185,7 +185,7 @@ static char *prompt(EditLine *line) {
 // libedit shows only the characters that the locale has, and containers often set none.
 static void choose_utf8_locale(void) {
     static const char *const locales[] = {"", "C.UTF-8", "en_US.UTF-8"};
-    for (size_t i = 0; i < CLI_COUNT(locales); i++) {
+    for (size_t i = 0; i < APP_COUNT(locales); i++) {
         if (setlocale(LC_CTYPE, locales[i]) && strcmp(nl_langinfo(CODESET), "UTF-8") == 0) {
             return;
         }
@@ -204,7 +204,7 @@ static void bind_keys(EditLine *line) {
     el_wset(line, EL_ADDFN, L"quern-enter", L"Send the message", on_enter);
     el_wset(line, EL_ADDFN, L"quern-new-line", L"Start a new line", on_new_line);
     el_wset(line, EL_ADDFN, L"quern-paste", L"Insert pasted text", on_paste);
-    for (size_t i = 0; i < CLI_COUNT(bindings); i++) {
+    for (size_t i = 0; i < APP_COUNT(bindings); i++) {
         el_set(line, EL_BIND, bindings[i][0], bindings[i][1], NULL);
     }
 }
@@ -220,7 +220,7 @@ bool cli_editor_open(quern_error *error) {
     editor.line = el_init("quern", stdin, editor.screen, stderr);
     editor.history = history_winit();
     if (!editor.line || !editor.history) {
-        return cli_out_of_memory(error);
+        return app_out_of_memory(error);
     }
     HistEventW event;
     history_w(editor.history, &event, H_SETSIZE, HISTORY_SIZE);
@@ -264,7 +264,7 @@ bool cli_editor_read(cli_text *message, bool *has_ended, quern_error *error) {
     el_set(editor.line, EL_PREP_TERM, 1); // no echo, so that typing ahead does not garble the reply
 
     if (editor.is_out_of_memory) {
-        return cli_out_of_memory(error);
+        return app_out_of_memory(error);
     }
     if (editor.event == CLI_KEY_INTERRUPT) {
         const LineInfoW *info = el_wline(editor.line);

@@ -31,10 +31,10 @@ static bool read_all(int descriptor, const char *name, cli_text *bytes, quern_er
             continue;
         }
         if (count < 0) {
-            return cli_fail(error, QUERN_ERROR_IO, "cannot read %s: %s", name, strerror(errno));
+            return app_fail(error, QUERN_ERROR_IO, "cannot read %s: %s", name, strerror(errno));
         }
         if (bytes->size + (size_t)count > CLI_INPUT_LIMIT) {
-            return cli_fail(error, QUERN_ERROR_LIMIT, "%s holds more than the limit of %s of text", name,
+            return app_fail(error, QUERN_ERROR_LIMIT, "%s holds more than the limit of %s of text", name,
                             cli_byte_size(CLI_INPUT_LIMIT).text);
         }
         if (!cli_text_append(bytes, block, (size_t)count, error)) {
@@ -52,7 +52,7 @@ static bool check_utf8(const char *name, const char *text, size_t size, quern_er
         int32_t character = 0;
         size_t length = cli_read_character(text + at, size - at, &character);
         if (character < 0) {
-            return cli_fail(error, QUERN_ERROR_FORMAT,
+            return app_fail(error, QUERN_ERROR_FORMAT,
                             "%s is not UTF-8 text: line %zu has the byte %02X out of place.\n"
                             "Convert it to UTF-8, for example with `iconv -f WINDOWS-1252 -t UTF-8`.",
                             name, line, (unsigned char)text[at]);
@@ -79,7 +79,7 @@ static bool append_utf16(const char *name, const uint8_t *bytes, size_t size, cl
             at += 2;
         }
         if (character == 0 || !utf8proc_codepoint_valid(character)) {
-            return cli_fail(error, QUERN_ERROR_FORMAT,
+            return app_fail(error, QUERN_ERROR_FORMAT,
                             "%s starts as UTF-16 text, but has no valid character at byte %zu.\nSave it as UTF-8.",
                             name, at);
         }
@@ -107,7 +107,7 @@ static bool append_decoded(const char *name, const cli_text *bytes, cli_text *te
         return append_utf16(name, (const uint8_t *)bytes->data, bytes->size, text, error);
     }
     if (is_full_of_nuls(bytes)) {
-        return cli_fail(error, QUERN_ERROR_FORMAT,
+        return app_fail(error, QUERN_ERROR_FORMAT,
                         "%s is full of NUL bytes: it is not text, or is UTF-16 with no byte order mark.\n"
                         "Save it as UTF-8.",
                         name);
@@ -121,7 +121,7 @@ bool cli_read_text(const char *path, cli_text *text, quern_error *error) {
     bool is_standard = strcmp(path, "-") == 0;
     int descriptor = is_standard ? STDIN_FILENO : open(path, O_RDONLY | O_CLOEXEC);
     if (descriptor < 0) {
-        return cli_fail(error, QUERN_ERROR_IO, "cannot read %s: %s", path, strerror(errno));
+        return app_fail(error, QUERN_ERROR_IO, "cannot read %s: %s", path, strerror(errno));
     }
 
     const char *name = cli_input_name(path);
@@ -137,7 +137,7 @@ bool cli_read_text(const char *path, cli_text *text, quern_error *error) {
 
 static bool check_no_nul(const char *name, const cli_text *text, quern_error *error) {
     return strlen(text->data) == text->size ||
-           cli_fail(error, QUERN_ERROR_FORMAT, "%s holds a NUL byte, which is not text. Remove it.", name);
+           app_fail(error, QUERN_ERROR_FORMAT, "%s holds a NUL byte, which is not text. Remove it.", name);
 }
 
 bool cli_read_string(const char *path, cli_text *text, quern_error *error) {

@@ -50,7 +50,7 @@ json_object *cli_json_real(double value, int digits) {
 bool cli_json_print(json_object *value, bool is_indented, quern_error *error) {
     char *text = qn_tree_text(value, is_indented);
     if (!text) {
-        return cli_out_of_memory(error);
+        return app_out_of_memory(error);
     }
     cli_write(text, strlen(text));
     quern_free(text);

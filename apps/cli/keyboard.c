@@ -69,7 +69,7 @@ static void on_resize(int number) {
 void cli_keyboard_open(FILE *screen) {
     bool is_direct = tcgetattr(STDIN_FILENO, &keyboard.original_modes) == 0; // not through mpirun
     keyboard.screen = is_direct && cli_can_redraw(screen) ? fileno(screen) : -1;
-    for (size_t i = 0; i < CLI_COUNT(ending_signals); i++) {
+    for (size_t i = 0; i < APP_COUNT(ending_signals); i++) {
         cli_catch_signal(ending_signals[i], on_leaving);
     }
     cli_catch_signal(SIGTSTP, on_leaving);

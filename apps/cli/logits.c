@@ -18,7 +18,7 @@ typedef struct token_list {
 static bool parse_tokens(const char *list, token_list *tokens, quern_error *error) {
     tokens->items = calloc(strlen(list) + 1, sizeof *tokens->items);
     if (!tokens->items) {
-        return cli_out_of_memory(error);
+        return app_out_of_memory(error);
     }
 
     bool is_bracketed = *list == '[';

@@ -373,6 +373,6 @@ const cli_option cli_options[] = {
 };
 // clang-format on
 
-const size_t cli_option_count = CLI_COUNT(cli_options);
+const size_t cli_option_count = APP_COUNT(cli_options);
 
-_Static_assert(CLI_COUNT(cli_options) <= CLI_MAX_OPTIONS, "cli_settings.given needs room for every row");
+_Static_assert(APP_COUNT(cli_options) <= CLI_MAX_OPTIONS, "cli_settings.given needs room for every row");

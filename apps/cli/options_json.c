@@ -56,7 +56,7 @@ bool cli_print_options_json(quern_error *error) {
     for (size_t i = 0; ok && i < cli_command_count; i++) {
         ok = add_command(root, &cli_commands[i]);
     }
-    ok = ok ? cli_json_print(root, true, error) : cli_out_of_memory(error);
+    ok = ok ? cli_json_print(root, true, error) : app_out_of_memory(error);
     json_object_put(root);
     if (ok) {
         putchar('\n');

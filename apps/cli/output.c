@@ -103,7 +103,7 @@ bool cli_flush(quern_error *error) {
     fflush(stdout);
     note_output_failure();
     if (output_failure != 0) {
-        return cli_fail(error, QUERN_ERROR_IO, "cannot write to standard output: %s", strerror(output_failure));
+        return app_fail(error, QUERN_ERROR_IO, "cannot write to standard output: %s", strerror(output_failure));
     }
     return true;
 }

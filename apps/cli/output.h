@@ -39,20 +39,20 @@ bool cli_flush(quern_error *error);
 bool cli_output_is_closed(void);
 
 // A line of figures or advice on standard error.
-void cli_note(const char *format, ...) CLI_PRINTF(1, 2);
+void cli_note(const char *format, ...) APP_PRINTF(1, 2);
 
 // Part of a longer text on standard error, in the style of a note and with no line end of its own.
 void cli_write_aside(const char *text, size_t size);
 
 // "quern: MESSAGE" on standard error.
-void cli_warn(const char *format, ...) CLI_PRINTF(1, 2);
+void cli_warn(const char *format, ...) APP_PRINTF(1, 2);
 void cli_report(const quern_error *error);
 
 // A message of the library or the server, from any thread. Only a warning is shown without -v.
 void cli_log(quern_log_level level, bool is_verbose, const char *message);
 
 // A line on standard error that the next one replaces, and that any other output clears. Only on a terminal.
-void cli_status(const char *format, ...) CLI_PRINTF(1, 2);
+void cli_status(const char *format, ...) APP_PRINTF(1, 2);
 void cli_status_bar(const char *label, uint64_t done, uint64_t total, const char *detail);
 void cli_status_clear(void);
 

@@ -298,7 +298,7 @@ static bool add_operand(const parser *state, const char *argument, quern_error *
     }
     settings->inputs = settings->inputs ? settings->inputs : calloc((size_t)state->count, sizeof *settings->inputs);
     if (!settings->inputs) {
-        return cli_out_of_memory(error);
+        return app_out_of_memory(error);
     }
     settings->inputs[settings->input_count++] = argument;
     return true;

@@ -69,7 +69,7 @@ static bool report(const cli_settings *settings, const score *total, size_t chun
     double perplexity = exp(mean);
     double uncertainty = perplexity * sqrt(fmax(total->sum_of_squares / count - mean * mean, 0) / fmax(count - 1, 1));
     if (!isfinite(uncertainty)) {
-        return cli_fail(error, QUERN_ERROR_DEVICE, "the perplexity is too large to state: its logarithm is %g", mean);
+        return app_fail(error, QUERN_ERROR_DEVICE, "the perplexity is too large to state: its logarithm is %g", mean);
     }
 
     cli_status_clear();
@@ -88,7 +88,7 @@ static bool score_text(cli_session *session, int32_t *tokens, size_t token_count
     uint32_t context = session->options.context;
     size_t chunks = token_count / context;
     if (chunks == 0) {
-        return cli_fail(error, QUERN_ERROR_CONTEXT,
+        return app_fail(error, QUERN_ERROR_CONTEXT,
                         "%s has %zu tokens, and one chunk needs %u.\nGive a longer text or a smaller -c.",
                         cli_input_name(settings->prompt_path), token_count, context);
     }

@@ -26,7 +26,7 @@ static bool apply_split_mode(cli_placement *placement, const cli_settings *setti
         }
         options->tensor_split = placement->tensor_split;
     } else if (strcmp(mode, "layer") != 0 && options->strict) {
-        return cli_fail(error, QUERN_ERROR_UNSUPPORTED, "--strict refuses -sm %s: Quern splits only by layers", mode);
+        return app_fail(error, QUERN_ERROR_UNSUPPORTED, "--strict refuses -sm %s: Quern splits only by layers", mode);
     } else if (strcmp(mode, "layer") != 0) {
         cli_warn("ignoring -sm %s: Quern splits only by layers", mode);
     }

@@ -85,13 +85,13 @@ static bool add_file(cli_recordings *list, const char *path, quern_error *error)
         size_t capacity = 2 * list->capacity + 16;
         cli_recording *items = realloc(list->items, capacity * sizeof *items);
         if (!items) {
-            return cli_out_of_memory(error);
+            return app_out_of_memory(error);
         }
         list->items = items;
         list->capacity = capacity;
     }
     list->items[list->count] = (cli_recording){.path = strdup(path)};
-    return list->items[list->count++].path || cli_out_of_memory(error);
+    return list->items[list->count++].path || app_out_of_memory(error);
 }
 
 static int is_visible(const struct dirent *entry) {
@@ -102,7 +102,7 @@ static bool add_folder(cli_recordings *list, const char *folder, quern_error *er
     struct dirent **entries = NULL;
     int count = scandir(folder, &entries, is_visible, alphasort);
     if (count < 0) {
-        return cli_fail(error, QUERN_ERROR_IO, "cannot read %s: %s", folder, strerror(errno));
+        return app_fail(error, QUERN_ERROR_IO, "cannot read %s: %s", folder, strerror(errno));
     }
 
     size_t before = list->count;
@@ -110,7 +110,7 @@ static bool add_folder(cli_recordings *list, const char *folder, quern_error *er
     for (int i = 0; i < count; i++) {
         char path[QN_HUB_PATH_SIZE];
         ok = ok && (join(path, folder, entries[i]->d_name) ||
-                    cli_fail(error, QUERN_ERROR_LIMIT, "%.300s: a path in this folder is too long", folder));
+                    app_fail(error, QUERN_ERROR_LIMIT, "%.300s: a path in this folder is too long", folder));
         if (ok && has_extension(path, media_extensions) && !is_folder(path)) {
             ok = add_file(list, path, error);
         }
@@ -152,7 +152,7 @@ static bool list_inputs(cli_recordings *list, const cli_settings *settings, bool
         }
     }
     if (list->count == 0) {
-        return cli_fail(error, QUERN_ERROR_IO, "%s holds no audio or video files", settings->inputs[first]);
+        return app_fail(error, QUERN_ERROR_IO, "%s holds no audio or video files", settings->inputs[first]);
     }
     return pipes <= 1 || cli_wrong_usage(error, "standard input, -, can be given only once");
 }
@@ -198,7 +198,7 @@ static bool name_output(cli_recordings *list, size_t index, const char *extensio
         }
         snprintf(name, sizeof name, "%.*s%s.%s", own.size, own.text, suffix, extension);
         if (!join(output, list->folder, name)) {
-            return cli_fail(error, QUERN_ERROR_LIMIT, "%.300s: the path of its transcript is too long",
+            return app_fail(error, QUERN_ERROR_LIMIT, "%.300s: the path of its transcript is too long",
                             recording->path);
         }
     } while (is_taken(list, output));
@@ -207,7 +207,7 @@ static bool name_output(cli_recordings *list, size_t index, const char *extensio
         cli_note("%s goes to %s, since another recording has its name.", recording->path, output);
     }
     recording->output = strdup(output);
-    return recording->output || cli_out_of_memory(error);
+    return recording->output || app_out_of_memory(error);
 }
 
 static bool name_outputs(cli_recordings *list, const cli_settings *settings, bool is_many, quern_error *error) {
@@ -229,7 +229,7 @@ static bool name_outputs(cli_recordings *list, const cli_settings *settings, boo
     if (!is_many && *file_name(output) && !is_folder(output)) {
         list->format = settings->transcript_format ? list->format : implied;
         list->items[0].output = strdup(output);
-        return list->items[0].output || cli_out_of_memory(error);
+        return list->items[0].output || app_out_of_memory(error);
     }
     if (names_format) {
         return cli_wrong_usage(error, "for several recordings -o names a folder, not the file '%s'", output);
@@ -273,7 +273,7 @@ static bool check_not_input(const cli_recordings *list, const identity *inputs, 
 static bool check_outputs(const cli_recordings *list, const cli_settings *settings, quern_error *error) {
     identity *inputs = calloc(list->count + 1, sizeof *inputs);
     if (!inputs) {
-        return cli_out_of_memory(error);
+        return app_out_of_memory(error);
     }
     for (size_t i = 0; i <= list->count; i++) {
         inputs[i] = identify(i < list->count ? list->items[i].path : list->model, STDIN_FILENO);
@@ -287,7 +287,7 @@ static bool check_outputs(const cli_recordings *list, const cli_settings *settin
               cli_wrong_usage(error, "-o names the transcript, and '%s' is named like a recording", output));
     }
     const char *const reports[] = {settings->stats_path, settings->profile_path};
-    for (size_t i = 0; ok && i < CLI_COUNT(reports); i++) {
+    for (size_t i = 0; ok && i < APP_COUNT(reports); i++) {
         ok = check_not_input(list, inputs, reports[i], error) &&
              (!reports[i] || !is_taken(list, reports[i]) ||
               cli_wrong_usage(error, "%s would hold both a transcript and figures", reports[i]));

@@ -1,7 +1,7 @@
 // Drives the engine for one request, and shows its text and figures.
 #include "reply.h"
 
-#include "clock.h"
+#include "common/common.h"
 #include "interrupt.h"
 #include "output.h"
 
@@ -40,7 +40,7 @@ static void show_piece(display *shown, const quern_piece *piece) {
 
 static bool stream(quern_engine *engine, quern_request *request, display *shown, quern_result *result,
                    quern_error *error) {
-    double start = cli_seconds();
+    double start = app_seconds();
     do {
         quern_engine_step(engine);
         if (quern_request_get_result(request, result, sizeof *result, error) != QUERN_OK) {
@@ -54,7 +54,7 @@ static bool stream(quern_engine *engine, quern_request *request, display *shown,
         if (!cli_flush(error)) {
             return false;
         }
-        if (result->processed_tokens < result->prompt_tokens && cli_seconds() - start > quiet_seconds) {
+        if (result->processed_tokens < result->prompt_tokens && app_seconds() - start > quiet_seconds) {
             cli_status_bar("Reading the prompt", result->processed_tokens, result->prompt_tokens, "");
         }
     } while (result->finish == QUERN_FINISH_NONE);

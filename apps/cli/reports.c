@@ -72,7 +72,7 @@ static bool write_stats(const cli_session *session, const char *path, quern_erro
         add_stats(session->engine, root) && (!session->info.is_speech || add_speech_stats(&session->speech, root));
     char *text = is_filled ? qn_tree_text(root, true) : NULL;
     cli_text line = {0};
-    bool ok = (text || cli_out_of_memory(error)) && cli_text_append_string(&line, text, error) &&
+    bool ok = (text || app_out_of_memory(error)) && cli_text_append_string(&line, text, error) &&
               cli_text_append_string(&line, "\n", error) && cli_write_file(path, line.data, line.size, error);
     cli_text_release(&line);
     quern_free(text);

@@ -10,7 +10,7 @@
 #include "output.h"
 
 static bool fail_writing(const char *path, quern_error *error) {
-    return cli_fail(error, QUERN_ERROR_IO, "cannot write %s: %s", path, strerror(errno));
+    return app_fail(error, QUERN_ERROR_IO, "cannot write %s: %s", path, strerror(errno));
 }
 
 // A file that exists is not opened, since the reader of a named pipe would take the close for its end.
@@ -30,7 +30,7 @@ static int find_write_failure(const char *path) {
 
 bool cli_check_writable(const char *path, quern_error *error) {
     int cause = path && strcmp(path, "-") != 0 ? find_write_failure(path) : 0;
-    return cause == 0 || cli_fail(error, QUERN_ERROR_IO, "cannot write %s: %s", path, strerror(cause));
+    return cause == 0 || app_fail(error, QUERN_ERROR_IO, "cannot write %s: %s", path, strerror(cause));
 }
 
 static FILE *create_file(const char *path, quern_error *error) {
@@ -139,7 +139,7 @@ bool cli_make_folder(const char *path, quern_error *error) {
         if (mkdir(start, 0777) != 0) {
             int cause = errno == EEXIST ? ENOTDIR : errno;
             if (stat(start, &status) != 0 || !S_ISDIR(status.st_mode)) {
-                return cli_fail(error, QUERN_ERROR_IO, "cannot make the folder %s: %s", start, strerror(cause));
+                return app_fail(error, QUERN_ERROR_IO, "cannot make the folder %s: %s", start, strerror(cause));
             }
         }
     }

@@ -2,8 +2,8 @@
 #include <string.h>
 
 #include "chat.h"
-#include "clock.h"
 #include "commands.h"
+#include "common/common.h"
 #include "input.h"
 #include "interrupt.h"
 #include "output.h"
@@ -112,7 +112,7 @@ static bool add_piped_text(run *state, quern_error *error) {
     if (!state->settings->prompt || state->settings->prompt_path || cli_is_terminal(stdin)) {
         return true;
     }
-    double seconds_left = state->start + pipe_patience_seconds - cli_seconds();
+    double seconds_left = state->start + pipe_patience_seconds - app_seconds();
     if (cli_input_is_ready(seconds_left > 0 ? (int)(seconds_left * 1000) : 0)) {
         return append_file(state, "-", &state->prompt, error);
     }
@@ -247,11 +247,11 @@ static bool converse(run *state, quern_error *error) {
                                           : answer(state, &finish, error);
 
     return ok && cli_write_reports(&state->session, error) &&
-           (finish != QUERN_FINISH_CANCELLED || cli_fail(error, QUERN_ERROR_CANCELLED, "interrupted"));
+           (finish != QUERN_FINISH_CANCELLED || app_fail(error, QUERN_ERROR_CANCELLED, "interrupted"));
 }
 
 bool cli_run(const cli_settings *settings, quern_error *error) {
-    run state = {.settings = settings, .start = cli_seconds()};
+    run state = {.settings = settings, .start = app_seconds()};
     bool ok = check_flags(settings, error) && read_stop_strings(&state, error) && read_schema(&state, error) &&
               read_prompts(&state, error) && load_model(&state, error) && converse(&state, error);
 

@@ -251,7 +251,7 @@ static bool load_models(serving *state, quern_error *error) {
     size_t count = state->settings->operands.count;
     state->models = calloc(count, sizeof *state->models);
     state->options = calloc(count, sizeof *state->options);
-    bool ok = (state->models && state->options) || cli_out_of_memory(error);
+    bool ok = (state->models && state->options) || app_out_of_memory(error);
     for (size_t i = 0; ok && i < count; i++) {
         ok = open_model(state, i, error);
     }

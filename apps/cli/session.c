@@ -39,7 +39,7 @@ bool cli_read_chat_template(const cli_settings *settings, cli_text *source, quer
     char *prompt = NULL;
     quern_status status = quern_render_template(NULL, source->data ? source->data : "", "{}", &prompt, NULL, &cause);
     quern_free(prompt);
-    return status != QUERN_ERROR_FORMAT || cli_fail(error, status, "%s: %s", cli_input_name(path), cause.message);
+    return status != QUERN_ERROR_FORMAT || app_fail(error, status, "%s: %s", cli_input_name(path), cause.message);
 }
 
 static bool complete_options(cli_session *session, quern_error *error) {
@@ -90,12 +90,12 @@ static bool open_draft_model(cli_session *session, const qn_hub_options *hub, qu
 static bool check_kind(const cli_session *session, cli_need need, quern_error *error) {
     const quern_model_info *info = &session->info;
     if (need == CLI_NEEDS_WEIGHTS && info->is_speech) {
-        return cli_fail(error, QUERN_ERROR_UNSUPPORTED,
+        return app_fail(error, QUERN_ERROR_UNSUPPORTED,
                         "%s is a speech model (%s), which takes audio.\nUse `quern transcribe`, or a language model.",
                         session->argument, info->family);
     }
     if (need == CLI_NEEDS_SPEECH && !info->is_speech && *info->family) {
-        return cli_fail(error, QUERN_ERROR_UNSUPPORTED,
+        return app_fail(error, QUERN_ERROR_UNSUPPORTED,
                         "%s is a language model (%s), which takes no audio.\n"
                         "Name a Whisper model, such as " CLI_DEFAULT_SPEECH_MODEL ".",
                         session->argument, info->family);

@@ -42,5 +42,5 @@ bool cli_table_finish(cli_table *table, quern_error *error) {
     }
 
     cli_text_release(&table->cells);
-    return !table->is_out_of_memory || cli_out_of_memory(error);
+    return !table->is_out_of_memory || app_out_of_memory(error);
 }

@@ -33,13 +33,13 @@ bool cli_check_template_exists(const cli_session *session, quern_error *error) {
         return true;
     }
     if (is_partial_copy(session->source.path)) {
-        return cli_fail(error, QUERN_ERROR_TEMPLATE,
+        return app_fail(error, QUERN_ERROR_TEMPLATE,
                         "%s has no chat template: tokenizer_config.json is missing.\n"
                         "Copy it, and any chat_template.jinja, from the model's repository, or give a template with "
                         "--chat-template-file.",
                         session->argument);
     }
-    return cli_fail(error, QUERN_ERROR_TEMPLATE,
+    return app_fail(error, QUERN_ERROR_TEMPLATE,
                     "%s has no chat template, so it is probably a base model and not made for chat.\n"
                     "Give a template with --chat-template-file.",
                     session->argument);
@@ -52,7 +52,7 @@ static bool is_left_out(quern_engine *engine, quern_request_options *request) {
     int32_t *tokens[2] = {NULL, NULL};
     size_t counts[2] = {0, 0};
     bool is_same = true;
-    for (size_t i = 0; is_same && i < CLI_COUNT(trials); i++) {
+    for (size_t i = 0; is_same && i < APP_COUNT(trials); i++) {
         request->user_message = trials[i];
         is_same = quern_engine_tokenize(engine, request, &tokens[i], &counts[i], NULL) == QUERN_OK;
     }
@@ -71,7 +71,7 @@ bool cli_check_template_keeps_messages(const cli_session *session, const quern_r
 
     quern_request_options trial = *request;
     if (is_left_out(session->engine, &trial)) {
-        return cli_fail(error, QUERN_ERROR_TEMPLATE,
+        return app_fail(error, QUERN_ERROR_TEMPLATE,
                         "%s: the chat template leaves out the user's message.\n"
                         "Give a Jinja template that reads `messages` with --chat-template-file, or use --raw.",
                         owner);

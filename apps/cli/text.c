@@ -9,30 +9,19 @@
 
 #include <utf8proc.h>
 
-void cli_error_set(quern_error *error, quern_status status, const char *format, ...) {
-    char message[sizeof error->message]; // the old message may be an argument
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(message, sizeof message, format, arguments);
-    va_end(arguments);
-
-    error->status = status;
-    memcpy(error->message, message, strlen(message) + 1);
-}
-
 void cli_error_advise(quern_error *error, const char *advice) {
-    cli_error_set(error, error->status, "%s\n%s", error->message, advice);
+    app_error_set(error, error->status, "%s\n%s", error->message, advice);
 }
 
 bool cli_text_append(cli_text *text, const void *data, size_t size, quern_error *error) {
     if (size >= SIZE_MAX / 2 - text->size) {
-        return cli_out_of_memory(error);
+        return app_out_of_memory(error);
     }
     if (!text->data || text->size + size >= text->capacity) {
         size_t capacity = 2 * (text->size + size) + 1;
         char *grown = realloc(text->data, capacity);
         if (!grown) {
-            return cli_out_of_memory(error);
+            return app_out_of_memory(error);
         }
         text->data = grown;
         text->capacity = capacity;
@@ -115,7 +104,7 @@ cli_figure cli_byte_size(uint64_t bytes) {
     static const char *const units[] = {"B", "KiB", "MiB", "GiB", "TiB"};
     double value = (double)bytes;
     size_t unit = 0;
-    while (value >= 1024 && unit + 1 < CLI_COUNT(units)) {
+    while (value >= 1024 && unit + 1 < APP_COUNT(units)) {
         value /= 1024;
         unit++;
     }

@@ -7,21 +7,13 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include "quern.h"
-
-#define CLI_COUNT(array) (sizeof(array) / sizeof((array)[0]))
-#define CLI_PRINTF(format_index, first_index) __attribute__((format(printf, format_index, first_index)))
-
-// QUERN_ERROR_ARGUMENT is wrong usage, and makes the program exit with 2.
-void cli_error_set(quern_error *error, quern_status status, const char *format, ...) CLI_PRINTF(3, 4);
+#include "common/common.h"
 
 // Adds a line to the message, for a way out that only the program knows.
 void cli_error_advise(quern_error *error, const char *advice);
 
-// Macros, so that the static analyzer sees the false.
-#define cli_fail(...) (cli_error_set(__VA_ARGS__), false)
-#define cli_wrong_usage(error, ...) cli_fail(error, QUERN_ERROR_ARGUMENT, __VA_ARGS__)
-#define cli_out_of_memory(error) cli_fail(error, QUERN_ERROR_MEMORY, "out of memory")
+// It makes the program exit with 2, as any QUERN_ERROR_ARGUMENT does.
+#define cli_wrong_usage(error, ...) app_fail(error, QUERN_ERROR_ARGUMENT, __VA_ARGS__)
 
 // A zeroed one is empty and ready. After an append, even of nothing, data[size] is a NUL.
 typedef struct cli_text {

@@ -3,8 +3,8 @@
 #include <string.h>
 
 #include "audio/reader.h"
-#include "clock.h"
 #include "commands.h"
+#include "common/common.h"
 #include "input.h"
 #include "interrupt.h"
 #include "output.h"
@@ -65,7 +65,7 @@ static bool fail_output(job *work, quern_error *error) {
         (void)cli_flush(error);
         return false;
     }
-    return cli_fail(error, cause.status, "%s: %s", work->file.path, cause.message);
+    return app_fail(error, cause.status, "%s: %s", work->file.path, cause.message);
 }
 
 static void take_segment(void *user_data, const quern_segment *segment) {
@@ -99,7 +99,7 @@ static bool feed_recording(job *work, quern_error *error) {
     } while (is_read && is_heard && count > 0);
 
     if (!is_heard || quern_transcription_finish(work->transcription, &cause) != QUERN_OK) {
-        return cli_fail(error, cause.status == QUERN_ERROR_ARGUMENT ? QUERN_ERROR_FORMAT : cause.status, "%s: %s",
+        return app_fail(error, cause.status == QUERN_ERROR_ARGUMENT ? QUERN_ERROR_FORMAT : cause.status, "%s: %s",
                         work->name, cause.message);
     }
     return is_read;
@@ -150,7 +150,7 @@ static bool transcribe(job *work, const cli_recordings *list, const char *output
         return false;
     }
 
-    double start = cli_seconds();
+    double start = app_seconds();
     cli_interrupt_cancels_transcription(work->transcription);
     work->transcript = qn_transcript_create(work->file.stream, list->format, error);
     bool ok = work->transcript && write_transcript(work, error);
@@ -160,7 +160,7 @@ static bool transcribe(job *work, const cli_recordings *list, const char *output
     quern_transcription_stats stats = stats_of(work);
     if (ok) {
         cli_note("%s: %.1f s, %s, in %.1f s", work->name, stats.fed_seconds,
-                 work->segments > 0 && stats.language_name ? stats.language_name : "no speech", cli_seconds() - start);
+                 work->segments > 0 && stats.language_name ? stats.language_name : "no speech", app_seconds() - start);
     }
     return ok;
 }
@@ -215,7 +215,7 @@ static bool take_recording(job *work, const cli_settings *settings, const cli_re
 
     if (cli_is_interrupted()) {
         work->is_fatal = true;
-        return cli_fail(error, QUERN_ERROR_CANCELLED, "interrupted");
+        return app_fail(error, QUERN_ERROR_CANCELLED, "interrupted");
     }
     return ok;
 }
@@ -246,7 +246,7 @@ static bool take_recordings(cli_session *session, const cli_settings *settings, 
         return false;
     }
     if (failures > 0 && list->count > 1) {
-        return cli_fail(error, QUERN_ERROR_IO, "%zu of %zu recordings failed", failures, list->count);
+        return app_fail(error, QUERN_ERROR_IO, "%zu of %zu recordings failed", failures, list->count);
     }
     return failures == 0;
 }

@@ -5,7 +5,7 @@ pkg_check_modules(HUB_TEXT REQUIRED IMPORTED_TARGET libutf8proc)
 file(GLOB sources CONFIGURE_DEPENDS *.c)
 add_library(quern_hub STATIC ${sources})
 target_include_directories(quern_hub PUBLIC ..)
-target_link_libraries(quern_hub PUBLIC libquern PRIVATE quern_json PkgConfig::HUB_TEXT)
+target_link_libraries(quern_hub PUBLIC libquern quern_common PRIVATE quern_json PkgConfig::HUB_TEXT)
 
 if(QUERN_HUB)
   pkg_check_modules(HUB_NETWORK REQUIRED IMPORTED_TARGET libcurl>=7.62 libcrypto)

@@ -64,6 +64,12 @@ bool qn_hub_read_folder(const char *path, qn_hub_files *entries, quern_error *er
     return succeeded;
 }
 
+bool qn_hub_read_link(const char *path, char target[QN_HUB_PATH_SIZE], quern_error *error) {
+    ssize_t length = readlink(path, target, QN_HUB_PATH_SIZE - 1);
+    target[length > 0 ? length : 0] = '\0';
+    return length >= 0 || errno == EINVAL || check_absence(path, error);
+}
+
 int64_t qn_hub_file_size(const char *path) {
     struct stat status;
     return stat(path, &status) == 0 && S_ISREG(status.st_mode) ? status.st_size : -1;
@@ -118,16 +124,18 @@ bool qn_hub_cache_commits(const qn_hub_cache *cache, qn_hub_files *commits, quer
 }
 
 // The name of the blob that the link at `path` points at; "" if it is no link into a folder named blobs.
-static void read_blob_name(const char *path, char blob[QN_HUB_ID_SIZE]) {
+static bool read_blob_name(const char *path, char blob[QN_HUB_ID_SIZE], quern_error *error) {
     char target[QN_HUB_PATH_SIZE];
-    ssize_t length = readlink(path, target, sizeof target - 1);
-    target[length > 0 ? length : 0] = '\0';
+    if (!qn_hub_read_link(path, target, error)) {
+        return false;
+    }
 
     const char *folder = strstr(target, "/blobs/");
     const char *name = folder ? folder + strlen("/blobs/") : "";
     if (strchr(name, '/') || !qn_hub_is_safe_name(name) || !qn_hub_format(blob, QN_HUB_ID_SIZE, NULL, "%s", name)) {
         blob[0] = '\0';
     }
+    return true;
 }
 
 // Adds the files below `top`/`folder`, named from `top`. The limit on the length of a name bounds the recursion.
@@ -155,7 +163,7 @@ static bool walk(const char *top, const char *folder, qn_hub_files *files, quern
             if (file) {
                 file->size = status.st_size;
                 file->modified = status.st_mtime;
-                read_blob_name(path, file->blob);
+                succeeded = read_blob_name(path, file->blob, error);
             }
         }
     }
@@ -334,7 +342,9 @@ bool qn_hub_cache_link(const qn_hub_cache *cache, const char *commit, const qn_h
     }
 
     char linked[QN_HUB_ID_SIZE];
-    read_blob_name(path, linked);
+    if (!read_blob_name(path, linked, error)) {
+        return false;
+    }
     if (strcmp(linked, file->blob) == 0 && qn_hub_file_size(path) == file->size) {
         return true;
     }

@@ -26,6 +26,9 @@ bool qn_hub_cache_locate(qn_hub_cache *cache, const char *repo, quern_error *err
 // The names in a folder, sorted, with their own sizes and times. A missing folder is empty.
 bool qn_hub_read_folder(const char *path, qn_hub_files *entries, quern_error *error);
 
+// `target` is "" if there is no link at `path`. A link that cannot be read is an error, since its blob may be in use.
+bool qn_hub_read_link(const char *path, char target[QN_HUB_PATH_SIZE], quern_error *error);
+
 // The size of the file at `path`, through links; -1 if there is none.
 int64_t qn_hub_file_size(const char *path);
 

@@ -52,12 +52,12 @@ static void stem_of(const char *file, char stem[QN_HUB_FILE_SIZE]) {
 static bool starts_like_a_quant(const char *word) {
     static const char *const before_a_digit[] = {"Q", "IQ", "TQ"};
     static const char *const floats[] = {"BF16", "F16", "F32", "FP16", "FP32", "MXFP4", "NVFP4"};
-    for (size_t i = 0; i < QN_HUB_COUNT(before_a_digit); i++) {
+    for (size_t i = 0; i < APP_COUNT(before_a_digit); i++) {
         if (qn_hub_starts_with(word, before_a_digit[i]) && strspn(word + strlen(before_a_digit[i]), "12345678") == 1) {
             return true;
         }
     }
-    for (size_t i = 0; i < QN_HUB_COUNT(floats); i++) {
+    for (size_t i = 0; i < APP_COUNT(floats); i++) {
         if (qn_hub_starts_with(word, floats[i])) {
             return true;
         }

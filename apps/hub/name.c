@@ -32,9 +32,9 @@ static const char *after(const char *text, const char *start) {
 static const char *url_path(const char *argument) {
     static const char *const schemes[] = {"https://www.", "https://", "http://", "www.", ""};
     static const char *const hosts[] = {"huggingface.co/", "hf.co/"};
-    for (size_t i = 0; i < QN_HUB_COUNT(schemes); i++) {
+    for (size_t i = 0; i < APP_COUNT(schemes); i++) {
         const char *address = after(argument, schemes[i]);
-        for (size_t j = 0; address && j < QN_HUB_COUNT(hosts); j++) {
+        for (size_t j = 0; address && j < APP_COUNT(hosts); j++) {
             if (after(address, hosts[j])) {
                 return after(address, hosts[j]);
             }

@@ -34,8 +34,11 @@ static bool is_real_folder(const char *parent, const char *name) {
 
 // Adds the shared file that `path` links to, if it is such a link.
 static bool note_shared_link(const char *path, qn_hub_files *shared, quern_error *error) {
-    char target[QN_HUB_FILE_SIZE] = "";
-    if (readlink(path, target, sizeof target - 1) < 0 || !qn_hub_starts_with(target, SHARED_LINK)) {
+    char target[QN_HUB_PATH_SIZE] = "";
+    if (!qn_hub_read_link(path, target, error)) {
+        return false;
+    }
+    if (!qn_hub_starts_with(target, SHARED_LINK)) {
         return true;
     }
 

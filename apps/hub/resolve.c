@@ -95,7 +95,7 @@ static bool take_local_path(const char *argument, qn_hub_model *model) {
 
 static bool is_named_like_a_file(const qn_hub_name *name) {
     static const char *const extensions[] = {".gguf", ".safetensors", ".json", ".bin"};
-    for (size_t i = 0; i < QN_HUB_COUNT(extensions); i++) {
+    for (size_t i = 0; i < APP_COUNT(extensions); i++) {
         if (qn_hub_ends_with(name->repo, extensions[i])) {
             return true;
         }

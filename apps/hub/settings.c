@@ -24,7 +24,7 @@ static const char *either_variable(const char *name, const char *older_name) {
 
 static bool is_true(const char *value) {
     static const char *const spellings[] = {"1", "on", "yes", "true"};
-    for (size_t i = 0; value && i < QN_HUB_COUNT(spellings); i++) {
+    for (size_t i = 0; value && i < APP_COUNT(spellings); i++) {
         if (strcasecmp(value, spellings[i]) == 0) {
             return true;
         }

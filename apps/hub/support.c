@@ -1,4 +1,4 @@
-// Errors, text of bounded size, lists of files, notices and the clock.
+// Errors, text of bounded size, lists of files and notices.
 #include "hub/support.h"
 
 #include <errno.h>
@@ -29,19 +29,14 @@ static void make_printable(char *text) {
 }
 
 void qn_hub_error_set(quern_error *error, quern_status status, const char *format, ...) {
-    if (!error) {
-        return;
-    }
-
-    char message[sizeof error->message]; // the old message may be one of the values
     va_list values;
     va_start(values, format);
-    vsnprintf(message, sizeof message, format, values);
+    app_error_vset(error, status, format, values);
     va_end(values);
 
-    make_printable(message);
-    memcpy(error->message, message, strlen(message) + 1);
-    error->status = status;
+    if (error) {
+        make_printable(error->message);
+    }
 }
 
 void qn_hub_error_prefix(quern_error *error, const char *subject) {
@@ -78,12 +73,6 @@ void qn_hub_sleep(double seconds) {
     left.tv_nsec = (long)((seconds - (double)left.tv_sec) * 1e9);
     while (nanosleep(&left, &left) != 0 && errno == EINTR) {
     }
-}
-
-double qn_hub_now(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
 }
 
 bool qn_hub_format(char *text, size_t size, quern_error *error, const char *format, ...) {

@@ -1,11 +1,9 @@
-// What every file of the hub uses: errors, text of bounded size, lists of files, notices and the clock.
+// What every file of the hub uses: errors, text of bounded size, lists of files and notices.
 #ifndef QN_HUB_SUPPORT_H
 #define QN_HUB_SUPPORT_H
 
+#include "common/common.h"
 #include "hub/hub.h"
-
-#define QN_HUB_PRINTF(format_index, first_value) __attribute__((format(printf, format_index, first_value)))
-#define QN_HUB_COUNT(array) (sizeof(array) / sizeof((array)[0]))
 
 #define QN_HUB_DIGITS "0123456789"
 #define QN_HUB_ALPHANUMERIC QN_HUB_DIGITS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
@@ -18,7 +16,7 @@ enum {
 };
 
 // Messages quote servers, so control characters and bytes that are not UTF-8 become question marks.
-void qn_hub_error_set(quern_error *error, quern_status status, const char *format, ...) QN_HUB_PRINTF(3, 4);
+void qn_hub_error_set(quern_error *error, quern_status status, const char *format, ...) APP_PRINTF(3, 4);
 
 // A macro, so that the static analyzer sees the false.
 #define qn_hub_fail(...) (qn_hub_error_set(__VA_ARGS__), false)
@@ -34,15 +32,12 @@ void qn_hub_error_from_errno(quern_error *error, const char *action, const char 
 // Whether a look at a file that ended in this errno shows that there is none to use. Otherwise the system failed.
 bool qn_hub_means_absence(int number);
 
-void qn_hub_notice(const qn_hub_options *options, const char *format, ...) QN_HUB_PRINTF(2, 3);
+void qn_hub_notice(const qn_hub_options *options, const char *format, ...) APP_PRINTF(2, 3);
 
 void qn_hub_sleep(double seconds);
 
-// Seconds on a clock that never goes back.
-double qn_hub_now(void);
-
 // snprintf that fails if the text does not fit. `error` may be NULL.
-bool qn_hub_format(char *text, size_t size, quern_error *error, const char *format, ...) QN_HUB_PRINTF(4, 5);
+bool qn_hub_format(char *text, size_t size, quern_error *error, const char *format, ...) APP_PRINTF(4, 5);
 
 #define qn_hub_path(path, error, ...) qn_hub_format(path, QN_HUB_PATH_SIZE, error, __VA_ARGS__)
 

@@ -7,6 +7,7 @@ target_include_directories(server_left_out PRIVATE .. ${PROJECT_SOURCE_DIR}/incl
 if(NOT QUERN_SERVER)
   add_library(quern_server STATIC $<TARGET_OBJECTS:server_left_out>)
   target_include_directories(quern_server PUBLIC ..)
+  target_link_libraries(quern_server PUBLIC quern_common)
   return()
 endif()
 
@@ -23,5 +24,5 @@ file(GLOB sources CONFIGURE_DEPENDS *.c routes/*.c)
 list(FILTER sources EXCLUDE REGEX "/left_out\\.c$")
 add_library(quern_server STATIC ${sources} ${CMAKE_CURRENT_BINARY_DIR}/page_files.c)
 target_include_directories(quern_server PUBLIC ..)
-target_link_libraries(quern_server PUBLIC libquern PRIVATE quern_audio quern_json PkgConfig::SERVER_DEPENDENCIES
-                      Threads::Threads m)
+target_link_libraries(quern_server PUBLIC libquern quern_common PRIVATE quern_audio quern_json
+                      PkgConfig::SERVER_DEPENDENCIES Threads::Threads m)

@@ -55,7 +55,7 @@ void server_failure_from(server_call *call, const quern_error *error) {
     };
 
     server_failure_set(call, 400, NULL, NULL, "%s", error->message);
-    for (size_t i = 0; i < SERVER_COUNT(kinds); i++) {
+    for (size_t i = 0; i < APP_COUNT(kinds); i++) {
         if (kinds[i].cause == error->status) {
             call->failure.status = kinds[i].status;
             call->failure.code = kinds[i].code;
@@ -229,11 +229,11 @@ bool server_has_left(server_call *call) {
 }
 
 server_waking server_wait(server_call *call, double seconds) {
-    double end = server_seconds() + seconds;
+    double end = app_seconds() + seconds;
     for (;;) {
         struct pollfd watched[] = {watch_client(call), {.fd = call->bell[0], .events = POLLIN}};
-        int milliseconds = seconds < 0 ? -1 : (int)fmax(ceil(1000 * (end - server_seconds())), 0);
-        if (poll(watched, SERVER_COUNT(watched), milliseconds) == 0) {
+        int milliseconds = seconds < 0 ? -1 : (int)fmax(ceil(1000 * (end - app_seconds())), 0);
+        if (poll(watched, APP_COUNT(watched), milliseconds) == 0) {
             return SERVER_TIMED_OUT;
         }
 

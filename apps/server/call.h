@@ -80,7 +80,7 @@ struct server_call {
 
 // `code` is a constant or NULL. `param` may be NULL.
 void server_failure_set(server_call *call, unsigned status, const char *code, const char *param, const char *format,
-                        ...) SERVER_PRINTF(5, 6);
+                        ...) APP_PRINTF(5, 6);
 
 // With the status that suits an error of the library's.
 void server_failure_from(server_call *call, const quern_error *error);

@@ -8,7 +8,7 @@
 
 // The connection's own thread then sees the end of its input, and closes it. Needs the lock.
 static void cut_off_late(server_connections *all) {
-    double now = server_seconds();
+    double now = app_seconds();
     for (server_connection *connection = all->first; connection; connection = connection->next) {
         if (connection->deadline < now) {
             shutdown(connection->socket, SHUT_RDWR);
@@ -45,7 +45,7 @@ bool server_connections_start(server_connections *all, uint32_t limit, quern_err
 
     int cause = pthread_create(&all->thread, NULL, watch, all);
     all->has_thread = cause == 0;
-    return all->has_thread || server_error(error, QUERN_ERROR_MEMORY, "cannot start a thread: %s", strerror(cause));
+    return all->has_thread || app_fail(error, QUERN_ERROR_MEMORY, "cannot start a thread: %s", strerror(cause));
 }
 
 void server_connections_stop(server_connections *all) {

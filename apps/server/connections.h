@@ -6,12 +6,12 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
-#include "server/support.h"
+#include "common/common.h"
 
 typedef struct server_connection {
     int socket;
     bool is_spare;           // it came past the limit, and is only told so
-    _Atomic double deadline; // in server_seconds, or INFINITY. It is kept to within a second
+    _Atomic double deadline; // in app_seconds, or INFINITY. It is kept to within a second
 
     struct server_connection *next;
     struct server_connection **link; // that points to it

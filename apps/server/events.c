@@ -69,9 +69,9 @@ static bool emit_news(const server_reply *reply, server_text *out) {
 static bool produce(void *state, server_text *out) {
     server_reply *reply = state;
     server_call *call = reply->request->call;
-    double ping_time = server_seconds() + server_ping_seconds(call);
+    double ping_time = app_seconds() + server_ping_seconds(call);
     while (out->size == 0 && !out->has_failed) {
-        double silence = ping_time - server_seconds();
+        double silence = ping_time - app_seconds();
         server_waking waking = silence > 0 ? server_wait(call, silence) : SERVER_TIMED_OUT;
         if (waking == SERVER_LEFT) {
             return false;

@@ -27,7 +27,7 @@ enum {
 // ---- Connections ----------------------------------------------------------------------------------------------------
 
 static double idle_deadline(const server *self) {
-    return server_seconds() + self->options.idle_seconds;
+    return app_seconds() + self->options.idle_seconds;
 }
 
 // A request's headers must be whole within the idle time: from here, or from the end of the call before it.
@@ -120,7 +120,7 @@ static server_call *begin_call(server *self, struct MHD_Connection *connection) 
     call->peer = peer;
     call->account.pool = &self->body_bytes;
     call->bell[0] = -1;
-    call->start = server_seconds();
+    call->start = app_seconds();
     peer->deadline = idle_deadline(self);
     return call;
 }
@@ -140,7 +140,7 @@ static void end_call(void *context, struct MHD_Connection *connection, void **ca
     unsigned status = call->failure.status ? call->failure.status : is_whole ? call->status : SERVER_STATUS_LEFT;
     const char *path = call->route ? call->route->path : "(no route)";
     self->answers[status]++;
-    server_log(self, QUERN_LOG_INFO, "%u %s, %.3f s", status, path, server_seconds() - call->start);
+    server_log(self, QUERN_LOG_INFO, "%u %s, %.3f s", status, path, app_seconds() - call->start);
     if (status == 500) {
         server_log(self, QUERN_LOG_WARNING, "%s: %s", path, call->failure.message);
     }
@@ -165,7 +165,7 @@ static bool wants_body(const server_call *call) {
 static void drop_body(server_call *call) {
     server_text_release(&call->body);
     server_refund(&call->account);
-    call->peer->deadline = fmin(call->peer->deadline, server_seconds() + DRAIN_SECONDS);
+    call->peer->deadline = fmin(call->peer->deadline, app_seconds() + DRAIN_SECONDS);
 }
 
 // Each byte earns time, but no more than the idle time can be saved up.
@@ -336,8 +336,7 @@ bool server_http_start(server *self, quern_error *error) {
         MHD_OPTION_THREAD_STACK_SIZE, (size_t)STACK_SIZE,
         MHD_OPTION_END);
     // clang-format on
-    return self->daemon ||
-           server_error(error, QUERN_ERROR_IO, "libmicrohttpd could not start on %s", self->listener.url);
+    return self->daemon || app_fail(error, QUERN_ERROR_IO, "libmicrohttpd could not start on %s", self->listener.url);
 }
 
 void server_http_stop(server *self) {

@@ -88,10 +88,10 @@ bool server_listen(const server_options *options, server_listener *listener, que
     struct addrinfo *addresses = NULL;
     int status = getaddrinfo(options->host, port, &hints, &addresses);
     if (status != 0) {
-        return server_error(error, QUERN_ERROR_IO,
-                            "cannot listen on '%s': %s.\n--host takes an address of this machine, such as 127.0.0.1 "
-                            "or 0.0.0.0, and --port the port.",
-                            options->host, gai_strerror(status));
+        return app_fail(error, QUERN_ERROR_IO,
+                        "cannot listen on '%s': %s.\n--host takes an address of this machine, such as 127.0.0.1 "
+                        "or 0.0.0.0, and --port the port.",
+                        options->host, gai_strerror(status));
     }
     listener->socket = open_socket(preferred(addresses));
     int cause = errno;
@@ -102,10 +102,9 @@ bool server_listen(const server_options *options, server_listener *listener, que
         return true;
     }
     if (cause == EADDRINUSE) {
-        return server_error(error, QUERN_ERROR_IO,
-                            "port %s of %s is in use.\nStop the program that has it, or choose another with --port.",
-                            port, options->host);
+        return app_fail(error, QUERN_ERROR_IO,
+                        "port %s of %s is in use.\nStop the program that has it, or choose another with --port.", port,
+                        options->host);
     }
-    return server_error(error, QUERN_ERROR_IO, "cannot listen on port %s of %s: %s", port, options->host,
-                        strerror(cause));
+    return app_fail(error, QUERN_ERROR_IO, "cannot listen on port %s of %s: %s", port, options->host, strerror(cause));
 }

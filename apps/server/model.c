@@ -129,7 +129,7 @@ bool server_model_start(server_model *model, server *owner, const server_model_o
 
     int cause = pthread_create(&model->thread, NULL, run_steps, model);
     model->has_thread = cause == 0;
-    return model->has_thread || server_error(error, QUERN_ERROR_MEMORY, "cannot start a thread: %s", strerror(cause));
+    return model->has_thread || app_fail(error, QUERN_ERROR_MEMORY, "cannot start a thread: %s", strerror(cause));
 }
 
 void server_model_stop(server_model *model) {

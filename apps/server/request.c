@@ -67,7 +67,7 @@ static bool asks_for_nothing(json_object *value, double neutral) {
 }
 
 static bool check_supported(server_call *call, json_object *json) {
-    for (size_t i = 0; i < SERVER_COUNT(unsupported); i++) {
+    for (size_t i = 0; i < APP_COUNT(unsupported); i++) {
         const char *key = unsupported[i].key;
         if (!asks_for_nothing(server_member(json, key), unsupported[i].neutral)) {
             return server_refuse_unsupported(call, key, unsupported[i].cause);
@@ -255,7 +255,7 @@ static bool read_max_tokens(server_request *request, json_object *json) {
     static const char *const keys[] = {"max_tokens", "max_completion_tokens", "n_predict"};
     int64_t lowest = INT64_MAX;
     bool is_given = false;
-    for (size_t i = 0; i < SERVER_COUNT(keys); i++) {
+    for (size_t i = 0; i < APP_COUNT(keys); i++) {
         json_object *member = server_member(json, keys[i]);
         int64_t limit = -1;
         if (member && !server_as_integer(request->call, member, keys[i], -2, INT64_MAX, &limit)) {

@@ -14,7 +14,7 @@ static bool check_media(server_call *call, json_object *message, size_t index) {
     json_object *content = server_member(message, "content");
     for (size_t i = 0; i < server_length(content); i++) {
         const char *type = json_object_get_string(server_member(json_object_array_get_idx(content, i), "type"));
-        for (size_t kind = 0; type && kind < SERVER_COUNT(media); kind++) {
+        for (size_t kind = 0; type && kind < APP_COUNT(media); kind++) {
             if (strstr(type, media[kind])) {
                 char place[48];
                 snprintf(place, sizeof place, "messages[%zu]", index);
@@ -93,7 +93,7 @@ static bool read_tool_choice(server_request *request, json_object *choice, json_
 
     json_object *subset = server_member(choice, "allowed_tools");
     json_object *mode = subset ? server_member(subset, "mode") : choice;
-    for (size_t i = 0; i < SERVER_COUNT(modes); i++) {
+    for (size_t i = 0; i < APP_COUNT(modes); i++) {
         if (server_is_string(mode, modes[i])) {
             options->tool_choice = (quern_tool_choice)i;
             return server_get_array(request->call, subset, "tools", allowed);

@@ -54,7 +54,7 @@ bool server_find_route(server_call *call, const char *method, const char *path) 
 
     const char *wanted = strcmp(method, "HEAD") == 0 ? "GET" : method;
     const char *short_path = strncmp(path, "/v1/", 4) == 0 ? path + 3 : path;
-    for (const server_route *route = routes; route < routes + SERVER_COUNT(routes); route++) {
+    for (const server_route *route = routes; route < routes + APP_COUNT(routes); route++) {
         const char *rest = route->is_page && call->server->options.no_page ? NULL : match(route->path, short_path);
         if (rest) {
             call->route = route;

@@ -20,7 +20,7 @@ bool server_create(const server_options *options, server **created, quern_error 
     server *self = calloc(1, sizeof *self);
     *created = NULL;
     if (!self) {
-        return server_error(error, QUERN_ERROR_MEMORY, "out of memory");
+        return app_fail(error, QUERN_ERROR_MEMORY, "out of memory");
     }
     self->options = *options;
     self->start_time = time(NULL);
@@ -71,7 +71,7 @@ static bool lack_cores(const server_model_options *models, size_t count) {
 bool server_open(server *self, const server_model_options *models, size_t count, quern_error *error) {
     self->models = calloc(count, sizeof *self->models);
     if (!self->models) {
-        return server_error(error, QUERN_ERROR_MEMORY, "out of memory");
+        return app_fail(error, QUERN_ERROR_MEMORY, "out of memory");
     }
 
     bool takes_turns = lack_cores(models, count);

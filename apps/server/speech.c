@@ -75,7 +75,7 @@ static bool is_device_lost(quern_engine *engine) {
 
     quern_transcription *probe = NULL;
     quern_status status = quern_transcription_create(engine, &options, &probe, NULL);
-    status = status == QUERN_OK ? quern_transcription_feed(probe, silence, SERVER_COUNT(silence), NULL) : status;
+    status = status == QUERN_OK ? quern_transcription_feed(probe, silence, APP_COUNT(silence), NULL) : status;
     status = status == QUERN_OK ? quern_transcription_finish(probe, NULL) : status;
     quern_transcription_destroy(probe);
     return status == QUERN_ERROR_DEVICE;
@@ -100,7 +100,7 @@ static bool feed(server_speech *self, qn_audio_reader *reader, quern_error *erro
     bool is_well = true;
     for (bool has_more = true; has_more;) {
         size_t count = 0;
-        is_well = qn_audio_read(reader, samples, SERVER_COUNT(samples), &count, error);
+        is_well = qn_audio_read(reader, samples, APP_COUNT(samples), &count, error);
 
         server_take_turn(&among_transcribers);
         is_well = is_well && compute(self, samples, count, error);

@@ -58,6 +58,6 @@ bool server_http_start(server *self, quern_error *error);
 void server_http_stop(server *self);
 
 // In server.c. Users' text must stay out of it.
-void server_log(const server *self, quern_log_level level, const char *format, ...) SERVER_PRINTF(3, 4);
+void server_log(const server *self, quern_log_level level, const char *format, ...) APP_PRINTF(3, 4);
 
 #endif

@@ -2,8 +2,8 @@
 #ifndef SERVER_TEXT_H
 #define SERVER_TEXT_H
 
+#include "common/common.h"
 #include "server/account.h"
-#include "server/support.h"
 
 // A zeroed one is empty. After an append, even of nothing, data[size] is a NUL. If memory runs out it stops growing and
 // remembers that, so writers need no checks: sending it then fails.
@@ -17,7 +17,7 @@ typedef struct server_text {
 
 void server_append(server_text *text, const void *data, size_t size);
 void server_append_string(server_text *text, const char *string);
-void server_print(server_text *text, const char *format, ...) SERVER_PRINTF(2, 3);
+void server_print(server_text *text, const char *format, ...) APP_PRINTF(2, 3);
 
 // Appends a JSON string. Bytes that are not UTF-8 become U+FFFD.
 void server_quote(server_text *text, const char *data, size_t size);
@@ -26,7 +26,7 @@ void server_quote(server_text *text, const char *data, size_t size);
 //   %s, %.*s    a string, quoted. NULL is null. With a size it may hold NULs
 //   %d %u %zu %lld   an integer
 //   %g          a double, to 9 digits. One that is not finite is null
-void server_write(server_text *text, const char *format, ...) SERVER_PRINTF(2, 3);
+void server_write(server_text *text, const char *format, ...) APP_PRINTF(2, 3);
 
 // Appends them as an array of numbers.
 void server_write_bytes(server_text *out, const char *bytes, size_t size);

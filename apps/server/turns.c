@@ -3,7 +3,7 @@
 
 #include <math.h>
 
-#include "server/support.h"
+#include "common/common.h"
 
 void server_turns_init(server_turns *turns) {
     *turns = (server_turns){0};
@@ -19,7 +19,7 @@ void server_turns_release(server_turns *turns) {
 // Needs the lock.
 static void give_way(server_turn *turn) {
     server_turns *turns = turn->turns;
-    turns->last_piece = fmax(turn->longest_piece, server_seconds() - turn->piece_start);
+    turns->last_piece = fmax(turn->longest_piece, app_seconds() - turn->piece_start);
     turns->current_ticket++;
     turn->is_held = false;
     pthread_cond_broadcast(&turns->moved);
@@ -34,7 +34,7 @@ static void wait_in_line(server_turn *turn) {
         pthread_cond_wait(&turns->moved, &turns->lock);
     }
     turn->is_held = true;
-    turn->end = server_seconds() + (must_wait ? turns->last_piece : 0);
+    turn->end = app_seconds() + (must_wait ? turns->last_piece : 0);
     turn->longest_piece = 0;
 }
 
@@ -45,7 +45,7 @@ void server_take_turn(server_turn *turn) {
     }
 
     pthread_mutex_lock(&turns->lock);
-    double now = server_seconds();
+    double now = app_seconds();
     bool others_wait = turns->next_ticket > turns->current_ticket + 1;
     if (turn->is_held && others_wait && now >= turn->end) {
         give_way(turn);
@@ -55,7 +55,7 @@ void server_take_turn(server_turn *turn) {
     } else {
         wait_in_line(turn);
     }
-    turn->piece_start = server_seconds();
+    turn->piece_start = app_seconds();
     pthread_mutex_unlock(&turns->lock);
 }
 

@@ -4,11 +4,12 @@ import json
 import os
 import shutil
 import urllib.request
+from pathlib import Path
 
 import pytest
 
 from commands import contents, finish, start
-from hub_fixtures import FOLDER_REPO, GGUF_REPO, marked, sharded
+from hub_fixtures import FOLDER_REPO, GGUF, GGUF_REPO, marked, sharded
 from hub_server import PATIENCE
 from injection import READING, Injector, Mode, check_reach
 from recordings import wav
@@ -97,6 +98,33 @@ def test_a_download(loop, hub, user, repo):
 
     _, written = loop("pull", repo, prepare=prepare, look=snapshots, check_failure=check_failure)
     assert written and written.items() <= hub.repos[repo].items()
+
+
+@pytest.mark.parametrize("doomed", [f"{GGUF_REPO}:Q8_0", "org/copy"])
+def test_rm_never_takes_a_blob_in_use(loop, injector, hub, user, monkeypatch, tmp_path, doomed):
+    """One file is two quants of a repo, and is shared with another repo as huggingface_hub does it."""
+    files = hub.repos[GGUF_REPO]
+    hub.repos["org/copy"] = dict(files)
+    files["a-Q8_0.gguf"] = files[GGUF]
+    kept = user.pull(GGUF_REPO)
+    user.pull(f"{GGUF_REPO}:Q8_0")
+    shared = Path("blobs/ab") / ("ab" * 32)
+    (user.cache / shared).parent.mkdir(parents=True)
+    for blob in kept.resolve(), user.pull("org/copy").resolve():
+        blob.replace(user.cache / shared)
+        blob.symlink_to("../.." / shared)
+    saved = shutil.copytree(user.cache, tmp_path / "saved", symlinks=True)
+
+    def prepare():
+        shutil.rmtree(user.cache)
+        shutil.copytree(saved, user.cache, symlinks=True)
+
+    def check():
+        assert kept.exists()
+
+    monkeypatch.setattr(injector.control, "kinds", READING)
+    monkeypatch.setattr(injector.control, "depth", 3 * injector.control.depth)  # all links are read alike
+    loop("rm", doomed, prepare=prepare, look=check, check_failure=check)
 
 
 def test_the_cache_never_gives_an_older_revision(loop, hub, user):

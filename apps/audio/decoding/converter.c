@@ -26,8 +26,8 @@ struct qn_converter {
 
 qn_converter *qn_converter_create(qn_decoder *decoder, quern_error *error) {
     if (decoder->rate < QN_AUDIO_LOWEST_RATE || decoder->rate > QN_AUDIO_HIGHEST_RATE) {
-        qn_audio_error_set(error, QUERN_ERROR_LIMIT, "its sample rate is %d Hz, but must be from %d to %d",
-                           decoder->rate, QN_AUDIO_LOWEST_RATE, QN_AUDIO_HIGHEST_RATE);
+        app_error_set(error, QUERN_ERROR_LIMIT, "its sample rate is %d Hz, but must be from %d to %d", decoder->rate,
+                      QN_AUDIO_LOWEST_RATE, QN_AUDIO_HIGHEST_RATE);
         return NULL;
     }
 
@@ -41,7 +41,7 @@ qn_converter *qn_converter_create(qn_decoder *decoder, quern_error *error) {
     converter->decoder = decoder;
     converter->resampler = soxr_create(decoder->rate, QUERN_SAMPLE_RATE, 1, &failure, NULL, NULL, NULL);
     if (failure) {
-        qn_audio_error_set(error, QUERN_ERROR_MEMORY, "cannot resample it: %s", failure);
+        app_error_set(error, QUERN_ERROR_MEMORY, "cannot resample it: %s", failure);
         qn_converter_destroy(converter);
         return NULL;
     }
@@ -98,8 +98,8 @@ static void read_block(qn_converter *converter) {
     converter->frames_read += converter->count;
     converter->has_ended = count == 0 || converter->count < count;
     if (converter->count < count) {
-        qn_audio_error_set(&converter->failure, QUERN_ERROR_FORMAT, "it is damaged: a sample at %.1f s is %g",
-                           (double)converter->frames_read / decoder->rate, (double)converter->block[converter->count]);
+        app_error_set(&converter->failure, QUERN_ERROR_FORMAT, "it is damaged: a sample at %.1f s is %g",
+                      (double)converter->frames_read / decoder->rate, (double)converter->block[converter->count]);
     }
 }
 
@@ -117,7 +117,7 @@ bool qn_converter_read(qn_converter *converter, float *samples, size_t capacity,
             soxr_process(converter->resampler, is_flushing ? NULL : converter->block + converter->used, left, &taken,
                          samples, capacity, count);
         if (failure) {
-            return qn_audio_fail(error, QUERN_ERROR_MEMORY, "cannot resample it: %s", failure);
+            return app_fail(error, QUERN_ERROR_MEMORY, "cannot resample it: %s", failure);
         }
         converter->used += taken;
     }

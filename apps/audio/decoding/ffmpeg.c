@@ -84,10 +84,10 @@ static int spawn(pid_t *process, const int streams[3]) {
         return EIO;
     }
 
-    char *line[QN_AUDIO_COUNT(arguments) + QN_AUDIO_COUNT(picture_arguments) + 1] = {0};
+    char *line[APP_COUNT(arguments) + APP_COUNT(picture_arguments) + 1] = {0};
     memcpy(line, arguments, sizeof arguments);
     if (is_mpeg_stream(head)) {
-        memcpy(line + QN_AUDIO_COUNT(arguments), picture_arguments, sizeof picture_arguments);
+        memcpy(line + APP_COUNT(arguments), picture_arguments, sizeof picture_arguments);
     }
 
     posix_spawn_file_actions_t actions;
@@ -125,11 +125,11 @@ static bool start(ffmpeg_decoder *decoder, int file, quern_error *error) {
     decoder->output.descriptor = output[0];
     qn_ffmpeg_log_init(&decoder->log, log[0]);
     if (failure == ENOENT) {
-        return qn_audio_fail(error, QUERN_ERROR_UNSUPPORTED,
-                             "ffmpeg is not on the PATH. Install it (on Debian and Ubuntu: apt-get install ffmpeg)");
+        return app_fail(error, QUERN_ERROR_UNSUPPORTED,
+                        "ffmpeg is not on the PATH. Install it (on Debian and Ubuntu: apt-get install ffmpeg)");
     }
     if (failure != 0) {
-        return qn_audio_fail(error, QUERN_ERROR_IO, "cannot start ffmpeg: %s", strerror(failure));
+        return app_fail(error, QUERN_ERROR_IO, "cannot start ffmpeg: %s", strerror(failure));
     }
     decoder->process = process;
     return true;
@@ -146,13 +146,13 @@ static int reap(ffmpeg_decoder *decoder) {
 
 static bool explain_refusal(const qn_ffmpeg_log *log, quern_error *error) {
     if (log->has_no_sound) {
-        return qn_audio_fail(error, QUERN_ERROR_FORMAT, "it has no audio track");
+        return app_fail(error, QUERN_ERROR_FORMAT, "it has no audio track");
     }
     if (log->is_unknown) {
-        return qn_audio_fail(error, QUERN_ERROR_FORMAT, "it is not audio or video of a known kind, or it is damaged");
+        return app_fail(error, QUERN_ERROR_FORMAT, "it is not audio or video of a known kind, or it is damaged");
     }
-    return qn_audio_fail(error, QUERN_ERROR_FORMAT, "it is damaged, or of a kind that cannot be read. ffmpeg says: %s",
-                         log->complaint);
+    return app_fail(error, QUERN_ERROR_FORMAT, "it is damaged, or of a kind that cannot be read. ffmpeg says: %s",
+                    log->complaint);
 }
 
 // Waits for ffmpeg, whose output has ended, and says whether all went well.
@@ -169,15 +169,15 @@ static bool finish(ffmpeg_decoder *decoder, quern_error *error) {
     }
     if (status != 0) {
         bool was_killed = status > 0 && WIFSIGNALED(status);
-        return qn_audio_fail(error, QUERN_ERROR_IO, "ffmpeg stopped after %.1f s of audio, with %s %d%s%s", seconds,
-                             was_killed ? "signal" : "status", was_killed ? WTERMSIG(status) : WEXITSTATUS(status),
-                             log->complaint[0] ? ": " : "", log->complaint);
+        return app_fail(error, QUERN_ERROR_IO, "ffmpeg stopped after %.1f s of audio, with %s %d%s%s", seconds,
+                        was_killed ? "signal" : "status", was_killed ? WTERMSIG(status) : WEXITSTATUS(status),
+                        log->complaint[0] ? ": " : "", log->complaint);
     }
 
     // Not every format's reader says that a file is cut. A sound track may well be shorter than its video, though.
     bool is_damaged = log->complaint[0] || log->has_corrupt_packet;
     if ((log->is_cut || is_damaged) && seconds < log->duration - 1) {
-        return qn_audio_fail(error, QUERN_ERROR_FORMAT, QN_CUT_SHORT, seconds, log->duration);
+        return app_fail(error, QUERN_ERROR_FORMAT, QN_CUT_SHORT, seconds, log->duration);
     }
     if (log->is_cut) {
         (void)snprintf(decoder->base.damage, sizeof decoder->base.damage, QN_NO_END, seconds);
@@ -221,7 +221,7 @@ static bool open_output(ffmpeg_decoder *decoder, quern_error *error) {
     if (error->status != QUERN_ERROR_UNSUPPORTED || (decoder->output.has_ended && !finish(decoder, error))) {
         return false;
     }
-    return qn_audio_fail(error, QUERN_ERROR_FORMAT, "ffmpeg gave no audio for it");
+    return app_fail(error, QUERN_ERROR_FORMAT, "ffmpeg gave no audio for it");
 }
 
 qn_decoder *qn_ffmpeg_open(int file, const qn_audio_options *options, quern_error *error) {

@@ -20,7 +20,7 @@ typedef struct ogg_reader {
 } ogg_reader;
 
 static bool refuse(quern_error *error) {
-    return qn_audio_fail(error, QUERN_ERROR_UNSUPPORTED, "its Ogg headers are damaged or cut");
+    return app_fail(error, QUERN_ERROR_UNSUPPORTED, "its Ogg headers are damaged or cut");
 }
 
 // The page must come next, with the right checksum.
@@ -30,7 +30,7 @@ static bool read_page(ogg_reader *reader, ogg_page *page, quern_error *error) {
         char *bytes = ogg_sync_buffer(&reader->pages, READ_SIZE);
         size_t count = 0;
         if (!bytes) {
-            return qn_audio_out_of_memory(error);
+            return app_out_of_memory(error);
         }
         if (!qn_read_at(reader->file, reader->offset, bytes, READ_SIZE, &count, error)) {
             return false;
@@ -65,7 +65,7 @@ static bool check_first_stream(ogg_reader *reader, quern_error *error) {
         return false;
     }
     if (ogg_stream_init(&reader->packets, ogg_page_serialno(&page)) != 0) {
-        return qn_audio_out_of_memory(error);
+        return app_out_of_memory(error);
     }
 
     ogg_packet packet;

@@ -35,7 +35,7 @@ static void set_name(char *copy, const char *name) {
     size_t length = strlen(name);
     bool is_long = length >= NAME_SIZE;
     if (is_long) {
-        for (length = NAME_SIZE - 4; length > 0 && (name[length] & 0xC0) == 0x80;) {
+        for (length = NAME_SIZE - 4; length > 0 && app_is_continuation(name[length]);) {
             length--;
         }
     }
@@ -46,7 +46,7 @@ static void set_name(char *copy, const char *name) {
 }
 
 static bool report(const qn_audio_reader *reader, quern_error *error) {
-    return qn_audio_fail(error, reader->failure.status, "%s: %s", reader->name, reader->failure.message);
+    return app_fail(error, reader->failure.status, "%s: %s", reader->name, reader->failure.message);
 }
 
 // UTF-16's byte order mark is also how a frame of MPEG layer 1 may begin, but nobody has those.
@@ -69,8 +69,8 @@ static bool inspect(qn_stream *stream, quern_error *error) {
         return qn_audio_fail_errno(error, "read it");
     }
     if (S_ISDIR(status.st_mode) || isatty(stream->descriptor)) {
-        return qn_audio_fail(error, QUERN_ERROR_IO, "it is a %s, not audio",
-                             S_ISDIR(status.st_mode) ? "folder" : "terminal");
+        return app_fail(error, QUERN_ERROR_IO, "it is a %s, not audio",
+                        S_ISDIR(status.st_mode) ? "folder" : "terminal");
     }
     stream->size = S_ISREG(status.st_mode) && lseek(stream->descriptor, 0, SEEK_CUR) == 0 ? status.st_size : -1;
 
@@ -78,13 +78,13 @@ static bool inspect(qn_stream *stream, quern_error *error) {
         return false;
     }
     if (stream->ahead_size == 0) {
-        return qn_audio_fail(error, QUERN_ERROR_FORMAT, "it is empty");
+        return app_fail(error, QUERN_ERROR_FORMAT, "it is empty");
     }
     if (S_ISCHR(status.st_mode)) {
-        return qn_audio_fail(error, QUERN_ERROR_IO, "it is a device, not audio");
+        return app_fail(error, QUERN_ERROR_IO, "it is a device, not audio");
     }
     return !is_text(stream->ahead, stream->ahead_size) ||
-           qn_audio_fail(error, QUERN_ERROR_FORMAT, "it holds text, not audio");
+           app_fail(error, QUERN_ERROR_FORMAT, "it holds text, not audio");
 }
 
 static int regular_file(const qn_audio_reader *reader) {
@@ -134,7 +134,7 @@ static bool turn_to_ffmpeg(qn_audio_reader *reader, quern_error *error) {
         return true;
     }
     if (error->status == QUERN_ERROR_UNSUPPORTED) {
-        qn_audio_error_set(error, error->status, "%s, and %s", reason.message, error->message);
+        app_error_set(error, error->status, "%s, and %s", reason.message, error->message);
     }
     return false;
 }

@@ -101,7 +101,7 @@ static bool has_more(sound_decoder *decoder) {
 // "SSND : 352008 (should be 99954)".
 static bool logs_a_cut(const char *log) {
     static const char *const chunks[] = {"data : ", "SSND : ", "riff : ", "Data Size   : "};
-    for (size_t i = 0; i < QN_AUDIO_COUNT(chunks); i++) {
+    for (size_t i = 0; i < APP_COUNT(chunks); i++) {
         const char *line = strstr(log, chunks[i]);
         char *end = NULL;
         uint64_t stated = line ? strtoull(line + strlen(chunks[i]), &end, 10) : 0;
@@ -124,17 +124,17 @@ static bool check_end(sound_decoder *decoder, quern_error *error) {
             (void)snprintf(decoder->base.damage, sizeof decoder->base.damage,
                            "it is damaged after %.1f s, so some sound may be missing", seconds);
         }
-        return qn_audio_fail(error, QUERN_ERROR_UNSUPPORTED, "it has damage or a second stream after %.1f s", seconds);
+        return app_fail(error, QUERN_ERROR_UNSUPPORTED, "it has damage or a second stream after %.1f s", seconds);
     }
     if (decoder->is_length_known && seconds < decoder->base.duration - 0.1) {
-        return qn_audio_fail(error, QUERN_ERROR_FORMAT, QN_CUT_SHORT, seconds, decoder->base.duration);
+        return app_fail(error, QUERN_ERROR_FORMAT, QN_CUT_SHORT, seconds, decoder->base.duration);
     }
 
     char log[LOG_SIZE] = "";
     sf_command(decoder->sound, SFC_GET_LOG_INFO, log, sizeof log);
     if (logs_a_cut(log)) {
-        return qn_audio_fail(error, QUERN_ERROR_FORMAT,
-                             "it ends after %.1f s, before its header says. It was probably not copied whole", seconds);
+        return app_fail(error, QUERN_ERROR_FORMAT,
+                        "it ends after %.1f s, before its header says. It was probably not copied whole", seconds);
     }
     // A recording that was stopped abruptly looks the same as a copy that was.
     if (decoder->has_failed || strstr(log, "end-of-stream bit") || strstr(log, "without an End-Of-Stream")) {
@@ -165,7 +165,7 @@ static bool open_with_length(sound_decoder *decoder, int64_t length, quern_error
     decoder->view = (qn_view){.fetch = fetch, .source = decoder, .length = length};
     decoder->sound = qn_view_open(&decoder->view, &decoder->info);
     return !qn_view_has_failed(&decoder->view, error) &&
-           (decoder->sound || qn_audio_fail(error, QUERN_ERROR_UNSUPPORTED, "it is not plain WAV, FLAC, MP3 or Ogg"));
+           (decoder->sound || app_fail(error, QUERN_ERROR_UNSUPPORTED, "it is not plain WAV, FLAC, MP3 or Ogg"));
 }
 
 static bool open_sound(sound_decoder *decoder, quern_error *error) {

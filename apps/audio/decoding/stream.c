@@ -19,7 +19,7 @@ enum {
 bool qn_audio_is_cancelled(const qn_audio_options *options, quern_error *error) {
     bool is_cancelled = options->cancelled && options->cancelled(options->context);
     if (is_cancelled) {
-        qn_audio_error_set(error, QUERN_ERROR_CANCELLED, "cancelled");
+        app_error_set(error, QUERN_ERROR_CANCELLED, "cancelled");
     }
     return is_cancelled;
 }
@@ -64,7 +64,7 @@ bool qn_stream_look(qn_stream *stream, size_t size, quern_error *error) {
     }
     unsigned char *grown = realloc(stream->ahead, size);
     if (!grown) {
-        return qn_audio_out_of_memory(error);
+        return app_out_of_memory(error);
     }
     stream->ahead = grown;
     return fill(stream, stream->ahead, size, &stream->ahead_size, error);
@@ -91,9 +91,9 @@ bool qn_stream_skip(qn_stream *stream, uint64_t size, quern_error *error) {
 }
 
 static bool fail_to_spool(const char *folder, quern_error *error) {
-    return qn_audio_fail(error, QUERN_ERROR_IO,
-                         "cannot copy the pipe to a file in %.300s: %s. Set TMPDIR, or name the audio file itself",
-                         folder, strerror(errno));
+    return app_fail(error, QUERN_ERROR_IO,
+                    "cannot copy the pipe to a file in %.300s: %s. Set TMPDIR, or name the audio file itself", folder,
+                    strerror(errno));
 }
 
 static bool copy_all(qn_stream *stream, int file, const char *folder, quern_error *error) {
@@ -114,9 +114,9 @@ static bool copy_all(qn_stream *stream, int file, const char *folder, quern_erro
             done += written > 0 ? (size_t)written : 0;
         }
     }
-    return qn_audio_fail(error, QUERN_ERROR_LIMIT,
-                         "a pipe may bring %d GiB, unless it brings WAV. Name the audio file itself",
-                         QN_AUDIO_PIPE_LIMIT_GIB);
+    return app_fail(error, QUERN_ERROR_LIMIT,
+                    "a pipe may bring %d GiB, unless it brings WAV. Name the audio file itself",
+                    QN_AUDIO_PIPE_LIMIT_GIB);
 }
 
 int qn_stream_spool(qn_stream *stream, quern_error *error) {

@@ -39,7 +39,7 @@ static const struct {
 };
 
 static bool decline(quern_error *error) {
-    return qn_audio_fail(error, QUERN_ERROR_UNSUPPORTED, "it is not uncompressed WAV");
+    return app_fail(error, QUERN_ERROR_UNSUPPORTED, "it is not uncompressed WAV");
 }
 
 static uint64_t number_at(const wav_header *header, const unsigned char *bytes, size_t size) {
@@ -123,7 +123,7 @@ static bool read_format(qn_stream *stream, const wav_header *header, SF_INFO *in
     }
     sf_close(file);
 
-    for (size_t i = 0; i < QN_AUDIO_COUNT(encodings); i++) {
+    for (size_t i = 0; i < APP_COUNT(encodings); i++) {
         if ((info->format & SF_FORMAT_SUBMASK) == encodings[i].encoding &&
             header->frame_size == encodings[i].size * (unsigned)info->channels) {
             info->format =
@@ -160,8 +160,8 @@ static bool look_past_end(wav_decoder *wav, quern_error *error) {
     }
 
     if (memcmp(stream->ahead + next, "RIFF", 4) == 0) {
-        return qn_audio_fail(error, QUERN_ERROR_FORMAT, "another WAV file follows after %.1f s. Give them one by one",
-                             (double)wav->frames_read / wav->base.rate);
+        return app_fail(error, QUERN_ERROR_FORMAT, "another WAV file follows after %.1f s. Give them one by one",
+                        (double)wav->frames_read / wav->base.rate);
     }
     if (!is_chunk_or_tag(&wav->header, stream->ahead + next) && !is_chunk_or_tag(&wav->header, stream->ahead + rest)) {
         wav->header.data_size = OPEN_ENDED;
@@ -190,8 +190,8 @@ static bool read_wav(qn_decoder *decoder, float *frames, size_t capacity, size_t
     // Some programs count the header as samples.
     bool is_short = wav->header.data_size != OPEN_ENDED && frames_left(wav) > wav->header.size / wav->header.frame_size;
     if (*count == 0 && is_short) {
-        return qn_audio_fail(error, QUERN_ERROR_FORMAT, QN_CUT_SHORT, (double)wav->frames_read / decoder->rate,
-                             decoder->duration);
+        return app_fail(error, QUERN_ERROR_FORMAT, QN_CUT_SHORT, (double)wav->frames_read / decoder->rate,
+                        decoder->duration);
     }
     return true;
 }

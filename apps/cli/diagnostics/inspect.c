@@ -12,7 +12,7 @@ enum {
     LABEL_WIDTH = 16,
 };
 
-static void show(const char *label, const char *format, ...) CLI_PRINTF(2, 3);
+static void show(const char *label, const char *format, ...) APP_PRINTF(2, 3);
 
 static void show(const char *label, const char *format, ...) {
     char value[QN_HUB_PATH_SIZE];

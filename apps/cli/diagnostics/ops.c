@@ -85,5 +85,5 @@ bool cli_ops(const cli_settings *settings, quern_error *error) {
     } while (ok && cli_next_item(&list, name));
 
     return ok && (failures == 0 ||
-                  cli_fail(error, QUERN_ERROR_DEVICE, "%zu of the checks failed: see FAILED above", failures));
+                  app_fail(error, QUERN_ERROR_DEVICE, "%zu of the checks failed: see FAILED above", failures));
 }

@@ -15,7 +15,7 @@ typedef struct listing {
 } listing;
 
 static bool show_json(json_object *row, bool complete, quern_error *error) {
-    bool ok = complete ? cli_json_print(row, false, error) : cli_out_of_memory(error);
+    bool ok = complete ? cli_json_print(row, false, error) : app_out_of_memory(error);
     json_object_put(row);
     if (ok) {
         putchar('\n');

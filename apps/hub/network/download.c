@@ -56,7 +56,7 @@ uint64_t qn_hub_download_bytes_left(const qn_hub_download *download) {
 
 static void report(transfer *job, bool finished) {
     const qn_hub_download *download = job->download;
-    double now = qn_hub_now();
+    double now = app_seconds();
     if (!download->options->progress || !download->shows_progress ||
         (!finished && now < job->last_report + REPORT_SECONDS)) {
         return;
@@ -289,7 +289,7 @@ static bool fetch_blob(transfer *job, quern_error *error) {
 
     // Two that append to one file would each see the right checksum. So with no lock the file is this download's own.
     if (!job->has_lock &&
-        !qn_hub_path(job->partial, error, "%s.%ld-%.0f.incomplete", job->blob, (long)getpid(), 1e6 * qn_hub_now())) {
+        !qn_hub_path(job->partial, error, "%s.%ld-%.0f.incomplete", job->blob, (long)getpid(), 1e6 * app_seconds())) {
         return false;
     }
     job->descriptor = open(job->partial, O_WRONLY | O_CREAT | O_APPEND | O_NOFOLLOW | O_CLOEXEC, 0666);

@@ -106,7 +106,7 @@ static bool guess_gguf(fetcher *job, char gguf[QN_HUB_FILE_SIZE]) {
     qn_hub_format(quant, sizeof quant, NULL, "%s", job->name->quant[0] ? job->name->quant : QN_HUB_DEFAULT_QUANT);
     qn_hub_capitalize(quant);
 
-    for (size_t i = 0; i < QN_HUB_COUNT(styles) && !gguf[0]; i++) {
+    for (size_t i = 0; i < APP_COUNT(styles) && !gguf[0]; i++) {
         qn_hub_file file = {0};
         if (!qn_hub_format(file.name, sizeof file.name, job->error, "%s%.*s%c%s.gguf", job->name->folder, length, model,
                            styles[i].separator, quant)) {

@@ -116,7 +116,7 @@ static const struct {
 
 static void forget_last_answer(qn_hub_response *response) {
     response->status = 0;
-    for (size_t i = 0; i < QN_HUB_COUNT(headers); i++) {
+    for (size_t i = 0; i < APP_COUNT(headers); i++) {
         if (!headers[i].lasts) {
             ((char *)response)[headers[i].offset] = '\0';
         }
@@ -126,13 +126,13 @@ static void forget_last_answer(qn_hub_response *response) {
 static size_t on_header(char *line, size_t item_size, size_t count, void *context) {
     exchange *current = context;
     size_t size = item_size * count;
-    current->last_heard = qn_hub_now();
+    current->last_heard = app_seconds();
 
     size_t end = size;
     while (end > 0 && strchr(" \t\r\n", line[end - 1])) {
         end--;
     }
-    for (size_t i = 0; i < QN_HUB_COUNT(headers); i++) {
+    for (size_t i = 0; i < APP_COUNT(headers); i++) {
         char *value = (char *)current->response + headers[i].offset;
         size_t start = strlen(headers[i].name);
         if (end >= start && strncasecmp(line, headers[i].name, start) == 0 && !(headers[i].lasts && *value)) {
@@ -155,7 +155,7 @@ static size_t on_body(char *bytes, size_t item_size, size_t count, void *context
     if (!current->declined) {
         current->failed = !request->receive(request->context, current->response, bytes, size, current->error);
     }
-    current->last_heard = qn_hub_now();
+    current->last_heard = app_seconds();
     return current->declined || current->failed ? 0 : size;
 }
 
@@ -166,7 +166,7 @@ static int on_tick(void *context, curl_off_t total, curl_off_t received, curl_of
     (void)to_send;
     (void)sent;
     exchange *current = context;
-    current->stalled = qn_hub_now() - current->last_heard > current->http->stall_seconds;
+    current->stalled = app_seconds() - current->last_heard > current->http->stall_seconds;
     return current->stalled;
 }
 
@@ -185,7 +185,7 @@ static void configure(qn_hub_http *http) {
     curl_easy_setopt(curl, CURLOPT_NOPROGRESS, 0L);
 
     static const char *const bundles[] = {"SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"}; // the last wins
-    for (size_t i = 0; i < QN_HUB_COUNT(bundles); i++) {
+    for (size_t i = 0; i < APP_COUNT(bundles); i++) {
         if (qn_hub_variable(bundles[i])) {
             curl_easy_setopt(curl, CURLOPT_CAINFO, qn_hub_variable(bundles[i]));
         }
@@ -285,7 +285,7 @@ static bool perform(exchange *current, const char *url, const char *origin) {
     curl_easy_setopt(curl, CURLOPT_XFERINFODATA, current);
 
     forget_last_answer(current->response);
-    current->last_heard = qn_hub_now();
+    current->last_heard = app_seconds();
     CURLcode code = curl_easy_perform(curl);
     curl_easy_getinfo(curl, CURLINFO_RESPONSE_CODE, &current->response->status);
 

@@ -126,7 +126,7 @@ static bool check_supported(server_call *call, const server_form *form) {
         {"known_speaker_names", "Whisper does not tell speakers apart"},
         {"known_speaker_references", "Whisper does not tell speakers apart"},
     };
-    for (size_t i = 0; i < SERVER_COUNT(unsupported); i++) {
+    for (size_t i = 0; i < APP_COUNT(unsupported); i++) {
         const char *name = unsupported[i][0];
         const server_form_field *field = server_form_find(form, name, NULL);
         if (field && field->size > 0) {
@@ -144,7 +144,7 @@ static bool read_delivery(answer *self, const server_form *form) {
         !server_form_get_text(call, form, "stream", &stream)) {
         return false;
     }
-    for (size_t i = 0; i < SERVER_COUNT(formats); i++) {
+    for (size_t i = 0; i < APP_COUNT(formats); i++) {
         self->format = strcmp(name, formats[i].name) == 0 ? &formats[i] : self->format;
     }
     if (!self->format) {

@@ -69,7 +69,7 @@ static size_t characters_of(const server_model *model, int32_t token, server_tex
         quern_detokenize(model->options.model, &token, 1, QUERN_DETOKENIZE_BYTES, &bytes, &size, NULL) != QUERN_OK;
     size_t count = 0;
     for (size_t i = 0; i < size; i++) {
-        count += (bytes[i] & 0xC0) != 0x80;
+        count += !app_is_continuation(bytes[i]);
     }
     quern_free(bytes);
     return count;

@@ -26,7 +26,7 @@ void server_write_anthropic_error(server_text *out, const server_failure *failur
     };
 
     const char *type = "invalid_request_error";
-    for (size_t i = 0; i < SERVER_COUNT(types); i++) {
+    for (size_t i = 0; i < APP_COUNT(types); i++) {
         type = types[i].status == failure->status ? types[i].type : type;
     }
     server_write(out, "{'type':'error','error':{'type':%s,'message':%s,'code':%s}}", type, failure->message,

@@ -206,7 +206,7 @@ static bool read_tool_choice(server_translation *self) {
         return false;
     }
 
-    for (size_t i = 0; i < SERVER_COUNT(modes); i++) {
+    for (size_t i = 0; i < APP_COUNT(modes); i++) {
         if (server_has_type(choice, modes[i][0])) {
             return server_set_member(call, self->chat, "tool_choice", json_object_new_string(modes[i][1]));
         }

@@ -111,7 +111,7 @@ bool server_metrics(server_call *call) {
     }
 
     server_text *out = &call->out;
-    for (size_t row = 0; row < SERVER_COUNT(metrics); row++) {
+    for (size_t row = 0; row < APP_COUNT(metrics); row++) {
         write_heading(out, metrics[row].name, metrics[row].type, metrics[row].help);
         for (size_t i = 0; i < self->model_count; i++) {
             server_print(out, "%s{model=\"", metrics[row].name);

@@ -74,7 +74,7 @@ static void write_tool(json_object *tool, server_text *out) {
     }
     static const char *const keys[] = {"name", "description", "parameters", "strict"};
     server_write(out, "{'type':'function'");
-    for (size_t i = 0; i < SERVER_COUNT(keys); i++) {
+    for (size_t i = 0; i < APP_COUNT(keys); i++) {
         server_write(out, ",%s:", keys[i]);
         server_write_json(out, server_member(tool, keys[i]));
     }
@@ -92,7 +92,7 @@ static void write_settings(const server_blocks *blocks, server_text *out) {
         {"parallel_tool_calls", "true"}, {"reasoning", "null"},         {"text", "{\"format\":{\"type\":\"text\"}}"},
         {"tool_choice", "\"auto\""},
     };
-    for (size_t i = 0; i < SERVER_COUNT(repeated); i++) {
+    for (size_t i = 0; i < APP_COUNT(repeated); i++) {
         server_write(out, ",%s:", repeated[i][0]);
         if (asked(blocks, repeated[i][0])) {
             server_write_json(out, asked(blocks, repeated[i][0]));
@@ -204,7 +204,7 @@ static void close_text_event(const server_block *block, server_text *out) {
 
 static void start(server_blocks *blocks, server_text *out) {
     static const char *const names[] = {"response.created", "response.in_progress"};
-    for (size_t i = 0; i < SERVER_COUNT(names); i++) {
+    for (size_t i = 0; i < APP_COUNT(names); i++) {
         open_event(blocks, names[i], out);
         server_write(out, ",'response':");
         open_response(blocks, "in_progress", out);

@@ -15,7 +15,7 @@ enum {
 
 static bool check_supported(server_call *call) {
     static const char *const stateful[] = {"previous_response_id", "conversation", "prompt", "background"};
-    for (size_t i = 0; i < SERVER_COUNT(stateful); i++) {
+    for (size_t i = 0; i < APP_COUNT(stateful); i++) {
         json_object *value = server_member(call->json, stateful[i]);
         if (json_object_is_type(value, json_type_object) || json_object_get_boolean(value)) {
             return server_refuse_unsupported(call, stateful[i], NO_STATE);
@@ -213,7 +213,7 @@ static bool read_item(server_translation *self, json_object *item) {
     if (!server_member(item, "type")) {
         return (server_member(item, "id") && !server_member(item, "role") ? read_reference : read_message)(self, item);
     }
-    for (size_t i = 0; i < SERVER_COUNT(kinds); i++) {
+    for (size_t i = 0; i < APP_COUNT(kinds); i++) {
         if (server_has_type(item, kinds[i].type)) {
             return kinds[i].read(self, item);
         }

@@ -34,7 +34,7 @@ server_translation *server_translation_create(server_call *call) {
     if (!self->chat || !server_copy_members(call, call->json, self->chat)) {
         return NULL;
     }
-    for (size_t i = 0; i < SERVER_COUNT(left_out); i++) {
+    for (size_t i = 0; i < APP_COUNT(left_out); i++) {
         json_object_object_del(self->chat, left_out[i]);
     }
     server_write(&self->messages, "[");
