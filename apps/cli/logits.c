@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "commands.h"
+#include "interrupt.h"
 #include "output.h"
 #include "reports.h"
 #include "result_file.h"
@@ -82,11 +83,18 @@ static bool compute(cli_session *session, const token_list *tokens, const char *
     }
     bool ok = cli_result_file_open(&file, path, error);
     if (ok) {
+        if (file.draft[0]) { // which Ctrl-C must not leave behind
+            cli_catch_interrupts();
+            cli_interrupt_cancels(request);
+        }
         write_header(file.stream, tokens->count, session->info.vocabulary_size);
         while (!ferror(file.stream) && quern_engine_step(session->engine)) {
         }
+        cli_interrupt_cancels(NULL);
+
         quern_result result;
-        ok = quern_request_get_result(request, &result, sizeof result, error) == QUERN_OK &&
+        ok = (!cli_is_interrupted() || app_fail(error, QUERN_ERROR_CANCELLED, "interrupted")) &&
+             quern_request_get_result(request, &result, sizeof result, error) == QUERN_OK &&
              cli_result_file_commit(&file, error);
     }
     cli_result_file_abandon(&file, false);

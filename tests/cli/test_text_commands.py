@@ -2,11 +2,13 @@
 
 import ast
 import json
+import signal
 import struct
+import time
 
 import pytest
 
-from driving import GREEDY, VOCABULARY
+from driving import GREEDY, PATIENCE, VOCABULARY
 
 IM_END = 260
 
@@ -88,6 +90,17 @@ def test_a_greedy_reply_starts_with_the_top_logit(cli, tiny_gguf):
     position = next(position for position, token in enumerate(best) if token < 128)
     reply = cli.ok("run", tiny_gguf, "--raw", "-p", letters[: position + 1], "-n", 1, *GREEDY).out
     assert reply == bytes([best[position]]) + b"\n"
+
+
+def test_ctrl_c_leaves_no_part_of_the_logits(cli, tiny_gguf):
+    draft, tokens = cli.folder / "out.npy.partial", ",".join("7" * 60000)
+    with cli.start("logits", tiny_gguf, "--tokens", tokens, "-c", 60001, "-t", 1, "-o", "out.npy") as process:
+        while process.poll() is None and not (draft.exists() and draft.stat().st_size):
+            time.sleep(0.01)
+        process.send_signal(signal.SIGINT)
+        process.communicate(timeout=PATIENCE)
+    assert process.returncode == -signal.SIGINT
+    assert not list(cli.folder.glob("out.npy*"))
 
 
 def test_quant_changes_the_logits_a_little(cli, tiny_folder):
