@@ -292,6 +292,10 @@ static bool fetch_blob(transfer *job, quern_error *error) {
         !qn_hub_path(job->partial, error, "%s.%ld-%.0f.incomplete", job->blob, (long)getpid(), 1e6 * app_seconds())) {
         return false;
     }
+    int64_t old_size = job->has_lock ? -1 : qn_hub_file_size(job->blob);
+    if (old_size >= 0 && old_size != (int64_t)job->size) {
+        unlink(job->blob); // or a sweep would take it for the finished file, and delete this download's
+    }
     job->descriptor = open(job->partial, O_WRONLY | O_CREAT | O_APPEND | O_NOFOLLOW | O_CLOEXEC, 0666);
     if (job->descriptor < 0) {
         return qn_hub_fail_errno(error, "create", job->partial);
