@@ -2,7 +2,7 @@ cmake_minimum_required(VERSION 3.21)
 project(quern VERSION 0.1.0 DESCRIPTION "An inference runtime for generative models" LANGUAGES C)
 
 option(QUERN_HUB "Download models from the Hugging Face hub (needs libcurl and OpenSSL)" ON)
-option(QUERN_AUDIO_FILES "Read audio files (needs libsndfile and libsoxr)" ON)
+option(QUERN_AUDIO_FILES "Read audio files (needs libsndfile, libogg and libsoxr)" ON)
 include(CMakeDependentOption)
 cmake_dependent_option(QUERN_SERVER "Serve models over HTTP (needs Linux and libmicrohttpd)" ON "NOT APPLE" OFF)
 option(QUERN_OPENCL "Run on GPUs through OpenCL, if its headers are found" ON)

@@ -1,4 +1,4 @@
-# Audio files in, transcripts out. Without QUERN_AUDIO_FILES it needs neither libsndfile nor libsoxr.
+# Audio files in, transcripts out. Without QUERN_AUDIO_FILES it needs none of libsndfile, libogg and libsoxr.
 
 pkg_check_modules(AUDIO_TEXT REQUIRED IMPORTED_TARGET libutf8proc)
 

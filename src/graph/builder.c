@@ -370,7 +370,7 @@ qn_value qn_route(qn_graph *graph, qn_value scores, uint32_t choices, bool renor
     return qn_graph_add_node(graph, node, 2 * choices);
 }
 
-// Kernels trust the numbers in routes, so these must come from a route among that many experts, or any number if 0.
+// Whether the routes choose among that many experts, or any number if 0. A kernel would take a wrong one for the first.
 static bool are_routes(qn_graph *graph, qn_value routes, uint32_t experts) {
     const qn_node *node = graph->nodes + graph->node_count;
     while (node > graph->nodes && node[-1].output != routes) {

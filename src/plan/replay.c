@@ -157,7 +157,7 @@ static bool submit_segment(replay *r, const qn_segment *segment, quern_error *er
         return false;
     }
 
-    // Kernels trust their inputs, such as routes, which a cancelled segment may not have written.
+    // A cancelled segment may not have written the next one's inputs.
     if (!qn_runner_check_cancel(r->submission.cancel, error)) {
         return false;
     }

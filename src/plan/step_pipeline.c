@@ -242,7 +242,7 @@ static bool send_chunk(const qn_step_pipeline *p, lane *l) {
         }
     }
 
-    // Kernels trust their inputs, which a cancelled segment may not have written.
+    // A cancelled segment may not have written the next one's inputs.
     if (!qn_runner_check_cancel(l->cancel, &l->failure)) {
         return false;
     }
