@@ -3,12 +3,15 @@
 pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
 
 file(GLOB support_sources CONFIGURE_DEPENDS support/*.c)
-string(COMPARE NOTEQUAL "${QUERN_SANITIZE}" "" is_sanitized)
+set(is_slow 0)
+if(QUERN_SANITIZE OR CMAKE_C_FLAGS MATCHES --coverage)
+  set(is_slow 1)
+endif()
 add_library(test_support STATIC ${support_sources})
 target_include_directories(test_support PUBLIC .)
 target_link_libraries(test_support PUBLIC quern_internals PkgConfig::CMOCKA)
 target_compile_definitions(test_support PUBLIC QN_TEST_FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/fixtures"
-                           QN_TEST_SANITIZED=${is_sanitized} PRIVATE QN_TEST_DATA="${QUERN_TEST_DATA}")
+                           QN_TEST_SLOW_BUILD=${is_slow} PRIVATE QN_TEST_DATA="${QUERN_TEST_DATA}")
 
 add_subdirectory(fuzz)
 if(QUERN_FUZZ)

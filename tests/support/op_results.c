@@ -28,7 +28,7 @@ void assert_ops_pass(qn_device *device, bool is_best) {
     tally t = {0};
     quern_error error;
     bool ran =
-        (QN_TEST_SANITIZED && !is_best ? qn_check_ops_quickly : qn_check_ops)(device, NULL, count_result, &t, &error);
+        (QN_TEST_SLOW_BUILD && !is_best ? qn_check_ops_quickly : qn_check_ops)(device, NULL, count_result, &t, &error);
     qn_device_close(device);
 
     assert_succeeded(ran, &error);

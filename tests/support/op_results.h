@@ -5,7 +5,7 @@
 #include "plan/op_check.h"
 
 // Fails the test unless the device runs every op of the table, and passes every case. Closes the device.
-// Under a sanitizer, a device that is not the machine's own best gets only the smaller cases.
+// Under a sanitizer or a count of lines, a device that is not the machine's own best gets only the smaller cases.
 void assert_ops_pass(qn_device *device, bool is_best);
 
 #endif

@@ -208,9 +208,9 @@ static void attention_on_more_threads_than_heads(void **state) {
     int passed = 0;
     quern_error error;
     qn_device *cpu = qn_device_open("cpu", &(qn_device_options){.threads = 3}, &error);
-    assert_succeeded(
-        cpu && (QN_TEST_SANITIZED ? qn_check_ops_quickly : qn_check_ops)(cpu, "attention", count_pass, &passed, &error),
-        &error);
+    assert_succeeded(cpu && (QN_TEST_SLOW_BUILD ? qn_check_ops_quickly : qn_check_ops)(cpu, "attention", count_pass,
+                                                                                       &passed, &error),
+                     &error);
     assert_true(passed > 0);
     qn_device_close(cpu);
 }
