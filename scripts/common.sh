@@ -5,6 +5,9 @@
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd -P)
 jobs=$(nproc 2>/dev/null || getconf _NPROCESSORS_ONLN)
 
+# GCC 12's leak checker misreads a library's thread-local block at certain addresses, and crashes: google/sanitizers#1322.
+export ASAN_OPTIONS=intercept_tls_get_addr=0${ASAN_OPTIONS:+:$ASAN_OPTIONS}
+
 # Each need is KIND:NAME:DEBIAN_PACKAGE. KIND is `program`, `library` (as pkg-config names it), `header`, `python`,
 # `file`, or `debian` for a package that other systems need not be asked for.
 # shellcheck disable=SC2034 # the scripts that source this file use it

@@ -68,7 +68,8 @@ class Injector:
         self.environment = {
             "LD_PRELOAD": str(library),
             "QUERN_FAULT_CONTROL": str(path),
-            "ASAN_OPTIONS": "exitcode=99:verify_asan_link_order=0:quarantine_size_mb=4:malloc_context_size=12",
+            "ASAN_OPTIONS": os.environ.get("ASAN_OPTIONS", "")
+            + ":exitcode=99:verify_asan_link_order=0:quarantine_size_mb=4:malloc_context_size=12",
         }
 
     def take_library_calls_as_one(self, program: Path) -> None:
