@@ -3,6 +3,7 @@
 
 #include "device/cpu/cpu.h"
 #include "support/op_results.h"
+#include "support/readings.h"
 #include "support/testing.h"
 
 extern const qn_cpu_kernels qn_emulated_kernels;
@@ -14,6 +15,7 @@ static void the_avx512_kernels_match_the_reference(void **state) {
         skip();
     }
     assert_ops_pass(qn_cpu_open(&qn_emulated_kernels, 2, NULL), false);
+    assert_readings_agree(&qn_emulated_kernels);
 }
 
 int main(void) {

@@ -44,7 +44,7 @@ static void check_products(const qn_cpu_kernels *kernels, float input_size) {
                             .strip_bytes = qn_strip_bytes(QN_TYPE_Q8_N, DEPTH),
                             .strip_count = 1,
                             .depth = DEPTH,
-                            .reading = {1, 0},
+                            .reading = {.streams = 1},
                             .groups = groups,
                             .group_stride = SHAPES * stager->group_bytes,
                             .rows = SHAPES,

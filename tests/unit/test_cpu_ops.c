@@ -5,6 +5,7 @@
 #include "base/checked.h"
 #include "device/cpu/cpu.h"
 #include "support/op_results.h"
+#include "support/readings.h"
 #include "support/testing.h"
 
 static void every_isa_matches_the_reference(void **state) {
@@ -13,6 +14,13 @@ static void every_isa_matches_the_reference(void **state) {
     for (size_t i = 0; qn_device_isa_name(i); i++) {
         assert_ops_pass(qn_device_open("cpu", &(qn_device_options){.threads = 2, .isa = qn_device_isa_name(i)}, NULL),
                         i == 0);
+    }
+}
+
+static void every_way_of_reading_gives_the_same_bits(void **state) {
+    (void)state;
+    for (size_t i = 0; qn_device_isa_name(i); i++) {
+        assert_readings_agree(qn_cpu_choose_kernels(qn_device_isa_name(i), NULL));
     }
 }
 
@@ -144,6 +152,7 @@ static void unknown_names_list_the_known_ones(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_isa_matches_the_reference),
+        cmocka_unit_test(every_way_of_reading_gives_the_same_bits),
         cmocka_unit_test(quantizing_an_input_keeps_its_faults),
         cmocka_unit_test(a_decoder_is_enough_to_multiply),
         cmocka_unit_test(the_check_finds_one_slightly_wrong_lane),

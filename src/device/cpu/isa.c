@@ -37,6 +37,13 @@ static bool has_avx512(void) {
 static bool has_fast_bf16(void) {
     return has_avx512() && __builtin_cpu_supports("avx512bf16") && __builtin_cpu_is("amd");
 }
+
+// Zen 5 is family 26, which is written as 15 plus an extension.
+static bool is_zen5_or_later(void) {
+    unsigned eax = 0;
+    unsigned unused = 0;
+    return __builtin_cpu_is("amd") && __get_cpuid(1, &eax, &unused, &unused, &unused) && (eax >> 20 & 0xff) >= 26 - 15;
+}
 #elif defined(HAS_ARM_KERNELS)
 extern const qn_cpu_kernels qn_neon_kernels, qn_neon_fp16_kernels;
 extern const qn_cpu_kernels qn_dotprod_kernels, qn_dotprod_fp16_kernels;
@@ -116,8 +123,14 @@ const qn_cpu_kernels *qn_cpu_with_fp16(const qn_cpu_kernels *kernels) {
 
 // On Zen 2, asking further ahead than this is slower than not asking at all. Zen 4 gains up to 2,048 bytes,
 // and Ice Lake wants more streams. ARM's figures are untried: they cover 100 ns at 20 GB/s.
+//
+// On Zen 5 the integer kernels read four streams at half the speed of one. It multiplies twice in a cycle, and loads
+// no more often, so pairs of strips gain a fifth there. On Zen 4, which multiplies once, they gain nothing.
 qn_reading qn_cpu_choose_reading(void) {
 #ifdef HAS_X86_KERNELS
+    if (is_zen5_or_later()) {
+        return (qn_reading){.streams = 1, .prefetch = 8192, .bypasses_caches = true, .pairs_strips = true};
+    }
     if (__builtin_cpu_is("amd")) {
         return (qn_reading){.streams = 4, .prefetch = has_avx512() ? 2048 : 256};
     }

@@ -59,8 +59,10 @@ enum {
 
 // How one core reads memory fastest.
 typedef struct qn_reading {
-    uint32_t streams;  // to walk abreast
-    uint32_t prefetch; // bytes ahead in each
+    uint32_t streams;     // to walk abreast
+    uint32_t prefetch;    // bytes ahead in each
+    bool bypasses_caches; // with weights that are used once
+    bool pairs_strips;    // in tiles of many rows: half the loads of inputs, for twice the decoding of weights
 } qn_reading;
 
 // output[row][16 x strip + i] = row . (row i of that strip).
@@ -235,7 +237,7 @@ typedef struct qn_recurrent_kernels {
 // For measuring limits. Each returns some digest of its work.
 typedef struct qn_peak_kernels {
     // Reads `streams` neighbouring runs of memory abreast, asking for lines `prefetch` bytes ahead unless that is 0.
-    uint32_t (*read)(const uint8_t *data, size_t stream_bytes, uint32_t streams, uint32_t prefetch);
+    uint32_t (*read)(const uint8_t *data, size_t stream_bytes, qn_reading reading);
     uint32_t (*multiply_int8)(uint64_t multiplies, uint32_t seed);
     uint32_t (*multiply_floats)(uint64_t multiplies, uint32_t seed);
     uint32_t (*multiply_bf16)(uint64_t multiplies, uint32_t seed);

@@ -33,7 +33,7 @@ static void fill_memory(void *context, qn_worker *worker) {
 static void read_memory(void *context, qn_worker *worker) {
     probe *p = context;
     const uint8_t *share = p->data + worker->index * p->thread_bytes;
-    atomic_fetch_xor(&p->results, p->kernels->read(share, p->stream_bytes, p->reading.streams, p->reading.prefetch));
+    atomic_fetch_xor(&p->results, p->kernels->read(share, p->stream_bytes, p->reading));
 }
 
 static void multiply(void *context, qn_worker *worker) {
@@ -71,7 +71,7 @@ static double sustained_reading(const qn_cpu *cpu, probe *p) {
     double best_seen = 0;
     for (uint32_t streams = 1; streams <= MOST_STREAMS; streams *= 2) {
         for (size_t i = 0; i < QN_COUNT(prefetches); i++) {
-            const qn_reading reading = {streams, prefetches[i]};
+            const qn_reading reading = {.streams = streams, .prefetch = prefetches[i]};
             double rate = read_rate(cpu, p, reading, 1);
             best = rate > best_seen ? reading : best;
             best_seen = fmax(best_seen, rate);

@@ -11,6 +11,8 @@
 
 enum {
     QN_STRIP_VECTORS = QN_STRIP_ROWS / QN_LANES,
+    QN_MOST_TILE_STRIPS = QN_STRIP_VECTORS == 1 ? 2 : 1, // so that a load of inputs can serve two multiplies
+    QN_MOST_TILE_VECTORS = QN_MOST_TILE_STRIPS * QN_STRIP_VECTORS,
     QN_CACHE_LINE = 64,
     QN_MOST_IN_16_CODES = 1023, // with wide partials and one scale: the most that their magnitudes add up to
     QN_SECOND_STARTS = 8,
@@ -68,12 +70,28 @@ QN_INLINE void qn_prefetch_run(const void *near, ptrdiff_t distance, size_t byte
     }
 }
 
-// Asks for the starts of streams that are `gap` strips apart: the part that a kernel's own requests are ahead of.
-QN_INLINE void qn_start_streams(const qn_matmul *matmul, size_t gap) {
+// The same, into the first-level cache alone.
+QN_INLINE void qn_prefetch_for_one_use(const void *near, size_t distance, size_t bytes) {
+    QN_UNROLL
+    for (size_t line = 0; line < bytes; line += QN_CACHE_LINE) {
+        // NOLINTNEXTLINE(performance-no-int-to-ptr): as above
+        __builtin_prefetch((const void *)((uintptr_t)near + distance + line), 0, 0);
+    }
+}
+
+// How many bytes ahead to ask in each of `abreast` streams. More streams than the core likes share its lead.
+QN_INLINE uint32_t qn_stream_lead(const qn_matmul *matmul, uint32_t abreast) {
+    return matmul->reading.prefetch * (uint32_t)qn_min(matmul->reading.streams, abreast) / abreast;
+}
+
+// Asks for the starts of that many streams through the strips: the part that a kernel's own requests are ahead of.
+QN_INLINE void qn_start_streams(const qn_matmul *matmul, uint32_t abreast) {
     enum {
         BURST = 4 * QN_CACHE_LINE
     };
-    for (size_t offset = 0; offset < matmul->reading.prefetch; offset += BURST) {
+    const size_t gap = qn_divide_up(matmul->strip_count, abreast);
+    const size_t lead = qn_stream_lead(matmul, abreast);
+    for (size_t offset = 0; offset < lead; offset += BURST) {
         for (size_t strip = 0; strip < matmul->strip_count; strip += gap) {
             QN_UNROLL
             for (size_t line = 0; line < BURST; line += QN_CACHE_LINE) {
@@ -86,6 +104,18 @@ QN_INLINE void qn_start_streams(const qn_matmul *matmul, size_t gap) {
 // The units in a group of a row. The last group may be short.
 QN_INLINE uint32_t qn_units_of(const qn_matmul *m, size_t group) {
     return (uint32_t)qn_min(m->depth - group * QN_GROUP_SIZE, QN_GROUP_SIZE) / QN_UNIT_SIZE;
+}
+
+// Whether tiles can take a pass's strips two at a time.
+QN_INLINE bool qn_can_pair(uint32_t strips) {
+    return QN_MOST_TILE_STRIPS == 2 && strips % 2 == 0;
+}
+
+// Adds a run of inputs times codes to a partial, in a tile with `vectors` for each row. Two strips share one load of
+// it.
+QN_INLINE qn_ints qn_dot_add_inputs(size_t vectors, qn_ints partial, qn_ints codes, const void *run) {
+    return vectors > QN_STRIP_VECTORS ? qn_dot_add(partial, codes, qn_splat_run(run))
+                                      : qn_dot_add_run(partial, codes, run);
 }
 
 QN_INLINE void qn_zero_output(const qn_matmul *matmul) {

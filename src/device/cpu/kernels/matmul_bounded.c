@@ -6,13 +6,14 @@ enum {
     TILE_ROWS = QN_LANES == 8 ? 6 : QN_INT_TILE_ROWS,
     TILE_BYTES = QN_STRIP_ROWS * QN_BOUNDED_BYTES,
     SCALE_BYTES = QN_STRIP_ROWS * sizeof(uint16_t),
+    STEP_BYTES = QN_STRIP_ROWS * 4,
     UNIT_BYTES = QN_STRIP_ROWS * QN_UNIT_SIZE,
     GROUP_BYTES = QN_BOUNDED_BLOCKS * TILE_BYTES,
     UNIT_SHARE = TILE_BYTES / QN_BOUNDED_UNITS,
     MOST_STRIPS = 4, // whose groups fit the first-level cache, for more than one tile of rows
 };
 
-typedef qn_ints tile_sums[TILE_ROWS][QN_STRIP_VECTORS];
+typedef qn_ints tile_sums[TILE_ROWS][QN_MOST_TILE_VECTORS];
 
 // Strips that are read abreast, since one core cannot keep memory busy from one stream: `count` of them, `gap` strips
 // apart. During a group the first tile of rows asks for their next one, in turns, and the others for later rows.
@@ -43,67 +44,6 @@ QN_INLINE void fetch_rows(const qn_bounded_group *groups, streams *s) {
     }
 }
 
-// A wide partial is the total itself, and goes on through the block.
-QN_INLINE void add_unit(uint32_t rows, const uint8_t *codes, const qn_bounded_group *groups, size_t block, size_t unit,
-                        tile_sums totals) {
-    tile_sums narrow = {{{0}}};
-    qn_ints(*partials)[QN_STRIP_VECTORS] = QN_WIDE_PARTIALS ? totals : narrow;
-
-    QN_UNROLL
-    for (size_t step = 0; step < QN_UNIT_STEPS; step++) {
-        qn_ints weights[QN_STRIP_VECTORS];
-        QN_UNROLL
-        for (size_t v = 0; v < QN_STRIP_VECTORS; v++) {
-            weights[v] = qn_pin(qn_load_ints(codes + (step * QN_STRIP_VECTORS + v) * sizeof(qn_ints)));
-        }
-        QN_UNROLL
-        for (size_t i = 0; i < (size_t)rows * QN_STRIP_VECTORS; i++) {
-            const qn_bounded_inputs *x = &groups[i / QN_STRIP_VECTORS].blocks[block];
-            qn_ints *partial = &partials[i / QN_STRIP_VECTORS][i % QN_STRIP_VECTORS];
-            qn_ints before = step == 0 && !QN_WIDE_PARTIALS ? qn_splat_run(&x->starts[unit]) : *partial;
-            *partial = qn_dot_add_run(before, weights[i % QN_STRIP_VECTORS], x->codes + unit * QN_UNIT_SIZE + 4 * step);
-        }
-    }
-
-    QN_UNROLL
-    for (size_t i = 0; i < (QN_WIDE_PARTIALS ? 0 : (size_t)rows * QN_STRIP_VECTORS); i++) {
-        size_t r = i / QN_STRIP_VECTORS;
-        size_t v = i % QN_STRIP_VECTORS;
-        totals[r][v] = qn_pairs_dot_add_run(totals[r][v], narrow[r][v], &groups[r].blocks[block].factors[unit]);
-    }
-}
-
-QN_INLINE void add_block(uint32_t rows, const uint8_t *tile, const qn_bounded_group *groups, size_t block,
-                         float *output, size_t stride, streams *s, bool is_first) {
-    tile_sums totals;
-    QN_UNROLL
-    for (size_t i = 0; i < (size_t)rows * QN_STRIP_VECTORS; i++) {
-        size_t r = i / QN_STRIP_VECTORS;
-        totals[r][i % QN_STRIP_VECTORS] =
-            QN_WIDE_PARTIALS ? qn_splat_run(groups[r].blocks[block].starts) : (qn_ints){0};
-    }
-
-#pragma GCC unroll 1
-    for (size_t unit = 0; unit < QN_BOUNDED_UNITS; unit++) {
-        if (is_first) {
-            fetch_weights(s);
-        } else {
-            fetch_rows(groups, s);
-        }
-        add_unit(rows, tile + SCALE_BYTES + unit * UNIT_BYTES, groups, block, unit, totals);
-    }
-
-    QN_UNROLL
-    for (size_t v = 0; v < QN_STRIP_VECTORS; v++) {
-        qn_floats scales = qn_load_f16(tile + v * QN_LANES * sizeof(uint16_t));
-        QN_UNROLL
-        for (size_t r = 0; r < rows; r++) {
-            float *sum = output + r * stride + v * QN_LANES;
-            qn_store(sum, qn_fma(qn_to_floats(totals[r][v]), scales * groups[r].blocks[block].scale, qn_load(sum)));
-        }
-    }
-}
-
 // One group of some rows, times the strips of a pass.
 typedef struct piece {
     streams streams;
@@ -114,13 +54,85 @@ typedef struct piece {
     size_t output_stride;
 } piece;
 
-QN_INLINE void add_tile(uint32_t rows, const piece *p, uint32_t row) {
+// Where a vector of a tile is, in strips that are `gap` apart and vectors of `size`.
+QN_INLINE size_t offset_of(size_t vector, size_t gap, size_t size) {
+    return vector / QN_STRIP_VECTORS * gap + vector % QN_STRIP_VECTORS * size;
+}
+
+// A wide partial is the total itself, and goes on through the block.
+QN_INLINE void add_unit(size_t rows, size_t vectors, const uint8_t *codes, size_t gap_bytes,
+                        const qn_bounded_group *groups, size_t block, size_t unit, tile_sums totals) {
+    tile_sums narrow = {{{0}}};
+    qn_ints(*partials)[QN_MOST_TILE_VECTORS] = QN_WIDE_PARTIALS ? totals : narrow;
+
+    QN_UNROLL
+    for (size_t step = 0; step < QN_UNIT_STEPS; step++) {
+        qn_ints weights[QN_MOST_TILE_VECTORS];
+        QN_UNROLL
+        for (size_t v = 0; v < vectors; v++) {
+            weights[v] = qn_pin(qn_load_ints(codes + step * STEP_BYTES + offset_of(v, gap_bytes, sizeof(qn_ints))));
+        }
+        QN_UNROLL
+        for (size_t i = 0; i < rows * vectors; i++) {
+            const qn_bounded_inputs *x = &groups[i / vectors].blocks[block];
+            qn_ints *partial = &partials[i / vectors][i % vectors];
+            qn_ints before = step == 0 && !QN_WIDE_PARTIALS ? qn_splat_run(&x->starts[unit]) : *partial;
+            *partial =
+                qn_dot_add_inputs(vectors, before, weights[i % vectors], x->codes + unit * QN_UNIT_SIZE + 4 * step);
+        }
+    }
+
+    QN_UNROLL
+    for (size_t i = 0; i < (QN_WIDE_PARTIALS ? 0 : rows * vectors); i++) {
+        size_t r = i / vectors;
+        size_t v = i % vectors;
+        totals[r][v] = qn_pairs_dot_add_run(totals[r][v], narrow[r][v], &groups[r].blocks[block].factors[unit]);
+    }
+}
+
+QN_INLINE void add_block(size_t rows, size_t vectors, const piece *p, size_t row, size_t strip, size_t block,
+                         streams *s, const qn_bounded_group *fetching) {
+    const uint8_t *tile = s->first + strip * s->gap_bytes + block * TILE_BYTES;
+    const qn_bounded_group *groups = p->groups + row;
+    float *output = p->output + row * p->output_stride + strip * p->output_gap;
+
+    tile_sums totals;
+    QN_UNROLL
+    for (size_t i = 0; i < rows * vectors; i++) {
+        size_t r = i / vectors;
+        totals[r][i % vectors] = QN_WIDE_PARTIALS ? qn_splat_run(groups[r].blocks[block].starts) : (qn_ints){0};
+    }
+
+#pragma GCC unroll 1
+    for (size_t unit = 0; unit < QN_BOUNDED_UNITS; unit++) {
+        if (fetching == p->groups) {
+            fetch_weights(s);
+        } else {
+            fetch_rows(fetching, s);
+        }
+        add_unit(rows, vectors, tile + SCALE_BYTES + unit * UNIT_BYTES, s->gap_bytes, groups, block, unit, totals);
+    }
+
+    QN_UNROLL
+    for (size_t v = 0; v < vectors; v++) {
+        qn_floats scales = qn_load_f16(tile + offset_of(v, s->gap_bytes, QN_LANES * sizeof(uint16_t)));
+        QN_UNROLL
+        for (size_t r = 0; r < rows; r++) {
+            float *sum = output + r * p->output_stride + offset_of(v, p->output_gap, QN_LANES);
+            qn_store(sum, qn_fma(qn_to_floats(totals[r][v]), scales * groups[r].blocks[block].scale, qn_load(sum)));
+        }
+    }
+}
+
+// With two strips at a time, the rows go in two halves. Nothing is decoded, so that only saves loads: 27% on Zen 5.
+QN_INLINE void add_tile(size_t rows, size_t strips, const piece *p, size_t row) {
     streams s = p->streams;
     s.along = row == 0 ? p->blocks * TILE_BYTES : 0;
     for (size_t i = 0; i < s.count; i++) {
+        const size_t half = i % strips;
         for (size_t block = 0; block < p->blocks; block++) {
-            add_block(rows, s.first + i * s.gap_bytes + block * TILE_BYTES, p->groups + row, block,
-                      p->output + row * p->output_stride + i * p->output_gap, p->output_stride, &s, row == 0);
+            add_block(rows / strips, strips * QN_STRIP_VECTORS, p, row + half * (rows / strips), i - half, block, &s,
+                      p->groups + row);
         }
     }
 }
@@ -128,10 +140,13 @@ QN_INLINE void add_tile(uint32_t rows, const piece *p, uint32_t row) {
 static void add_piece(const piece *shared, uint32_t row_count) {
     const piece p = *shared; // so that stores to the output cannot be thought to change it
     uint32_t row = 0;
+    for (; qn_can_pair(p.streams.count) && row_count - row >= TILE_ROWS; row += TILE_ROWS) {
+        add_tile(TILE_ROWS, QN_MOST_TILE_STRIPS, &p, row);
+    }
     QN_UNROLL
     for (uint32_t rows = TILE_ROWS; rows > 0; rows--) {
         for (; (rows <= 6 || rows % 4 == 0) && row_count - row >= rows; row += rows) {
-            add_tile(rows, &p, row);
+            add_tile(rows, 1, &p, row);
         }
     }
 }
@@ -141,7 +156,7 @@ void QN_OF_ISA(bounded_matmul)(const qn_matmul *m) {
     const size_t blocks = m->depth / QN_BOUNDED_SIZE;
     const uint32_t abreast = m->rows > TILE_ROWS ? MOST_STRIPS : m->reading.streams;
     const uint32_t passes = (uint32_t)qn_divide_up(m->strip_count, abreast);
-    qn_start_streams(m, passes);
+    qn_start_streams(m, abreast);
     qn_zero_output(m);
 
     for (size_t pass = 0; pass < passes; pass++) {

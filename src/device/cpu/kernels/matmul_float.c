@@ -246,7 +246,7 @@ QN_INLINE void matmul(qn_type type, void (*direct)(const product *), const qn_ma
     const size_t passes = qn_divide_up(m->strip_count, MAX_TILE_STRIPS);
 
     qn_zero_output(m);
-    qn_start_streams(m, passes);
+    qn_start_streams(m, MAX_TILE_STRIPS);
     for (size_t strip = 0; strip < passes; strip++) {
         for (size_t start = 0; start < m->depth; start += QN_GROUP_SIZE) {
             product group = {
@@ -256,7 +256,7 @@ QN_INLINE void matmul(qn_type type, void (*direct)(const product *), const qn_ma
                 .strip_bytes = passes * m->strip_bytes,
                 .strip_count = (uint32_t)qn_divide_up(m->strip_count - strip, passes),
                 .lines = (uint32_t)qn_min(m->depth - start, QN_GROUP_SIZE) / line_values(type),
-                .ahead = m->reading.prefetch,
+                .ahead = qn_stream_lead(m, MAX_TILE_STRIPS),
                 .output = m->output + strip * QN_STRIP_ROWS,
                 .output_stride = m->output_stride,
                 .strip_outputs = passes * QN_STRIP_ROWS,

@@ -5,6 +5,8 @@
 enum {
     GROUP_UNITS = QN_GROUP_SIZE / QN_UNIT_SIZE,
     PANEL_STRIPS = 4,
+    PROMPT_ROWS = 25, // from here a pass has enough strips to share its inputs in the first-level cache
+    PAIRED_ROWS = 8,  // the fewest whose halves keep two multipliers busy
 };
 
 _Static_assert(QN_PANEL_BYTES / QN_PANEL_STRIP_BYTES >= PANEL_STRIPS, "the panel must fit its scratch");
@@ -30,11 +32,20 @@ QN_INLINE qn_tile tile_at(qn_tile_format format, const qn_matmul *m, uint32_t gr
 
 // The staged rows of a long prompt are in the last-level cache at best. So the tiles of some strips, between them, ask
 // for the rows of the tile after next.
-QN_INLINE void prefetch_rows(const qn_tile *tile, size_t strip, size_t unit, size_t units) {
+QN_INLINE void prefetch_rows(const qn_int_group *groups, size_t strip, size_t unit, size_t units) {
     const size_t rows_bytes = QN_INT_TILE_ROWS * sizeof(qn_int_group);
     const size_t share = rows_bytes / PANEL_STRIPS / GROUP_UNITS;
-    qn_prefetch_run(tile->groups, (ptrdiff_t)(2 * rows_bytes + (strip % PANEL_STRIPS * GROUP_UNITS + unit) * share),
+    qn_prefetch_run(groups, (ptrdiff_t)(2 * rows_bytes + (strip % PANEL_STRIPS * GROUP_UNITS + unit) * share),
                     units * share);
+}
+
+// Weights that only one tile reads need no place in the outer caches.
+QN_INLINE void prefetch_weights(const qn_matmul *m, const uint8_t *near, size_t distance, size_t bytes) {
+    if (QN_WIDE_PARTIALS && m->reading.bypasses_caches && m->rows < QN_INT_TILE_ROWS) {
+        qn_prefetch_for_one_use(near, distance, bytes);
+    } else {
+        qn_prefetch_run(near, (ptrdiff_t)distance, bytes);
+    }
 }
 
 // Strips that are read abreast, since one core cannot keep memory busy from one stream: `count` of them, `gap` strips
@@ -43,12 +54,13 @@ typedef struct streams {
     uint32_t first;
     uint32_t gap;
     uint32_t count;
+    size_t ahead; // bytes in each, with several rows
 } streams;
 
 // With one row the strips take turns, a unit or two each. Turns of a whole group reached 20 GB/s on two Zen 2 cores,
 // where these reach over 30.
 QN_INLINE void one_row(qn_tile_format format, const qn_matmul *m, streams s, uint32_t group, uint32_t row) {
-    const qn_tile_kind kind = {format, 1, false};
+    const qn_tile_kind kind = {format, 1, QN_STRIP_VECTORS, false};
     const size_t lead = format.units > 1 ? QN_STRIP_ROWS * qn_unit_offset(format, 0) : 0;
     qn_tile_scales scales[QN_MAX_STREAMS];
     qn_tile_sums sums[QN_MAX_STREAMS];
@@ -63,8 +75,8 @@ QN_INLINE void one_row(qn_tile_format format, const qn_matmul *m, streams s, uin
     for (uint32_t unit = 0; unit < units_of(m, group); unit += qn_turn_units(format)) {
         for (uint32_t i = 0; i < s.count; i++) {
             tile.tiles = tiles[i].tiles;
-            qn_prefetch_run(tile.tiles, (ptrdiff_t)(lead + unit * unit_share(format) + m->reading.prefetch),
-                            qn_turn_units(format) * unit_share(format));
+            prefetch_weights(m, tile.tiles, lead + unit * unit_share(format) + m->reading.prefetch,
+                             qn_turn_units(format) * unit_share(format));
             qn_tile_turn(kind, &tile, unit, scales[i], sums[i]);
         }
     }
@@ -75,17 +87,21 @@ QN_INLINE void one_row(qn_tile_format format, const qn_matmul *m, streams s, uin
 }
 
 // More rows keep their sums in registers for a whole group. Only the requests for the next group, which the first rows
-// make, go abreast.
+// make, go abreast. Where a tile has two strips, two of them take twice its rows, one after the other.
 QN_INLINE void some_rows(qn_tile_kind kind, const qn_matmul *m, streams s, uint32_t group, uint32_t row) {
+    const uint32_t strips = kind.vectors / QN_STRIP_VECTORS;
     const uint32_t turn_units = qn_turn_units(kind.format);
     const size_t turn_bytes = turn_units * unit_share(kind.format);
     const uint8_t *first = tile_at(kind.format, m, group, row, s.first).tiles;
     const size_t gap_bytes = s.gap * m->strip_bytes;
-    size_t along = GROUP_UNITS * unit_share(kind.format);
+    size_t along = s.ahead;
     size_t across = 0;
 
     for (uint32_t i = 0; i < s.count; i++) {
-        const qn_tile tile = tile_at(kind.format, m, group, row, s.first + i * s.gap);
+        const uint32_t half = i % strips;
+        qn_tile tile = tile_at(kind.format, m, group, row + half * kind.rows, s.first + (i - half) * s.gap);
+        tile.gap_bytes = gap_bytes;
+        tile.output_gap = (size_t)s.gap * QN_STRIP_ROWS;
         qn_tile_scales scales;
         qn_tile_sums sums;
 
@@ -93,12 +109,12 @@ QN_INLINE void some_rows(qn_tile_kind kind, const qn_matmul *m, streams s, uint3
 #pragma GCC unroll 1
         for (uint32_t unit = 0; unit < units_of(m, group); unit += turn_units) {
             if (row == 0) {
-                qn_prefetch_run(first, (ptrdiff_t)(across + along), turn_bytes);
+                prefetch_weights(m, first, across + along, turn_bytes);
                 bool is_last = across + gap_bytes == s.count * gap_bytes;
                 across = is_last ? 0 : across + gap_bytes;
                 along += is_last ? turn_bytes : 0;
-            } else if (kind.rows == QN_INT_TILE_ROWS) {
-                prefetch_rows(&tile, i, unit, turn_units);
+            } else if (kind.rows * strips == QN_INT_TILE_ROWS) {
+                prefetch_rows(tile.groups - (size_t)half * kind.rows, i, unit, turn_units);
             }
             qn_tile_turn(kind, &tile, unit, scales, sums);
         }
@@ -111,19 +127,36 @@ QN_INLINE bool has_tile(uint32_t rows) {
     return rows <= 4 || rows == 6 || rows == 8 || rows == 12;
 }
 
+// The other K types take so long to decode that doing it twice as often gains nothing on Zen 5.
+QN_INLINE bool has_paired_tile(qn_tile_format format) {
+    return format.units == 1 || format.type == QN_TYPE_Q4_K;
+}
+
 // Each stream goes on through neighbouring strips, since a new one starts slowly.
 QN_INLINE void decoding_rows(qn_tile_format format, const qn_matmul *m, uint32_t first_row) {
-    uint32_t passes = (uint32_t)qn_divide_up(m->strip_count, m->reading.streams);
-    qn_start_streams(m, passes);
+    const bool wants_pairs = m->reading.pairs_strips && has_paired_tile(format) && m->rows >= PAIRED_ROWS;
+    const uint32_t least = m->rows >= PROMPT_ROWS ? PANEL_STRIPS : wants_pairs ? 2 : 1;
+    const uint32_t abreast = (uint32_t)qn_max(m->reading.streams, least);
+    const size_t ahead = qn_max(qn_stream_lead(m, abreast), GROUP_UNITS * unit_share(format));
+    const uint32_t passes = (uint32_t)qn_divide_up(m->strip_count, abreast);
+
+    qn_start_streams(m, abreast);
     for (uint32_t pass = 0; pass < passes; pass++) {
-        streams s = {pass, passes, (uint32_t)qn_divide_up(m->strip_count - pass, passes)};
+        const streams s = {pass, passes, (uint32_t)qn_divide_up(m->strip_count - pass, passes), ahead};
+        const bool pairs = wants_pairs && qn_can_pair(s.count);
 
         for (uint32_t group = 0; group * QN_GROUP_SIZE < m->depth; group++) {
             uint32_t row = first_row;
             QN_UNROLL
+            for (uint32_t rows = QN_INT_TILE_ROWS; rows >= PAIRED_ROWS; rows -= 4) {
+                for (; pairs && m->rows - row >= rows; row += rows) {
+                    some_rows((qn_tile_kind){format, rows / 2, QN_MOST_TILE_VECTORS, false}, m, s, group, row);
+                }
+            }
+            QN_UNROLL
             for (uint32_t rows = QN_INT_TILE_ROWS; rows > 1; rows--) {
                 for (; has_tile(rows) && m->rows - row >= rows; row += rows) {
-                    some_rows((qn_tile_kind){format, rows, false}, m, s, group, row);
+                    some_rows((qn_tile_kind){format, rows, QN_STRIP_VECTORS, false}, m, s, group, row);
                 }
             }
             for (; row < m->rows; row++) {
@@ -148,14 +181,14 @@ QN_INLINE void expand(qn_tile_format format, const qn_tile *tile, uint32_t units
 }
 
 QN_INLINE void multiply_panel(qn_tile_format format, qn_tile tile, uint32_t strip, uint32_t units) {
-    const qn_tile_kind kind = {format, QN_INT_TILE_ROWS, true};
+    const qn_tile_kind kind = {format, QN_INT_TILE_ROWS, QN_STRIP_VECTORS, true};
     qn_tile_scales scales;
     qn_tile_sums sums;
 
     qn_tile_begin(kind, &tile, scales, sums);
 #pragma GCC unroll 1
     for (uint32_t unit = 0; unit < units; unit += qn_turn_units(format)) {
-        prefetch_rows(&tile, strip, unit, qn_turn_units(format));
+        prefetch_rows(tile.groups, strip, unit, qn_turn_units(format));
         qn_tile_turn(kind, &tile, unit, scales, sums);
     }
     qn_tile_end(kind, &tile, sums);

@@ -18,16 +18,18 @@ static uint32_t fold(qn_ints vector) {
     return folded;
 }
 
-static uint32_t read_streams(const uint8_t *data, size_t stream_bytes, uint32_t streams, uint32_t prefetch) {
+static uint32_t read_streams(const uint8_t *data, size_t stream_bytes, qn_reading reading) {
     qn_ints seen = {0};
     for (size_t offset = 0; offset + BURST_BYTES <= stream_bytes; offset += BURST_BYTES) {
-        for (uint32_t stream = 0; stream < streams; stream++) {
+        for (uint32_t stream = 0; stream < reading.streams; stream++) {
             const uint8_t *burst = data + stream * stream_bytes + offset;
+            if (reading.bypasses_caches) {
+                qn_prefetch_for_one_use(burst, reading.prefetch, BURST_BYTES);
+            } else if (reading.prefetch > 0) {
+                qn_prefetch_run(burst, reading.prefetch, BURST_BYTES);
+            }
             QN_UNROLL
             for (size_t i = 0; i < BURST_BYTES; i += sizeof seen) {
-                if (prefetch > 0 && i % QN_CACHE_LINE == 0) {
-                    qn_prefetch(burst + i, prefetch);
-                }
                 seen ^= qn_load_ints(burst + i);
             }
         }

@@ -1,5 +1,5 @@
-// The integer tile: some staged rows times one strip, over one group of 256 values. It begins, takes the group's
-// units of 32 values in turns, and ends; a caller may interleave the turns of several tiles.
+// The integer tile: some staged rows times one strip or two, over one group of 256 values. It begins, takes the
+// group's units of 32 values in turns, and ends; a caller may interleave the turns of several tiles.
 //
 // One formula for each family and every row count, block by block. `dot` is exact, in integers.
 //   one scale:   sum = fma(dot, d x scale, sum); with minimums, then sum = fma(m, the inputs' sum, sum)
@@ -23,7 +23,8 @@ enum {
 typedef struct qn_tile_kind {
     qn_tile_format format;
     uint32_t rows;
-    bool from_panel; // the codes have been expanded already
+    uint32_t vectors; // of each row: QN_STRIP_VECTORS for each strip
+    bool from_panel;  // the codes have been expanded already
 } qn_tile_kind;
 
 typedef struct qn_tile {
@@ -32,13 +33,15 @@ typedef struct qn_tile {
     const qn_int_group *groups;
     float *output;
     size_t output_stride;
+    size_t gap_bytes; // from the first strip to the second
+    size_t output_gap;
 } qn_tile;
 
 // Floats with one scale; the integer totals of a block with two levels.
-typedef qn_ints qn_tile_sums[QN_INT_TILE_ROWS][QN_STRIP_VECTORS];
+typedef qn_ints qn_tile_sums[QN_INT_TILE_ROWS][QN_MOST_TILE_VECTORS];
 
 // With two levels: from qn_widening_scale, for each part or each first of a pair.
-typedef qn_ints qn_tile_scales[QN_MAX_PARTS][QN_STRIP_VECTORS];
+typedef qn_ints qn_tile_scales[QN_MAX_PARTS][QN_MOST_TILE_VECTORS];
 
 QN_INLINE size_t qn_tile_bytes(qn_tile_format format) {
     return (size_t)QN_STRIP_ROWS * qn_unit_offset(format, format.units);
@@ -46,7 +49,9 @@ QN_INLINE size_t qn_tile_bytes(qn_tile_format format) {
 
 // The tile that holds a unit of the group.
 QN_INLINE qn_lanes qn_tile_lanes(const qn_tile *tile, qn_tile_format format, uint32_t unit, uint32_t vector) {
-    return (qn_lanes){tile->tiles + (format.units == 1 ? unit * qn_tile_bytes(format) : 0), vector * QN_LANES};
+    const uint8_t *tiles = tile->tiles + vector / QN_STRIP_VECTORS * tile->gap_bytes;
+    return (qn_lanes){tiles + (format.units == 1 ? unit * qn_tile_bytes(format) : 0),
+                      vector % QN_STRIP_VECTORS * QN_LANES};
 }
 
 QN_INLINE qn_ints qn_tile_codes(const qn_tile *tile, qn_tile_format format, uint32_t unit, uint32_t step,
@@ -59,7 +64,8 @@ QN_INLINE size_t qn_panel_offset(size_t unit, size_t step, size_t vector) {
 }
 
 QN_INLINE float *qn_tile_output(const qn_tile *tile, size_t row, size_t vector) {
-    return tile->output + row * tile->output_stride + vector * QN_LANES;
+    return tile->output + row * tile->output_stride + vector / QN_STRIP_VECTORS * tile->output_gap +
+           vector % QN_STRIP_VECTORS * QN_LANES;
 }
 
 // Whether the dot products of two parts share a wide partial, 16 bits each, so that one multiply scales both. They fit,
@@ -122,8 +128,9 @@ QN_INLINE qn_ints qn_partial_start(qn_tile_format format, const qn_int_group *gr
 }
 
 // Adds a step to a partial, or begins one with it.
-QN_INLINE qn_ints qn_dot_step(qn_tile_format format, bool begins, qn_ints partial, qn_ints start, qn_ints codes,
+QN_INLINE qn_ints qn_dot_step(qn_tile_kind kind, bool begins, qn_ints partial, qn_ints start, qn_ints codes,
                               const int8_t *x) {
+    const qn_tile_format format = kind.format;
 #if !QN_WIDE_PARTIALS
     if (qn_code_bits(format) == 8) {
         return qn_dot_signed(codes, qn_splat_run(x));
@@ -131,7 +138,7 @@ QN_INLINE qn_ints qn_dot_step(qn_tile_format format, bool begins, qn_ints partia
 #endif
     return begins && !format.centred && !qn_grows_in_floats(format)
                ? qn_dot(codes, qn_splat_run(x))
-               : qn_dot_add_run(begins ? start : partial, codes, x);
+               : qn_dot_add_inputs(kind.vectors, begins ? start : partial, codes, x);
 }
 
 // Two steps whose codes share a run go one after the other.
@@ -163,26 +170,31 @@ QN_INLINE void qn_tile_pair_dots(qn_tile_kind kind, const qn_tile *tile, uint32_
         uint32_t unit = first_unit + turn / QN_UNIT_STEPS;
         uint32_t step = qn_step_of_turn(format, turn % QN_UNIT_STEPS);
 
+        qn_ints codes[QN_MOST_TILE_VECTORS];
         QN_UNROLL
-        for (uint32_t v = 0; v < QN_STRIP_VECTORS; v++) {
-            qn_ints codes = qn_step_codes(kind, tile, unit, step, v);
-            QN_UNROLL
-            for (uint32_t r = 0; r < kind.rows; r++) {
-                const qn_int_group *group = &tile->groups[r];
+        for (uint32_t v = 0; v < kind.vectors; v++) {
+            codes[v] = qn_step_codes(kind, tile, unit, step, v);
+        }
 
-                // Spread over three steps, these run beside the multiplies.
-                if (turn == part_steps) {
-                    partials[r][v] <<= 16;
-                } else if (turn == part_steps + 1) {
-                    partials[r][v] += bias;
-                } else if (turn == part_steps + 2 && format.centred) {
-                    partials[r][v] += qn_partial_start(format, group, QN_SECOND_STARTS + unit);
-                }
+        QN_UNROLL
+        for (uint32_t i = 0; i < kind.rows * kind.vectors; i++) {
+            uint32_t r = i / kind.vectors;
+            uint32_t v = i % kind.vectors;
+            const qn_int_group *group = &tile->groups[r];
 
-                partials[r][v] = qn_dot_add_run(partials[r][v], codes, qn_step_inputs(group, unit, step));
-                if (turn + 1 == 2 * part_steps) {
-                    totals[r][v] = qn_pairs_dot_add(totals[r][v], partials[r][v] ^ bias, scales[first_part][v]);
-                }
+            // Spread over three steps, these run beside the multiplies.
+            if (turn == part_steps) {
+                partials[r][v] <<= 16;
+            } else if (turn == part_steps + 1) {
+                partials[r][v] += bias;
+            } else if (turn == part_steps + 2 && format.centred) {
+                partials[r][v] += qn_partial_start(format, group, QN_SECOND_STARTS + unit);
+            }
+
+            partials[r][v] =
+                qn_dot_add_inputs(kind.vectors, partials[r][v], codes[v], qn_step_inputs(group, unit, step));
+            if (turn + 1 == 2 * part_steps) {
+                totals[r][v] = qn_pairs_dot_add(totals[r][v], partials[r][v] ^ bias, scales[first_part][v]);
             }
         }
     }
@@ -201,19 +213,19 @@ QN_INLINE void qn_tile_dots(qn_tile_kind kind, const qn_tile *tile, uint32_t uni
         uint32_t step = qn_step_of_turn(format, turn);
         size_t part = (size_t)unit * parts + step * parts / QN_UNIT_STEPS;
 
-        qn_ints codes[QN_STRIP_VECTORS];
+        qn_ints codes[QN_MOST_TILE_VECTORS];
         QN_UNROLL
-        for (uint32_t v = 0; v < QN_STRIP_VECTORS; v++) {
+        for (uint32_t v = 0; v < kind.vectors; v++) {
             codes[v] = qn_step_codes(kind, tile, unit, step, v);
         }
 
         QN_UNROLL
-        for (uint32_t i = 0; i < kind.rows * QN_STRIP_VECTORS; i++) {
-            uint32_t r = i / QN_STRIP_VECTORS;
-            uint32_t v = i % QN_STRIP_VECTORS;
+        for (uint32_t i = 0; i < kind.rows * kind.vectors; i++) {
+            uint32_t r = i / kind.vectors;
+            uint32_t v = i % kind.vectors;
             const qn_int_group *group = &tile->groups[r];
             const int8_t *x = qn_step_inputs(group, unit, step);
-            partials[r][v] = qn_dot_step(format, turn % partial_steps == 0, partials[r][v],
+            partials[r][v] = qn_dot_step(kind, turn % partial_steps == 0, partials[r][v],
                                          qn_partial_start(format, group, part), codes[v], x);
 
             if ((turn + 1) % partial_steps == 0) {
@@ -230,7 +242,7 @@ QN_INLINE void qn_tile_begin(qn_tile_kind kind, const qn_tile *tile, qn_tile_sca
     const uint32_t parts = format.units == 1 ? 0 : QN_GROUP_SIZE / format.part_size;
 
     QN_UNROLL
-    for (uint32_t v = 0; v < QN_STRIP_VECTORS; v++) {
+    for (uint32_t v = 0; v < kind.vectors; v++) {
         QN_UNROLL
         for (uint32_t r = 0; r < kind.rows; r++) {
             sums[r][v] = format.units == 1 && !qn_grows_in_floats(format) ? qn_load_ints(qn_tile_output(tile, r, v))
@@ -248,7 +260,7 @@ QN_INLINE void qn_tile_begin(qn_tile_kind kind, const qn_tile *tile, qn_tile_sca
 QN_INLINE void qn_tile_scale(qn_tile_kind kind, const qn_tile *tile, uint32_t unit, qn_tile_sums dots,
                              qn_tile_sums sums) {
     QN_UNROLL
-    for (uint32_t v = 0; v < QN_STRIP_VECTORS; v++) {
+    for (uint32_t v = 0; v < kind.vectors; v++) {
         qn_lanes from = qn_tile_lanes(tile, kind.format, unit, v);
         qn_floats scale = qn_block_scale(kind.format, from);
         QN_UNROLL
@@ -306,7 +318,7 @@ QN_INLINE void qn_tile_end(qn_tile_kind kind, const qn_tile *tile, qn_tile_sums 
     qn_floats results[QN_INT_TILE_ROWS];
 
     QN_UNROLL
-    for (uint32_t v = 0; v < QN_STRIP_VECTORS; v++) {
+    for (uint32_t v = 0; v < kind.vectors; v++) {
         qn_lanes from = qn_tile_lanes(tile, kind.format, 0, v);
         QN_UNROLL
         for (uint32_t r = 0; r < kind.rows; r++) {

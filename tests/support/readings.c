@@ -1,0 +1,91 @@
+// Compares a matmul's ways of reading its weights.
+#include "support/readings.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "base/checked.h"
+#include "support/testing.h"
+
+enum {
+    ROWS = 12 + 12 + 8 + 1, // tiles of several kinds
+    STRIPS = 7,             // so that there are passes over even and odd counts of them
+    COLUMNS = STRIPS * QN_STRIP_ROWS,
+    DEPTH = 2 * QN_GROUP_SIZE,
+    FINITE_BITS = 0xbb, // of each byte: no exponent is then all ones
+};
+
+typedef struct problem {
+    _Alignas(64) uint8_t strips[sizeof(float[COLUMNS][DEPTH])];
+    _Alignas(64) uint8_t staged[sizeof(float[ROWS][DEPTH])];
+    _Alignas(64) uint8_t panel[QN_PANEL_BYTES];
+    qn_type type;
+    qn_matmul_kernel kernel;
+    size_t group_bytes;
+} problem;
+
+static void multiply(problem *p, qn_reading reading, uint32_t first_row, uint32_t rows, float *output) {
+    p->kernel.run(&(qn_matmul){.type = p->type,
+                               .strips = p->strips,
+                               .strip_bytes = qn_strip_bytes(p->type, DEPTH),
+                               .strip_count = STRIPS,
+                               .depth = DEPTH,
+                               .reading = reading,
+                               .groups = p->staged + first_row * p->group_bytes,
+                               .group_stride = ROWS * p->group_bytes,
+                               .rows = rows,
+                               .output = output,
+                               .output_stride = COLUMNS,
+                               .panel = p->panel});
+}
+
+static void pose(problem *p, const qn_cpu_kernels *kernels, qn_type type) {
+    p->type = type;
+    p->kernel = kernels->matmul(type);
+    p->group_bytes = kernels->stagers[p->kernel.staging].group_bytes;
+    assert_true(p->group_bytes <= sizeof(float[QN_GROUP_SIZE]));
+    for (size_t i = 0; i < STRIPS * qn_strip_bytes(type, DEPTH); i++) {
+        p->strips[i] = (i * 2654435761U >> 13) & FINITE_BITS;
+    }
+
+    for (size_t row = 0; row < ROWS; row++) {
+        float x[DEPTH];
+        for (size_t i = 0; i < DEPTH; i++) {
+            x[i] = sinf((float)(row * DEPTH + i));
+        }
+        kernels->stagers[p->kernel.staging].stage(x, DEPTH, p->staged + row * p->group_bytes, ROWS * p->group_bytes);
+    }
+}
+
+static void assert_type_agrees(const qn_cpu_kernels *kernels, qn_type type) {
+    static const qn_reading readings[] = {
+        {.streams = 4, .prefetch = 256},
+        {.streams = 8, .prefetch = 1024},
+        {.streams = 1, .prefetch = 8192, .bypasses_caches = true, .pairs_strips = true},
+    };
+    static const uint32_t row_counts[] = {1, 9, 14, ROWS};
+    static problem p;
+    static float expected[ROWS][COLUMNS];
+    static float found[ROWS][COLUMNS];
+
+    pose(&p, kernels, type);
+    for (uint32_t row = 0; row < ROWS; row++) {
+        multiply(&p, (qn_reading){.streams = 1}, row, 1, expected[row]);
+        assert_true(isfinite(expected[row][row]) && expected[row][row] != 0);
+    }
+    for (size_t i = 0; i < QN_COUNT(readings); i++) {
+        for (size_t j = 0; j < QN_COUNT(row_counts); j++) {
+            memset(found, 0xff, sizeof found);
+            multiply(&p, readings[i], 0, row_counts[j], found[0]);
+            assert_memory_equal(found, expected, row_counts[j] * sizeof found[0]);
+        }
+    }
+}
+
+void assert_readings_agree(const qn_cpu_kernels *kernels) {
+    for (uint32_t type = 0; type < QN_TYPE_LIMIT; type++) {
+        if (qn_type_info_of(type) && qn_type_info_of(type)->decode) {
+            assert_type_agrees(kernels, type);
+        }
+    }
+}
