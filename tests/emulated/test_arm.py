@@ -114,6 +114,10 @@ def test_fp16_attention_survives_depth_and_large_numbers():
     Core("cortex-a76").run_tests("emulated/test_arm_long_attention")
 
 
+def test_every_way_of_reading_weights_gives_the_same_bits(core):
+    core.run_tests("test_cpu_ops", only="*way_of_reading*")
+
+
 def test_numbers_that_are_not_finite_reach_their_own_rows_and_no_others(core):
     core.run_tests("test_cpu_threads", only="*overflows*")
     core.run_tests("test_cpu_ops", only="*faults*")

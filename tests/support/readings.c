@@ -2,6 +2,7 @@
 #include "support/readings.h"
 
 #include <math.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/checked.h"
@@ -11,14 +12,15 @@ enum {
     ROWS = 12 + 12 + 8 + 1, // tiles of several kinds
     STRIPS = 7,             // so that there are passes over even and odd counts of them
     COLUMNS = STRIPS * QN_STRIP_ROWS,
-    DEPTH = 2 * QN_GROUP_SIZE,
+    MOST_DEPTH = 2 * QN_GROUP_SIZE,
     FINITE_BITS = 0xbb, // of each byte: no exponent is then all ones
 };
 
 typedef struct problem {
-    _Alignas(64) uint8_t strips[sizeof(float[COLUMNS][DEPTH])];
-    _Alignas(64) uint8_t staged[sizeof(float[ROWS][DEPTH])];
+    _Alignas(64) uint8_t staged[sizeof(float[ROWS][MOST_DEPTH])];
     _Alignas(64) uint8_t panel[QN_PANEL_BYTES];
+    uint8_t *strips; // of the exact size, for the sanitizer
+    uint32_t depth;  // with a short last group, where the type allows one
     qn_type type;
     qn_matmul_kernel kernel;
     size_t group_bytes;
@@ -27,9 +29,9 @@ typedef struct problem {
 static void multiply(problem *p, qn_reading reading, uint32_t first_row, uint32_t rows, float *output) {
     p->kernel.run(&(qn_matmul){.type = p->type,
                                .strips = p->strips,
-                               .strip_bytes = qn_strip_bytes(p->type, DEPTH),
+                               .strip_bytes = qn_strip_bytes(p->type, p->depth),
                                .strip_count = STRIPS,
-                               .depth = DEPTH,
+                               .depth = p->depth,
                                .reading = reading,
                                .groups = p->staged + first_row * p->group_bytes,
                                .group_stride = ROWS * p->group_bytes,
@@ -44,16 +46,21 @@ static void pose(problem *p, const qn_cpu_kernels *kernels, qn_type type) {
     p->kernel = kernels->matmul(type);
     p->group_bytes = kernels->stagers[p->kernel.staging].group_bytes;
     assert_true(p->group_bytes <= sizeof(float[QN_GROUP_SIZE]));
-    for (size_t i = 0; i < STRIPS * qn_strip_bytes(type, DEPTH); i++) {
+    p->depth = QN_GROUP_SIZE + (uint32_t)qn_max(qn_type_info_of(type)->block_size, QN_UNIT_SIZE);
+
+    const size_t bytes = STRIPS * qn_strip_bytes(type, p->depth);
+    p->strips = malloc(bytes);
+    assert_non_null(p->strips);
+    for (size_t i = 0; i < bytes; i++) {
         p->strips[i] = (i * 2654435761U >> 13) & FINITE_BITS;
     }
 
     for (size_t row = 0; row < ROWS; row++) {
-        float x[DEPTH];
-        for (size_t i = 0; i < DEPTH; i++) {
-            x[i] = sinf((float)(row * DEPTH + i));
+        float x[MOST_DEPTH];
+        for (size_t i = 0; i < MOST_DEPTH; i++) {
+            x[i] = sinf((float)(row * MOST_DEPTH + i));
         }
-        kernels->stagers[p->kernel.staging].stage(x, DEPTH, p->staged + row * p->group_bytes, ROWS * p->group_bytes);
+        kernels->stagers[p->kernel.staging].stage(x, p->depth, p->staged + row * p->group_bytes, ROWS * p->group_bytes);
     }
 }
 
@@ -78,8 +85,12 @@ static void assert_type_agrees(const qn_cpu_kernels *kernels, qn_type type) {
             memset(found, 0xff, sizeof found);
             multiply(&p, readings[i], 0, row_counts[j], found[0]);
             assert_memory_equal(found, expected, row_counts[j] * sizeof found[0]);
+            for (size_t row = row_counts[j]; row < ROWS; row++) {
+                assert_true(isnan(found[row][0]));
+            }
         }
     }
+    free(p.strips);
 }
 
 void assert_readings_agree(const qn_cpu_kernels *kernels) {

@@ -236,7 +236,7 @@ typedef struct qn_recurrent_kernels {
 
 // For measuring limits. Each returns some digest of its work.
 typedef struct qn_peak_kernels {
-    // Reads `streams` neighbouring runs of memory abreast, asking for lines `prefetch` bytes ahead unless that is 0.
+    // Reads neighbouring runs of memory abreast, in that way. A `prefetch` of 0 asks for nothing ahead.
     uint32_t (*read)(const uint8_t *data, size_t stream_bytes, qn_reading reading);
     uint32_t (*multiply_int8)(uint64_t multiplies, uint32_t seed);
     uint32_t (*multiply_floats)(uint64_t multiplies, uint32_t seed);

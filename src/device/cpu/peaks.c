@@ -63,8 +63,8 @@ static double read_rate(const qn_cpu *cpu, probe *p, qn_reading reading, uint32_
     return bytes * 1e9 / (double)qn_max(qn_os_time() - start, 1);
 }
 
-// Tries every way of reading, then times the best again for longer. The best of many short trials would be that of the
-// luckiest moment, on a machine that shares its memory with others.
+// Tries many ways of reading, then times the best and the kernels' own for longer. The best of many short trials would
+// be that of the luckiest moment, on a machine that shares its memory with others.
 static double sustained_reading(const qn_cpu *cpu, probe *p) {
     static const uint32_t prefetches[] = {0, 256, 512, 1024, 2048, 4096};
     qn_reading best = cpu->reading;

@@ -14,6 +14,7 @@ enum {
     QN_MOST_TILE_STRIPS = QN_STRIP_VECTORS == 1 ? 2 : 1, // so that a load of inputs can serve two multiplies
     QN_MOST_TILE_VECTORS = QN_MOST_TILE_STRIPS * QN_STRIP_VECTORS,
     QN_CACHE_LINE = 64,
+    QN_MOST_BYTES_AHEAD = 8192,
     QN_MOST_IN_16_CODES = 1023, // with wide partials and one scale: the most that their magnitudes add up to
     QN_SECOND_STARTS = 8,
 };
@@ -79,9 +80,9 @@ QN_INLINE void qn_prefetch_for_one_use(const void *near, size_t distance, size_t
     }
 }
 
-// How many bytes ahead to ask in each of `abreast` streams. More streams than the core likes share its lead.
+// How many bytes ahead to ask in each of `abreast` streams. They share the room of the first-level cache.
 QN_INLINE uint32_t qn_stream_lead(const qn_matmul *matmul, uint32_t abreast) {
-    return matmul->reading.prefetch * (uint32_t)qn_min(matmul->reading.streams, abreast) / abreast;
+    return (uint32_t)qn_min(matmul->reading.prefetch, QN_MOST_BYTES_AHEAD / abreast);
 }
 
 // Asks for the starts of that many streams through the strips: the part that a kernel's own requests are ahead of.

@@ -15,7 +15,7 @@ enum {
 
 typedef qn_ints tile_sums[TILE_ROWS][QN_MOST_TILE_VECTORS];
 
-// Strips that are read abreast, since one core cannot keep memory busy from one stream: `count` of them, `gap` strips
+// Strips that are read abreast, since most cores cannot keep memory busy from one stream: `count` of them, `gap` strips
 // apart. During a group the first tile of rows asks for their next one, in turns, and the others for later rows.
 typedef struct streams {
     const uint8_t *first; // at the group

@@ -39,7 +39,7 @@ QN_INLINE void prefetch_rows(const qn_int_group *groups, size_t strip, size_t un
                     units * share);
 }
 
-// Weights that only one tile reads need no place in the outer caches.
+// Weights that are done with while in the first-level cache need no place in the outer caches.
 QN_INLINE void prefetch_weights(const qn_matmul *m, const uint8_t *near, size_t distance, size_t bytes) {
     if (QN_WIDE_PARTIALS && m->reading.bypasses_caches && m->rows < QN_INT_TILE_ROWS) {
         qn_prefetch_for_one_use(near, distance, bytes);
@@ -48,13 +48,13 @@ QN_INLINE void prefetch_weights(const qn_matmul *m, const uint8_t *near, size_t 
     }
 }
 
-// Strips that are read abreast, since one core cannot keep memory busy from one stream: `count` of them, `gap` strips
+// Strips that are read abreast, since most cores cannot keep memory busy from one stream: `count` of them, `gap` strips
 // apart.
 typedef struct streams {
     uint32_t first;
     uint32_t gap;
     uint32_t count;
-    size_t ahead; // bytes in each, with several rows
+    uint32_t lead; // see qn_stream_lead
 } streams;
 
 // With one row the strips take turns, a unit or two each. Turns of a whole group reached 20 GB/s on two Zen 2 cores,
@@ -75,7 +75,7 @@ QN_INLINE void one_row(qn_tile_format format, const qn_matmul *m, streams s, uin
     for (uint32_t unit = 0; unit < units_of(m, group); unit += qn_turn_units(format)) {
         for (uint32_t i = 0; i < s.count; i++) {
             tile.tiles = tiles[i].tiles;
-            prefetch_weights(m, tile.tiles, lead + unit * unit_share(format) + m->reading.prefetch,
+            prefetch_weights(m, tile.tiles, lead + unit * unit_share(format) + s.lead,
                              qn_turn_units(format) * unit_share(format));
             qn_tile_turn(kind, &tile, unit, scales[i], sums[i]);
         }
@@ -86,7 +86,7 @@ QN_INLINE void one_row(qn_tile_format format, const qn_matmul *m, streams s, uin
     }
 }
 
-// More rows keep their sums in registers for a whole group. Only the requests for the next group, which the first rows
+// More rows keep their sums in registers for a whole group. Only the requests for later groups, which the first rows
 // make, go abreast. Where a tile has two strips, two of them take twice its rows, one after the other.
 QN_INLINE void some_rows(qn_tile_kind kind, const qn_matmul *m, streams s, uint32_t group, uint32_t row) {
     const uint32_t strips = kind.vectors / QN_STRIP_VECTORS;
@@ -94,7 +94,7 @@ QN_INLINE void some_rows(qn_tile_kind kind, const qn_matmul *m, streams s, uint3
     const size_t turn_bytes = turn_units * unit_share(kind.format);
     const uint8_t *first = tile_at(kind.format, m, group, row, s.first).tiles;
     const size_t gap_bytes = s.gap * m->strip_bytes;
-    size_t along = s.ahead;
+    size_t along = qn_max(s.lead, GROUP_UNITS * unit_share(kind.format));
     size_t across = 0;
 
     for (uint32_t i = 0; i < s.count; i++) {
@@ -137,12 +137,12 @@ QN_INLINE void decoding_rows(qn_tile_format format, const qn_matmul *m, uint32_t
     const bool wants_pairs = m->reading.pairs_strips && has_paired_tile(format) && m->rows >= PAIRED_ROWS;
     const uint32_t least = m->rows >= PROMPT_ROWS ? PANEL_STRIPS : wants_pairs ? 2 : 1;
     const uint32_t abreast = (uint32_t)qn_max(m->reading.streams, least);
-    const size_t ahead = qn_max(qn_stream_lead(m, abreast), GROUP_UNITS * unit_share(format));
+    const uint32_t lead = qn_stream_lead(m, abreast);
     const uint32_t passes = (uint32_t)qn_divide_up(m->strip_count, abreast);
 
     qn_start_streams(m, abreast);
     for (uint32_t pass = 0; pass < passes; pass++) {
-        const streams s = {pass, passes, (uint32_t)qn_divide_up(m->strip_count - pass, passes), ahead};
+        const streams s = {pass, passes, (uint32_t)qn_divide_up(m->strip_count - pass, passes), lead};
         const bool pairs = wants_pairs && qn_can_pair(s.count);
 
         for (uint32_t group = 0; group * QN_GROUP_SIZE < m->depth; group++) {
