@@ -9,8 +9,9 @@
 #include "support/testing.h"
 
 enum {
-    ROWS = 12 + 12 + 8 + 1, // tiles of several kinds
-    STRIPS = 7,             // so that there are passes over even and odd counts of them
+    ROWS = 129,         // enough for any panel
+    DISTINCT_ROWS = 33, // the others repeat these
+    STRIPS = 7,         // so that there are passes over even and odd counts of them
     COLUMNS = STRIPS * QN_STRIP_ROWS,
     MOST_DEPTH = 2 * QN_GROUP_SIZE,
     FINITE_BITS = 0xbb, // of each byte: no exponent is then all ones
@@ -21,16 +22,18 @@ typedef struct problem {
     _Alignas(64) uint8_t panel[QN_PANEL_BYTES];
     uint8_t *strips; // of the exact size, for the sanitizer
     uint32_t depth;  // with a short last group, where the type allows one
+    float expected[DISTINCT_ROWS][COLUMNS];
     qn_type type;
     qn_matmul_kernel kernel;
     size_t group_bytes;
 } problem;
 
-static void multiply(problem *p, qn_reading reading, uint32_t first_row, uint32_t rows, float *output) {
+static void multiply(problem *p, qn_reading reading, uint32_t first_row, uint32_t rows, uint32_t strips,
+                     float *output) {
     p->kernel.run(&(qn_matmul){.type = p->type,
                                .strips = p->strips,
                                .strip_bytes = qn_strip_bytes(p->type, p->depth),
-                               .strip_count = STRIPS,
+                               .strip_count = strips,
                                .depth = p->depth,
                                .reading = reading,
                                .groups = p->staged + first_row * p->group_bytes,
@@ -58,38 +61,42 @@ static void pose(problem *p, const qn_cpu_kernels *kernels, qn_type type) {
     for (size_t row = 0; row < ROWS; row++) {
         float x[MOST_DEPTH];
         for (size_t i = 0; i < MOST_DEPTH; i++) {
-            x[i] = sinf((float)(row * MOST_DEPTH + i));
+            x[i] = sinf((float)(row % DISTINCT_ROWS * MOST_DEPTH + i));
         }
         kernels->stagers[p->kernel.staging].stage(x, p->depth, p->staged + row * p->group_bytes, ROWS * p->group_bytes);
     }
 }
 
-static void assert_type_agrees(const qn_cpu_kernels *kernels, qn_type type) {
-    static const qn_reading readings[] = {
-        {.streams = 4, .prefetch = 256},
-        {.streams = 8, .prefetch = 1024},
-        {.streams = 1, .prefetch = 8192, .bypasses_caches = true, .pairs_strips = true},
-    };
-    static const uint32_t row_counts[] = {1, 9, 14, ROWS};
-    static problem p;
-    static float expected[ROWS][COLUMNS];
+static void assert_case_agrees(problem *p, qn_reading reading, uint32_t rows, uint32_t strips) {
     static float found[ROWS][COLUMNS];
+    memset(found, 0xff, sizeof found);
+    multiply(p, reading, 0, rows, strips, found[0]);
 
-    pose(&p, kernels, type);
-    for (uint32_t row = 0; row < ROWS; row++) {
-        multiply(&p, (qn_reading){.streams = 1}, row, 1, expected[row]);
-        assert_true(isfinite(expected[row][row]) && expected[row][row] != 0);
-    }
-    for (size_t i = 0; i < QN_COUNT(readings); i++) {
-        for (size_t j = 0; j < QN_COUNT(row_counts); j++) {
-            memset(found, 0xff, sizeof found);
-            multiply(&p, readings[i], 0, row_counts[j], found[0]);
-            assert_memory_equal(found, expected, row_counts[j] * sizeof found[0]);
-            for (size_t row = row_counts[j]; row < ROWS; row++) {
-                assert_true(isnan(found[row][0]));
-            }
+    for (size_t row = 0; row < ROWS; row++) {
+        if (row < rows) {
+            assert_memory_equal(found[row], p->expected[row % DISTINCT_ROWS], strips * sizeof(float[QN_STRIP_ROWS]));
+        } else {
+            assert_true(isnan(found[row][0]));
         }
     }
+}
+
+static void assert_type_agrees(const qn_cpu_kernels *kernels, qn_type type) {
+    static const uint32_t row_counts[] = {1, 9, 14, 12 + 12 + 8 + 1};
+    const qn_reading paired = {.streams = 1, .prefetch = 8192, .bypasses_caches = true, .pairs_strips = true};
+    static problem p;
+
+    pose(&p, kernels, type);
+    for (uint32_t row = 0; row < DISTINCT_ROWS; row++) {
+        multiply(&p, (qn_reading){.streams = 1}, row, 1, STRIPS, p.expected[row]);
+        assert_true(isfinite(p.expected[row][row]) && p.expected[row][row] != 0);
+    }
+    for (size_t i = 0; i < QN_COUNT(row_counts); i++) {
+        assert_case_agrees(&p, (qn_reading){.streams = 4, .prefetch = 256}, row_counts[i], STRIPS);
+        assert_case_agrees(&p, (qn_reading){.streams = 8, .prefetch = 1024}, row_counts[i], STRIPS);
+        assert_case_agrees(&p, paired, row_counts[i], STRIPS);
+    }
+    assert_case_agrees(&p, paired, ROWS, STRIPS - 1);
     free(p.strips);
 }
 

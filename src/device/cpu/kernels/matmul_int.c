@@ -27,6 +27,8 @@ QN_INLINE qn_tile tile_at(qn_tile_format format, const qn_matmul *m, uint32_t gr
         .groups = (const qn_int_group *)(m->groups + group * m->group_stride) + row,
         .output = m->output + row * m->output_stride + strip * QN_STRIP_ROWS,
         .output_stride = m->output_stride,
+        .gap_bytes = m->strip_bytes,
+        .output_gap = QN_STRIP_ROWS,
     };
 }
 
@@ -180,15 +182,18 @@ QN_INLINE void expand(qn_tile_format format, const qn_tile *tile, uint32_t units
     }
 }
 
-QN_INLINE void multiply_panel(qn_tile_format format, qn_tile tile, uint32_t strip, uint32_t units) {
-    const qn_tile_kind kind = {format, QN_INT_TILE_ROWS, QN_STRIP_VECTORS, true};
+// One of the tiles that take a whole tile's rows over the panel's strips: with two strips each, a half of those rows.
+QN_INLINE void multiply_panel(qn_tile_format format, const qn_matmul *m, uint32_t group, uint32_t row, uint32_t strip) {
+    const qn_tile_kind kind = {format, QN_INT_TILE_ROWS / QN_MOST_TILE_STRIPS, QN_MOST_TILE_VECTORS, true};
+    const uint32_t half = strip % QN_MOST_TILE_STRIPS;
+    const qn_tile tile = tile_at(format, m, group, row + half * kind.rows, strip - half);
     qn_tile_scales scales;
     qn_tile_sums sums;
 
     qn_tile_begin(kind, &tile, scales, sums);
 #pragma GCC unroll 1
-    for (uint32_t unit = 0; unit < units; unit += qn_turn_units(format)) {
-        prefetch_rows(tile.groups, strip, unit, qn_turn_units(format));
+    for (uint32_t unit = 0; unit < units_of(m, group); unit += qn_turn_units(format)) {
+        prefetch_rows(tile.groups - (size_t)half * kind.rows, strip, unit, qn_turn_units(format));
         qn_tile_turn(kind, &tile, unit, scales, sums);
     }
     qn_tile_end(kind, &tile, sums);
@@ -204,15 +209,22 @@ QN_INLINE void panel_rows(qn_tile_format format, const qn_matmul *m, uint32_t gr
 
         for (uint32_t row = 0; row < rows; row += QN_INT_TILE_ROWS) {
             for (uint32_t strip = first; strip < end; strip++) {
-                multiply_panel(format, tile_at(format, m, group, row, strip), strip, units_of(m, group));
+                multiply_panel(format, m, group, row, strip);
             }
         }
     }
 }
 
+// Where a tile can take two strips, a panel pays only with that, and for the types that are slowest to decode.
+QN_INLINE bool wants_panel(qn_tile_format format, const qn_matmul *m) {
+    const bool is_slow = format.type == QN_TYPE_Q5_0 || format.type == QN_TYPE_Q5_1 || format.type == QN_TYPE_Q6_K;
+    return m->rows >= QN_INT_PANEL_ROWS &&
+           (QN_MOST_TILE_STRIPS == 1 || (is_slow && m->reading.pairs_strips && qn_can_pair(m->strip_count)));
+}
+
 QN_INLINE void matmul(qn_tile_format format, const qn_matmul *shared) {
     const qn_matmul m = *shared; // so that stores to the output cannot be thought to change it
-    bool expands = QN_INT_PANEL_ROWS > 0 && m.rows + 1 > QN_INT_PANEL_ROWS;
+    bool expands = wants_panel(format, &m);
     uint32_t expanded_rows = expands ? m.rows - m.rows % QN_INT_TILE_ROWS : 0;
 
     qn_zero_output(&m);

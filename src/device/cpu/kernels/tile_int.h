@@ -60,7 +60,8 @@ QN_INLINE qn_ints qn_tile_codes(const qn_tile *tile, qn_tile_format format, uint
 }
 
 QN_INLINE size_t qn_panel_offset(size_t unit, size_t step, size_t vector) {
-    return (unit * QN_UNIT_STEPS + step) * QN_STEP_BYTES + vector * sizeof(qn_ints);
+    return vector / QN_STRIP_VECTORS * QN_PANEL_STRIP_BYTES + (unit * QN_UNIT_STEPS + step) * QN_STEP_BYTES +
+           vector % QN_STRIP_VECTORS * sizeof(qn_ints);
 }
 
 QN_INLINE float *qn_tile_output(const qn_tile *tile, size_t row, size_t vector) {

@@ -14,7 +14,7 @@
 // Tiles that fill 32 registers.
 enum {
     QN_INT_TILE_ROWS = 12,
-    QN_INT_PANEL_ROWS = 0, // none: on Zen 4, a tile of 12 rows that decodes is as fast
+    QN_INT_PANEL_ROWS = 120,
     QN_FLOAT_TILE_SUMS = 24,
 };
 
