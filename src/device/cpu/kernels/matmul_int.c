@@ -88,6 +88,23 @@ QN_INLINE void one_row(qn_tile_format format, const qn_matmul *m, streams s, uin
     }
 }
 
+// The same for one stream of K blocks, whose scales and sums can stay in registers. That gains a fifth on Zen 5 with
+// the narrowest codes. Wider ones wait for memory either way.
+QN_INLINE void lone_row(qn_tile_format format, const qn_matmul *m, streams s, uint32_t group, uint32_t row) {
+    const qn_tile_kind kind = {format, 1, QN_STRIP_VECTORS, false};
+    const qn_tile tile = tile_at(format, m, group, row, s.first);
+    qn_tile_scales scales;
+    qn_tile_sums sums;
+
+    qn_tile_begin(kind, &tile, scales, sums);
+    QN_UNROLL
+    for (uint32_t unit = 0; unit < GROUP_UNITS; unit += qn_turn_units(format)) {
+        prefetch_weights(m, tile.tiles, unit * unit_share(format) + s.lead, qn_turn_units(format) * unit_share(format));
+        qn_tile_turn(kind, &tile, unit, scales, sums);
+    }
+    qn_tile_end(kind, &tile, sums);
+}
+
 // More rows keep their sums in registers for a whole group. Only the requests for later groups, which the first rows
 // make, go abreast. Where a tile has two strips, two of them take twice its rows, one after the other.
 QN_INLINE void some_rows(qn_tile_kind kind, const qn_matmul *m, streams s, uint32_t group, uint32_t row) {
@@ -162,7 +179,11 @@ QN_INLINE void decoding_rows(qn_tile_format format, const qn_matmul *m, uint32_t
                 }
             }
             for (; row < m->rows; row++) {
-                one_row(format, m, s, group, row);
+                if (QN_WIDE_PARTIALS && format.bits < 4 && s.count == 1) {
+                    lone_row(format, m, s, group, row);
+                } else {
+                    one_row(format, m, s, group, row);
+                }
             }
         }
     }
