@@ -1,6 +1,7 @@
 """A row of the speed table: trials choose the peers' flags, and then the programs take turns."""
 
 import statistics
+import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import replace
@@ -18,6 +19,7 @@ CONTENDING_IN_PROMPTS = 0.9
 CONTENDING_IN_DECODING = 0.8
 SAME_SPEED = 0.97  # of the best flags' speed in a trial
 PROFILED_STEPS = 8
+SETTLING_SECONDS = 3  # a guest returns freed memory to its host after two, which stalls the program that is running
 
 
 def speeds_text(speeds: Speeds) -> str:
@@ -43,6 +45,7 @@ def pick(trials: dict[Flags, Speeds], tests: Sequence[Work]) -> list[Flags]:
 
 
 def try_flags(lab: Lab, peer: Program, model: Model, tests: list[Work], choices: Sequence[Flags]) -> list[Flags]:
+    """A trial's second run counts: a first one can be a quarter slower."""
     if len(choices) == 1:
         return [choices[0]] * len(tests)
 
@@ -50,7 +53,7 @@ def try_flags(lab: Lab, peer: Program, model: Model, tests: list[Work], choices:
     for flags in choices:
         key = (peer.path, model, flags, *tests)
         if key not in lab.trials:
-            with closing(peer.open(model, tests[0], flags, turns_on(model, 1))) as session:
+            with closing(peer.open(model, tests[0], flags, Turns(1, 2))) as session:
                 lab.trials[key] = session.turn(tests)
             say(f"  trial: {peer.name} {' '.join(flags)} on {model.name}: {speeds_text(lab.trials[key])}")
         trials[flags] = lab.trials[key]
@@ -153,6 +156,12 @@ def operations_per_token(quern: Quern, model: Model, test: Work) -> float:
 FlagChooser = Callable[[Lab, Program, Model, list[Work]], dict[Work, Flags] | None]
 
 
+def measure_limits(lab: Lab) -> dict[str, Any]:
+    limits = lab.quern().time_ops("--op", "scale")[0]
+    time.sleep(SETTLING_SECONDS / lab.shrink)
+    return limits
+
+
 def race(lab: Lab, row: Row, choose_flags: FlagChooser = best_flags) -> dict[str, Any]:
     model, quern = lab.model(row.family, row.type), lab.quern(row.avx2)
     tests = [target.work.shrunk(lab.shrink) for target in row.targets]
@@ -177,7 +186,7 @@ def race(lab: Lab, row: Row, choose_flags: FlagChooser = best_flags) -> dict[str
         raise BenchError(f"none of the peers can run {model.name}")
     entrants = [Entrant(quern, model, dict.fromkeys(tests, ()), turns), *rivals]
     readings: list[dict[str, Any]] = []
-    take_turns(entrants, lab.rounds, rivals, lambda: readings.append(lab.quern().time_ops("--op", "scale")[0]))
+    take_turns(entrants, lab.rounds, rivals, lambda: readings.append(measure_limits(lab)))
     limits = readings[0] | {key: statistics.median(reading[key] for reading in readings) for key in LIMITS}
 
     for entry, test in zip(entries, tests, strict=True):
