@@ -112,12 +112,14 @@ QN_INLINE bool qn_can_pair(uint32_t strips) {
     return QN_MOST_TILE_STRIPS == 2 && strips % 2 == 0;
 }
 
+#if !QN_NEON
 // Adds a run of inputs times codes to a partial, in a tile with `vectors` for each row. Two strips share one load of
 // it.
 QN_INLINE qn_ints qn_dot_add_inputs(size_t vectors, qn_ints partial, qn_ints codes, const void *run) {
     return vectors > QN_STRIP_VECTORS ? qn_dot_add(partial, codes, qn_splat_run(run))
                                       : qn_dot_add_run(partial, codes, run);
 }
+#endif
 
 QN_INLINE void qn_zero_output(const qn_matmul *matmul) {
     for (uint32_t row = 0; row < matmul->rows; row++) {
