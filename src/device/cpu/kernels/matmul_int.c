@@ -236,11 +236,15 @@ QN_INLINE void panel_rows(qn_tile_format format, const qn_matmul *m, uint32_t gr
     }
 }
 
+QN_INLINE bool is_slow_to_decode(qn_tile_format format) {
+    return format.type == QN_TYPE_Q5_0 || format.type == QN_TYPE_Q5_1 || format.type == QN_TYPE_Q6_K;
+}
+
 // Where a tile can take two strips, a panel pays only with that, and for the types that are slowest to decode.
 QN_INLINE bool wants_panel(qn_tile_format format, const qn_matmul *m) {
-    const bool is_slow = format.type == QN_TYPE_Q5_0 || format.type == QN_TYPE_Q5_1 || format.type == QN_TYPE_Q6_K;
     return m->rows >= QN_INT_PANEL_ROWS &&
-           (QN_MOST_TILE_STRIPS == 1 || (is_slow && m->reading.pairs_strips && qn_can_pair(m->strip_count)));
+           (QN_MOST_TILE_STRIPS == 1 ||
+            (is_slow_to_decode(format) && m->reading.pairs_strips && qn_can_pair(m->strip_count)));
 }
 
 QN_INLINE void matmul(qn_tile_format format, const qn_matmul *shared) {
