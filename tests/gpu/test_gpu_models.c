@@ -122,7 +122,9 @@ static void check_variant(const char *variant, const char *quant) {
         fail_msg("%s as %s on %s: the NMSE is %g in the prompt and %g in the reply", variant, quant ? quant : "F32",
                  gpu, prompt, reply);
     }
-    assert_splits_match(variant, quant, gpu, &keeper, limit);
+
+    // The CPU and a GPU round the inputs of quantized weights differently, so their errors would add up.
+    assert_splits_match(variant, quant, gpu, &keeper, quant ? "ref" : "cpu", limit);
 }
 
 static void every_family_matches_the_cpu(void **state) {

@@ -174,7 +174,7 @@ static const split splits[] = {
 };
 
 void assert_splits_match(const char *variant, const char *quant, const char *device, const qn_device_source *source,
-                         double tolerance) {
+                         const char *baseline, double tolerance) {
     static logit_record expected;
     static logit_record actual;
     char path[TEST_PATH_SIZE];
@@ -185,7 +185,7 @@ void assert_splits_match(const char *variant, const char *quant, const char *dev
     options.context = CONTEXT;
     options.quant = quant;
     options.disable = "speculation";
-    options.devices = "cpu";
+    options.devices = baseline;
     quern_engine *engine = create_engine(model, &options);
     run_prompt(engine, PROMPT, 1, &expected);
     quern_engine_destroy(engine);

@@ -42,9 +42,9 @@ quern_device_stats device_stats_of(quern_engine *engine, const char *name);
 // Runs a prompt of `length` tokens and three more that are forced. `record` may be NULL.
 void run_prompt(quern_engine *engine, uint32_t length, uint64_t seed, logit_record *record);
 
-// Fails unless each split of a tiny model uses `device` as it should, and has at most this NMSE from the CPU's logits.
-// `quant` may be NULL.
+// Fails unless each split of a tiny model uses `device` as it should, and has at most this NMSE from the logits of the
+// device `baseline`. `quant` may be NULL.
 void assert_splits_match(const char *variant, const char *quant, const char *device, const qn_device_source *source,
-                         double tolerance);
+                         const char *baseline, double tolerance);
 
 #endif

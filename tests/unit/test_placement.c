@@ -62,11 +62,11 @@ static void every_family_matches_the_cpu_however_it_is_split(void **state) {
     assert_true(json_object_array_length(variants) > 0);
     for (size_t index = 0; index < json_object_array_length(variants); index++) {
         assert_splits_match(json_object_get_string(json_object_array_get_idx(variants, index)), NULL, "gpu0",
-                            stand_in_source(one_gpu), 0);
+                            stand_in_source(one_gpu), "cpu", 0);
     }
     json_object_put(common);
-    assert_splits_match("aligned", "Q4_0", "gpu0", stand_in_source(one_gpu), 0);
-    assert_splits_match("granitemoe", "Q8_0", "gpu0", stand_in_source(one_gpu), 0);
+    assert_splits_match("aligned", "Q4_0", "gpu0", stand_in_source(one_gpu), "cpu", 0);
+    assert_splits_match("granitemoe", "Q8_0", "gpu0", stand_in_source(one_gpu), "cpu", 0);
 }
 
 static void whisper_matches_the_cpu_however_it_is_split(void **state) {
