@@ -159,11 +159,22 @@ def test_one_short_word_is_heard(read, ours):
     assert ours(word).text.strip(" .!").lower() == "modern"
 
 
-def test_no_sentence_is_repeated_over_music(read, ours):
+def music(seconds):
     time = np.arange(RATE // 2) / RATE
-    pitches = 220 * 2 ** (np.random.default_rng(1).choice([0, 2, 4, 7, 9, 12], (130, 3)) / 12)
+    pitches = 220 * 2 ** (np.random.default_rng(1).choice([0, 2, 4, 7, 9, 12], (2 * seconds, 3)) / 12)
     chords = [sum(np.sin(2 * np.pi * pitch * k * time) / k for pitch in row for k in (1, 2, 3)) for row in pitches]
-    music = np.concatenate([0.04 * chord * np.exp(-4 * time) for chord in chords])
-    result = ours(np.concatenate([read(JFK), music, read("ljspeech/LJ001-0001.flac")]))
+    return np.concatenate([0.04 * chord * np.exp(-4 * time) for chord in chords])
+
+
+@pytest.mark.parametrize(
+    ("name", "ending"),
+    [("librispeech-test-other/367-130732-0002.flac", "crayfish."), ("ljspeech/LJ001-0009.flac", "movable types.")],
+)
+def test_music_after_the_last_sentence_adds_no_words(read, ours, name, ending):
+    assert ours(np.concatenate([read(name), music(5)])).text.endswith(ending)
+
+
+def test_no_sentence_is_repeated_over_music(read, ours):
+    result = ours(np.concatenate([read(JFK), music(65), read("ljspeech/LJ001-0001.flac")]))
     assert result.text.count("fellow American") == result.text.count("only sense") == 1
     assert all(segment.start > 66 for segment in result.segments if "only sense" in segment.text)

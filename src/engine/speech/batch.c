@@ -117,10 +117,17 @@ static bool is_hopeless(const qn_task *task, const qn_window *window) {
            window->average_log_probability < hopeless_log_probability;
 }
 
+// Where the model has once found nothing, it takes less to believe that. Applause alone would yield "Thank you."
+static bool is_invented(const qn_window *window, bool is_unlikely) {
+    return window->was_passed_over && window->no_speech_probability > doubtful_no_speech &&
+           (is_unlikely || is_repetitive(window));
+}
+
 // When no try will do, the last is the wildest, so the best is kept.
 static void judge(const qn_task *task, qn_window *window, qn_window *best, bool is_first, bool is_last) {
     bool is_unlikely = window->average_log_probability < least_log_probability;
-    window->is_silent = is_unlikely && window->no_speech_probability > most_no_speech;
+    window->is_silent =
+        (is_unlikely && window->no_speech_probability > most_no_speech) || is_invented(window, is_unlikely);
     window->is_settled = window->is_silent || task->options.no_fallback || !(is_unlikely || is_repetitive(window));
     if (window->is_settled) {
         return;

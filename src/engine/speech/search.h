@@ -9,7 +9,8 @@
 typedef struct qn_window {
     const float *samples;
     size_t sample_count;
-    uint64_t start; // samples before it in the recording
+    uint64_t start;       // samples before it in the recording
+    bool was_passed_over; // it is the rest of a window, in which the model found nothing
 
     const qn_language *language;
     float no_speech_probability;

@@ -98,6 +98,11 @@ static size_t start_of_rest(const qn_task *task, const qn_window *window, int32_
     return qn_max(reached, qn_nearest_pause(window->samples, window->sample_count, reached));
 }
 
+bool qn_segments_are_closed(const qn_task *task, const qn_window *window) {
+    const int32_t *end = window->tokens + window->token_count;
+    return window->token_count > 1 && is_timestamp(task, end[-1]) && !is_timestamp(task, end[-2]);
+}
+
 // Where the text of a window that ends in a closed segment leaves off.
 static size_t end_of_closed(const qn_task *task, const qn_window *window) {
     size_t reached = start_of_rest(task, window, window->tokens[window->token_count - 1]);
@@ -167,8 +172,7 @@ bool qn_segments_add(qn_segments *segments, const qn_task *task, const qn_window
         }
     }
 
-    bool is_closed = count - first > 1 && is_timestamp(task, tokens[count - 1]);
-    if (is_closed) {
+    if (qn_segments_are_closed(task, window)) {
         *used = end_of_closed(task, window);
     } else if (first > 0) {
         size_t reached = start_of_rest(task, window, tokens[first - 1]);

@@ -20,6 +20,9 @@ void qn_segments_release(qn_segments *segments);
 bool qn_segments_add(qn_segments *segments, const qn_task *task, const qn_window *window, size_t *used,
                      quern_error *error);
 
+// Whether the model said that nothing follows its last segment.
+bool qn_segments_are_closed(const qn_task *task, const qn_window *window);
+
 // The text among `tokens`, as valid UTF-8 with a NUL only at its end.
 char *qn_spell(const qn_task *task, const int32_t *tokens, size_t count, qn_arena *arena, size_t *size,
                quern_error *error);

@@ -18,6 +18,7 @@ typedef struct stretch {
     float *samples; // [QN_WINDOW_SAMPLES]
     size_t count;
     size_t done;
+    size_t passed_over;   // the end of a rest in which the model found nothing, or 0
     uint64_t start;       // samples before it in the recording
     qn_segments segments; // that wait for those of earlier stretches
 } stretch;
@@ -107,6 +108,8 @@ static bool take_text(qn_task *task, stretch *audio, const qn_window *window, ui
     if (!qn_segments_add(&audio->segments, task, window, &used, error)) {
         return false;
     }
+    bool is_passed_over = used < window->sample_count && qn_segments_are_closed(task, window);
+    audio->passed_over = is_passed_over ? audio->done + window->sample_count : 0;
     audio->done += used;
     if (audio->segments.count > earlier && !task->stats.language) {
         task->stats.language = window->language->code;
@@ -130,6 +133,7 @@ static bool take_turn(quern_transcription *own, quern_error *error) {
             window->samples = audio->samples + audio->done;
             window->sample_count = qn_min(audio->count - audio->done, task->window_samples);
             window->start = audio->start + audio->done;
+            window->was_passed_over = audio->done + window->sample_count == audio->passed_over;
         }
     }
 
@@ -183,6 +187,7 @@ static bool take_cuts(quern_transcription *own, quern_error *error) {
         memcpy(audio->samples, cut.samples, cut.count * sizeof *cut.samples);
         audio->count = cut.count;
         audio->done = qn_leading_tones(own->spectrum, cut.samples, cut.count);
+        audio->passed_over = 0;
         audio->start = cut.start;
         while (own->count == own->capacity) {
             if (!transcribe(own, error)) {
