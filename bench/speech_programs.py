@@ -111,7 +111,7 @@ class PythonPeer:
 PYTHON_PEERS = {
     FASTER_WHISPER: PythonPeer("faster_whisper", "ct2", (), ("--timestamps",)),
     BATCHED: PythonPeer("faster_whisper", "ct2", ("--batch", "8"), ("--batch", "8", "--vad")),
-    OPENVINO: PythonPeer("openvino", "openvino", ("--cache", "f32"), ("--cache", "f32")),
+    OPENVINO: PythonPeer("openvino", "openvino", ("--cache", "u8", "--group", "128"), ("--cache", "u8")),
 }
 
 
