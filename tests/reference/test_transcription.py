@@ -171,7 +171,8 @@ def music(seconds):
     [("librispeech-test-other/367-130732-0002.flac", "crayfish."), ("ljspeech/LJ001-0009.flac", "movable types.")],
 )
 def test_music_after_the_last_sentence_adds_no_words(read, ours, name, ending):
-    assert ours(np.concatenate([read(name), music(5)])).text.endswith(ending)
+    text = ours(np.concatenate([read(name), music(5)])).text
+    assert text.partition(ending)[1:] == (ending, "")
 
 
 def test_no_sentence_is_repeated_over_music(read, ours):

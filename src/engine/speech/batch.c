@@ -11,6 +11,10 @@
 #include "engine/speech/segments.h"
 #include "engine/speech/speech.h"
 
+enum {
+    LONGEST_DOUBTED_REST = 8 * QUERN_SAMPLE_RATE,
+};
+
 // OpenAI's.
 static const float most_compression = 2.4F;
 static const float least_log_probability = -1;
@@ -118,9 +122,10 @@ static bool is_hopeless(const qn_task *task, const qn_window *window) {
 }
 
 // Where the model has once found nothing, it takes less to believe that. Applause alone would yield "Thank you."
+// A long rest may hold too much speech to give up after one try.
 static bool is_invented(const qn_window *window, bool is_unlikely) {
-    return window->was_passed_over && window->no_speech_probability > doubtful_no_speech &&
-           (is_unlikely || is_repetitive(window));
+    return window->was_passed_over && window->sample_count <= LONGEST_DOUBTED_REST &&
+           window->no_speech_probability > doubtful_no_speech && (is_unlikely || is_repetitive(window));
 }
 
 // When no try will do, the last is the wildest, so the best is kept.
