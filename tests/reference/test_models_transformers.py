@@ -24,6 +24,9 @@ DEVICES = ["ref", "cpu"]
 MISMATCH = 10 * MATCH
 ROUNDED_MATCH = 2e-4
 
+# The delta rule's state gathers the rounding: transformers, with its linear layers' inputs as BF16, is 9.5e-4 away.
+ROUNDED_MATCHES = {"qwen35moe": 1e-3}
+
 
 def assert_matches(quern, tiny, *paths, flags=()):
     tokens = tiny.tokens(LENGTH)
@@ -94,7 +97,7 @@ def test_sixteen_bit_weights(quern, tmp_path, name, dtype):
 
     tokens = tiny.tokens(LENGTH)
     distance = rounded_nmse(quern_logits(quern, folder, tokens), tiny.logits(tokens), tiny.has_experts)
-    assert distance < (ROUNDED_MATCH if dtype == torch.bfloat16 else MATCH)
+    assert distance < (ROUNDED_MATCHES.get(name, ROUNDED_MATCH) if dtype == torch.bfloat16 else MATCH)
 
 
 @pytest.mark.parametrize("name", FOLDER_ONLY)
