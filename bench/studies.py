@@ -80,10 +80,10 @@ def speculation(lab: Lab, task: str) -> dict[str, Any]:
 
 
 def tensor_types(lab: Lab) -> dict[str, list[float]]:
-    """GB/s at one row. Q4_0, the yardstick, is timed before, amid and after the others."""
+    """GB/s at one row. Q4_0, the yardstick, is timed before, amid and after the others in each round."""
     half = len(TUNED_TYPES) // 2
     rates: dict[str, list[float]] = {}
-    for kind in ("Q4_0", *TUNED_TYPES[:half], "Q4_0", *TUNED_TYPES[half:], "Q4_0"):
+    for kind in ("Q4_0", *TUNED_TYPES[:half], "Q4_0", *TUNED_TYPES[half:], "Q4_0") * lab.rounds:
         _, *timings = lab.quern().time_ops("--op", "linear", "--type", kind)
         found = [timing["gb_per_s"] for timing in timings if timing["rows"] == 1]
         if not found:
